@@ -1,0 +1,38 @@
+// Package printable keeps a target's text from acting on a terminal.
+package printable
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Text returns s as one line of valid UTF-8, with control characters, direction
+// overrides and stray bytes written as escapes.
+func Text(s string) string {
+	if !strings.ContainsFunc(s, suspect) {
+		return s
+	}
+	var out strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		switch {
+		case !suspect(r):
+			out.WriteRune(r)
+		case size == 1:
+			fmt.Fprintf(&out, `\x%02x`, s[0])
+		default:
+			fmt.Fprintf(&out, `\u%04x`, r)
+		}
+		s = s[size:]
+	}
+	return out.String()
+}
+
+func suspect(r rune) bool {
+	if r < utf8.RuneSelf {
+		return r < ' ' || r == 0x7f
+	}
+	return r == utf8.RuneError || !unicode.IsGraphic(r)
+}

@@ -1,0 +1,109 @@
+package testprog
+
+import (
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// Binary returns the path of fpstack, built from this tree.
+func Binary(t testing.TB) string {
+	t.Helper()
+	return Go(t, "./cmd/fpstack")
+}
+
+// A Result is what a command printed, and its exit status as a shell gives it.
+type Result struct {
+	Stdout, Stderr string
+	Status         int
+}
+
+// Fpstack runs fpstack as an ordinary user. Arguments are printed, so a PID can be an int.
+func Fpstack(t testing.TB, args ...any) Result {
+	t.Helper()
+	return Run(t, FpstackCommand(t, args...))
+}
+
+// FpstackCommand is [Fpstack] for a test that starts the command itself.
+func FpstackCommand(t testing.TB, args ...any) *exec.Cmd {
+	t.Helper()
+	cmd := Command(Binary(t))
+	for _, arg := range args {
+		cmd.Args = append(cmd.Args, fmt.Sprint(arg))
+	}
+	return cmd
+}
+
+// Run runs a [Command] to its end.
+func Run(t testing.TB, cmd *exec.Cmd) Result {
+	t.Helper()
+	var stdout, stderr strings.Builder
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	watchdog := time.AfterFunc(patience, func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) })
+	status := Wait(cmd)
+	if !watchdog.Stop() {
+		t.Fatalf("%v did not end\n%s%s", cmd, stdout.String(), stderr.String())
+	}
+	return Result{stdout.String(), stderr.String(), status}
+}
+
+// Wait waits for a command and returns its exit status as a shell gives it.
+func Wait(cmd *exec.Cmd) int {
+	_ = cmd.Wait() // the status says it all
+	status := cmd.ProcessState.Sys().(syscall.WaitStatus)
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
+}
+
+// Dump runs "fpstack dump" with these arguments, and returns the first process.
+func Dump(t testing.TB, args ...any) stack.Process {
+	t.Helper()
+	return DumpAll(t, args...)[0]
+}
+
+// DumpAll runs "fpstack dump" with these arguments, and returns every process.
+func DumpAll(t testing.TB, args ...any) []stack.Process {
+	t.Helper()
+	result := Fpstack(t, append([]any{"dump", "--format", "json"}, args...)...)
+	var dump stack.Dump
+	if err := json.Unmarshal([]byte(result.Stdout), &dump); err != nil || result.Status != 0 || len(dump.Processes) == 0 {
+		t.Fatalf("fpstack dump %v: %v\n%+v", args, err, result)
+	}
+	return dump.Processes
+}
+
+// Functions returns the names of frames, innermost first, joined by spaces.
+func Functions(frames []stack.Frame) string {
+	names := make([]string, len(frames))
+	for i := range frames {
+		names[i] = frames[i].Label()
+	}
+	return strings.Join(names, " ")
+}
+
+// Folded parses folded stacks into their counts.
+func Folded(t testing.TB, text string) map[string]int {
+	t.Helper()
+	counts := map[string]int{}
+	for line := range strings.Lines(text) {
+		cut := strings.LastIndexByte(line, ' ')
+		count, err := strconv.Atoi(strings.TrimSpace(line[cut+1:]))
+		if err != nil || cut < 0 {
+			t.Fatalf("not a folded stack: %q", line)
+		}
+		counts[line[:cut]] += count
+	}
+	return counts
+}
