@@ -1,0 +1,113 @@
+package procfs
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"time"
+)
+
+// Stat is the stat file of a process or thread.
+type Stat struct {
+	Name         string
+	State        byte
+	Parent       int
+	KernelThread bool
+	User, System time.Duration
+	Started      uint64 // in clock ticks since boot; with the PID, it identifies a process
+	CPU          int    // where it last ran
+}
+
+// clockTick is the unit of the times in stat, on every supported architecture.
+const clockTick = 10 * time.Millisecond
+
+var errMalformed = errors.New("a file in /proc is not in the kernel's format")
+
+// ReadStat reads the stat file of a process.
+func ReadStat(pid int) (Stat, error) {
+	text, err := os.ReadFile(Path(pid) + "/stat")
+	if err != nil {
+		return Stat{}, err
+	}
+	return ParseStat(text)
+}
+
+// ParseStat parses a stat file. The name may hold anything, parentheses included.
+func ParseStat(text []byte) (Stat, error) {
+	const kernelThreadFlag = 0x00200000
+	open, closing := bytes.IndexByte(text, '('), bytes.LastIndexByte(text, ')')
+	if open < 0 || closing < open || len(text) < closing+4 {
+		return Stat{}, errMalformed
+	}
+	parent, rest := decimal(text[closing+4:])
+	flags, rest := decimal(skipFields(rest, 4))
+	user, rest := decimal(skipFields(rest, 4))
+	system, rest := decimal(rest)
+	started, rest := decimal(skipFields(rest, 6))
+	cpu, _ := decimal(skipFields(rest, 16))
+	return Stat{
+		Name: string(text[open+1 : closing]), State: text[closing+2], Parent: int(parent),
+		KernelThread: flags&kernelThreadFlag != 0,
+		User:         time.Duration(user) * clockTick, System: time.Duration(system) * clockTick,
+		Started: started, CPU: int(cpu),
+	}, nil
+}
+
+// Dead reports whether the thread has exited, and only waits to be reaped.
+func (s *Stat) Dead() bool { return s.State == 'Z' || s.State == 'X' }
+
+// StateName puts the kernel's letter for a state in words.
+func StateName(state byte) string {
+	switch state {
+	case 'R':
+		return "running"
+	case 'S':
+		return "sleeping"
+	case 'D':
+		return "disk sleep"
+	case 'T':
+		return "stopped"
+	case 't':
+		return "traced"
+	case 'Z', 'X':
+		return "zombie"
+	case 'I':
+		return "idle"
+	}
+	return "unknown"
+}
+
+// ParseSchedstat gives a thread's time on a CPU, its time waiting for one, and how often it got one.
+func ParseSchedstat(text []byte) (running, waiting time.Duration, turns uint64) {
+	onCPU, text := decimal(text)
+	queued, text := decimal(text)
+	turns, _ = decimal(text)
+	return time.Duration(onCPU), time.Duration(queued), turns
+}
+
+// Blocked is the syscall file of a thread that is off the CPU.
+type Blocked struct {
+	Number int // -1 outside a system call
+	Args   [6]uint64
+	SP, PC uint64
+}
+
+// ParseSyscall parses the syscall file. It reports false for a running thread.
+func ParseSyscall(text []byte) (b Blocked, blocked bool) {
+	if len(text) == 0 || text[0] == 'r' {
+		return b, false
+	}
+	if text[0] == '-' {
+		b.Number, text = -1, skipFields(text, 1)
+	} else {
+		var number uint64
+		number, text = decimal(text)
+		b.Number = int(number)
+		for i := range b.Args {
+			b.Args[i], text = hexadecimal(text)
+		}
+	}
+	b.SP, text = hexadecimal(text)
+	b.PC, _ = hexadecimal(text)
+	return b, true
+}

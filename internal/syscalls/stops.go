@@ -1,0 +1,144 @@
+package syscalls
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/regs"
+)
+
+// A Call is a system call with its arguments.
+type Call struct {
+	Arch   *regs.Arch
+	Number int
+	Args   [6]uint64
+}
+
+// A Restart is how the kernel carries on with a blocked call after a stop.
+type Restart int
+
+const (
+	// Noticed means that the program can tell: by EINTR, a short result or a later timeout.
+	Noticed Restart = iota
+	// Unnoticed means that the call starts again as if nothing had happened.
+	Unnoticed
+	// ByRestartSyscall is Unnoticed, unless a seccomp filter forbids restart_syscall.
+	ByRestartSyscall
+	// UnnoticedOnPipe is Unnoticed if the first argument is a pipe; a socket may have a timeout.
+	UnnoticedOnPipe
+)
+
+// Restart says what a stop does to a thread that is blocked in the call.
+func (c *Call) Restart() Restart {
+	untimed := func(timeout int, otherwise Restart) Restart {
+		if c.Args[timeout] == 0 {
+			return Unnoticed
+		}
+		return otherwise
+	}
+	switch known(c.Arch, c.Number) {
+	case "pause", "sigsuspend", "rt_sigsuspend", "wait4", "waitid", "waitpid", "restart_syscall":
+		return Unnoticed
+	case "futex", "futex_time64":
+		return untimed(3, ByRestartSyscall)
+	case "nanosleep", "clock_nanosleep", "clock_nanosleep_time64", "poll":
+		return ByRestartSyscall
+	case "select", "_newselect", "pselect6", "pselect6_time64":
+		return untimed(4, Noticed)
+	case "ppoll", "ppoll_time64":
+		return untimed(2, Noticed)
+	case "read", "readv":
+		return UnnoticedOnPipe
+	}
+	return Noticed
+}
+
+// Repeatable reports whether the call has done nothing when it fails with
+// EINTR, so that it can be made again. connect and close are not.
+func (c *Call) Repeatable() bool {
+	if _, ok := c.Timeout(); ok {
+		return true
+	}
+	const socketcallConnect = 3
+	switch known(c.Arch, c.Number) {
+	case "semop":
+		return true
+	case "socketcall":
+		return c.Args[0] != socketcallConnect
+	}
+	return false
+}
+
+// A Timeout says where a call that a stop fails with EINTR keeps its time limit.
+type Timeout struct {
+	Form   TimeoutForm
+	Arg    int   // the argument that holds the limit, or the socket
+	Result int64 // what the call returns when the time is up
+}
+
+// A TimeoutForm is how a time limit is given.
+type TimeoutForm int
+
+// The forms of a time limit.
+const (
+	Milliseconds  TimeoutForm = iota // negative for none
+	Timespec                         // a pointer to two words; null for none
+	Timespec64                       // the same with 64-bit fields on any machine
+	UringArgument                    // a pointer to io_uring_getevents_arg, if the flags say so
+	ReceiveOption                    // SO_RCVTIMEO
+	SendOption                       // SO_SNDTIMEO
+)
+
+// Timeout describes the time limit of a repeatable call that can have one.
+func (c *Call) Timeout() (Timeout, bool) {
+	const again = -int64(unix.EAGAIN)
+	switch known(c.Arch, c.Number) {
+	case "epoll_wait", "epoll_pwait":
+		return Timeout{Milliseconds, 3, 0}, true
+	case "epoll_pwait2":
+		return Timeout{Timespec64, 3, 0}, true
+	case "semtimedop":
+		return Timeout{Timespec, 3, again}, true
+	case "semtimedop_time64":
+		return Timeout{Timespec64, 3, again}, true
+	case "rt_sigtimedwait":
+		return Timeout{Timespec, 2, again}, true
+	case "rt_sigtimedwait_time64":
+		return Timeout{Timespec64, 2, again}, true
+	case "io_getevents":
+		return Timeout{Timespec, 4, 0}, true
+	case "io_uring_enter":
+		return Timeout{UringArgument, 4, -int64(unix.ETIME)}, true
+	case "read", "readv", "recvfrom", "recvmsg", "recvmmsg", "accept", "accept4":
+		return Timeout{ReceiveOption, 0, again}, true
+	case "write", "writev", "sendto", "sendmsg", "sendmmsg":
+		return Timeout{SendOption, 0, again}, true
+	}
+	return Timeout{}, false
+}
+
+// MayBeCutShort reports whether result looks like a transfer that a stop ended early.
+func (c *Call) MayBeCutShort(result int64) bool {
+	if result <= 0 {
+		return false
+	}
+	fewerThan := func(arg int) bool { return uint64(result) < c.Args[arg] }
+	// Where the size asked for is in memory, go by this: the kernel looks for signals between pages.
+	wholePages := result%4096 == 0
+	switch known(c.Arch, c.Number) {
+	case "write", "sendto", "recvmmsg", "sendmmsg":
+		return fewerThan(2)
+	case "getrandom":
+		return fewerThan(1)
+	case "sendfile", "sendfile64":
+		return fewerThan(3)
+	case "recvfrom":
+		return fewerThan(2) && c.Args[3]&unix.MSG_WAITALL != 0
+	case "recvmsg":
+		return c.Args[2]&unix.MSG_WAITALL != 0
+	case "read":
+		return fewerThan(2) && wholePages
+	case "writev", "sendmsg":
+		return wholePages
+	}
+	return false
+}
