@@ -1,0 +1,95 @@
+package tracee
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/syscalls"
+	"github.com/fpstack/fpstack/regs"
+)
+
+// Registers is the state of a stopped thread.
+type Registers struct {
+	regs.Set
+	// Call is the system call that the thread is entering, in, or just leaving.
+	Call syscalls.Call
+
+	tid  int
+	size int
+	raw  [45 * 8]byte // the largest NT_PRSTATUS set, loong64's
+}
+
+// Read gets the registers of a stopped thread.
+func (r *Registers) Read(tid int) (err error) {
+	r.tid = tid
+	if r.size, err = transferSet(unix.PTRACE_GETREGSET, tid, unix.NT_PRSTATUS, r.raw[:]); err != nil {
+		return err
+	}
+	arch := archOfSet(r.size)
+	if arch == nil {
+		return unix.ENOEXEC
+	}
+	r.Set = arch.Decode(r.raw[:r.size])
+	r.Call = syscalls.Call{Arch: arch}
+	for i, reg := range arch.SyscallArgs {
+		r.Call.Args[i], _ = r.Get(reg)
+	}
+	r.readExtras()
+	return nil
+}
+
+// Write gives the thread the registers as they now are.
+func (r *Registers) Write() error {
+	r.Encode(r.raw[:r.size])
+	_, err := transferSet(unix.PTRACE_SETREGSET, r.tid, unix.NT_PRSTATUS, r.raw[:r.size])
+	return err
+}
+
+// Result is what the system call that the thread is leaving returns.
+func (r *Registers) Result() int64 {
+	value, _ := r.Get(r.Arch.Result)
+	if r.Arch.WordSize == 4 {
+		return int64(int32(value))
+	}
+	return int64(value)
+}
+
+// SetResult changes what the system call that the thread is leaving returns.
+func (r *Registers) SetResult(result int64) error {
+	r.Put(r.Arch.Result, uint64(result))
+	return r.Write()
+}
+
+// Failed reports whether the thread is leaving a system call with EINTR.
+func (r *Registers) Failed() bool {
+	return r.Call.Number != syscalls.None && r.Result() == -int64(unix.EINTR)
+}
+
+// An Effect is what a stop did to a thread's system call.
+type Effect int
+
+// The effects of a stop.
+const (
+	Harmless  Effect = iota
+	Repaired         // it failed with EINTR, and is made again instead
+	Disturbed        // it failed with EINTR, or may have returned short
+)
+
+// Mend undoes what our stop did to the thread's system call, where that is safe.
+func (r *Registers) Mend() Effect {
+	switch {
+	case r.Failed() && r.Call.Repeatable() && r.repeatCall() == nil:
+		return Repaired
+	case r.Failed() || r.Call.MayBeCutShort(r.Result()):
+		return Disturbed
+	}
+	return Harmless
+}
+
+// ReadFloat gets a stopped thread's NT_PRFPREG set into buf, and returns the part that it filled.
+func ReadFloat(tid int, buf []byte) []byte {
+	size, err := transferSet(unix.PTRACE_GETREGSET, tid, unix.NT_PRFPREG, buf)
+	if err != nil {
+		size = 0
+	}
+	return buf[:size]
+}

@@ -1,0 +1,68 @@
+package tracee
+
+import (
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Thread is an OS thread of ours that traces.
+type Thread struct{ alarm alarm }
+
+// OnOwnThread runs work on an OS thread that ends with it. The kernel then
+// releases whatever the thread still traces, which is the only way to let go of
+// a tracee that will not stop. That has happened by the time this returns.
+func OnOwnThread(work func(*Thread)) {
+	type ending struct {
+		tid   int
+		panic any
+	}
+	ended := make(chan ending, 1)
+	var run func(locked chan<- struct{})
+	run = func(locked chan<- struct{}) {
+		runtime.LockOSThread()
+		close(locked)
+		tid := unix.Gettid()
+		if tid == unix.Getpid() {
+			// The main thread never ends. Keep it busy until another has been chosen.
+			other := make(chan struct{})
+			go run(other)
+			<-other
+			runtime.UnlockOSThread()
+			return
+		}
+		defer func() { ended <- ending{tid, recover()} }()
+		var t Thread
+		defer t.alarm.close()
+		wakePromptly()
+		work(&t)
+	}
+	go run(make(chan struct{}))
+	end := <-ended
+	for unix.Tgkill(unix.Getpid(), end.tid, 0) == nil {
+		Sleep(10 * time.Microsecond)
+	}
+	if end.panic != nil {
+		panic(end.panic)
+	}
+}
+
+// wakePromptly asks for the shortest time slice, which kernels from 6.12 reward
+// by letting us run as soon as we wake. Otherwise, on a shared CPU, a target's
+// short bursts are over before we can look.
+func wakePromptly() {
+	if attr, err := unix.SchedGetAttr(0, 0); err == nil && attr.Policy == unix.SCHED_NORMAL {
+		attr.Runtime = uint64(100 * time.Microsecond)
+		_ = unix.SchedSetAttr(0, attr, 0)
+	}
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
+}
+
+// Sleep is time.Sleep without its rounding up to a millisecond. A signal may end it early.
+func Sleep(d time.Duration) {
+	if d > 0 {
+		spec := unix.NsecToTimespec(int64(d))
+		_ = unix.Nanosleep(&spec, nil)
+	}
+}

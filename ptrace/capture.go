@@ -1,0 +1,154 @@
+package ptrace
+
+import (
+	"errors"
+	"time"
+
+	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/tracee"
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+// ErrRunning means that a thread cannot be read without a stop, because it is running.
+var ErrRunning = errors.New("it is running")
+
+// A Capture is a thread's registers and stack at one moment. It can be used again and again.
+type Capture struct {
+	// StackLimit is the most bytes to copy from the stack pointer up; zero means 64 KiB.
+	// The copy also ends with the stack's mapping.
+	StackLimit int
+	// StackEnd, if it lies above the stack pointer, ends the copy sooner.
+	StackEnd uint64
+	// More, if set, may add to Stack. The thread is waiting, so it must be quick.
+	More func(*Capture)
+	// Float, if it has capacity, receives a stopped thread's NT_PRFPREG register set.
+	Float []byte
+
+	// Regs holds only pc, sp and a system call's arguments unless the thread was stopped.
+	Regs        regs.Set
+	Stack       vmem.Snapshot
+	Syscall     int // the number of the call that the thread is in, or -1
+	SyscallArgs [6]uint64
+
+	// Pause is the time from asking the thread to stop until letting it go.
+	Pause time.Duration
+	// Repaired says that the stop failed a system call with EINTR, and that this was undone.
+	Repaired bool
+	// Disturbed says that the stop failed a system call for good, or may have cut it short.
+	Disturbed bool
+
+	registers tracee.Registers
+}
+
+// Blocked reports whether the thread is off the CPU with no wish for one, so that Peek can read it.
+func (t *Thread) Blocked() (bool, error) {
+	text, err := t.read(syscallFile)
+	_, blocked := procfs.ParseSyscall(text)
+	return blocked, err
+}
+
+// Peek captures a blocked thread without stopping it, or making any ptrace call.
+// It works in uninterruptible sleep, and under another debugger. It returns the
+// thread's activity at that moment, or [ErrRunning].
+func (t *Thread) Peek(c *Capture) (Activity, error) {
+	const tries = 3
+	before, err := t.Activity()
+	for try := 0; err == nil && try < tries; try++ {
+		if err := t.copyBlocked(c); err != nil {
+			return before, err
+		}
+		// The same call at the same place is no proof: the thread may have run and come back.
+		var after Activity
+		if after, err = t.Activity(); err == nil && after == before {
+			return after, nil
+		}
+		before = after
+	}
+	if err == nil {
+		err = ErrRunning
+	}
+	return before, err
+}
+
+func (t *Thread) copyBlocked(c *Capture) error {
+	text, err := t.read(syscallFile)
+	if err != nil {
+		return err
+	}
+	at, blocked := procfs.ParseSyscall(text)
+	if !blocked {
+		return ErrRunning
+	}
+	if at.SP == 0 && at.PC == 0 {
+		return ErrGone
+	}
+	c.Prepare()
+	arch := t.process.arch
+	c.Regs, c.Syscall, c.SyscallArgs = regs.Set{Arch: arch}, at.Number, at.Args
+	c.Regs.Put(arch.PC, at.PC)
+	c.Regs.Put(arch.SP, at.SP)
+	if at.Number >= 0 {
+		for i, r := range arch.SyscallArgs {
+			c.Regs.Put(r, at.Args[i])
+		}
+	}
+	return t.process.copyStack(c)
+}
+
+// Prepare empties the capture and reserves its memory. Only a caller of [Thread.ReadStopped] needs it.
+func (c *Capture) Prepare() {
+	const roomForMore = 16 << 10
+	if c.StackLimit == 0 {
+		c.StackLimit = 64 << 10
+	}
+	c.Stack.Reset(c.StackLimit + roomForMore)
+	c.Float, c.Pause, c.Repaired, c.Disturbed = c.Float[:0], 0, false, false
+}
+
+// ReadStopped captures a thread that the calling OS thread traces and has in a
+// ptrace-stop. It allocates nothing; call [Capture.Prepare] before the stop.
+func (t *Thread) ReadStopped(c *Capture) error {
+	if err := c.registers.Read(t.TID); err != nil {
+		return goneIfMissing(err)
+	}
+	c.Regs, c.Syscall, c.SyscallArgs = c.registers.Set, c.registers.Call.Number, c.registers.Call.Args
+	if cap(c.Float) > 0 {
+		c.Float = tracee.ReadFloat(t.TID, c.Float[:cap(c.Float)])
+	}
+	return t.process.copyStack(c)
+}
+
+func (p *Process) copyStack(c *Capture) error {
+	sp := c.Regs.SP()
+	start, end := sp-min(sp, uint64(p.arch.RedZone)), sp+uint64(c.StackLimit)
+	if c.StackEnd > sp {
+		end = min(end, c.StackEnd)
+	}
+	if m := p.stackAt(sp); m != nil {
+		start, end = max(start, m.Start), min(end, m.End)
+	}
+	if start >= end || c.Stack.Copy(p, start, int(end-start)) == nil {
+		if !p.Alive() {
+			return ErrGone
+		}
+		c.Stack.Copy(p, sp, c.StackLimit) // what failed may be the red zone alone
+	}
+	if c.More != nil {
+		c.More(c)
+	}
+	return nil
+}
+
+// stackAt returns the mapping of the stack that sp is in, or has just overflowed.
+func (p *Process) stackAt(sp uint64) *vmem.Mapping {
+	if sp >= p.gapStart && sp < p.gapEnd {
+		return p.mappings.Find(p.gapEnd)
+	}
+	m := p.mappings.Find(sp)
+	if m != nil && m.Perm&vmem.Read == 0 {
+		// A guard, or else address space that has become a stack since we looked.
+		return nil
+	}
+	return m
+}

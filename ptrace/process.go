@@ -1,0 +1,200 @@
+// Package ptrace reads a live process: its threads, mappings and memory, and a
+// capture of each thread's registers and stack.
+//
+// A blocked thread is read without being stopped: see [Thread.Peek]. A running
+// one is stopped alone, only for the copy: see [Tracer.Stop]. If the caller dies
+// at any moment, the target is not left stopped and loses no signal.
+//
+// Nothing here is safe for concurrent use.
+package ptrace
+
+import (
+	"debug/elf"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+// ErrGone means that a thread or process has exited, or that the process has executed another program.
+var ErrGone = errors.New("it has exited")
+
+// A Process is one program running in a live process. It never comes to stand for
+// another: after an exit or an exec its methods fail, even if the PID lives on.
+type Process struct {
+	pid     int
+	arch    *regs.Arch
+	tasks   *procfs.Dir
+	memory  int // the descriptor of the mem file
+	through int // a live thread; the leader's files are empty once it has exited
+	threads map[int]*Thread
+
+	mappings vmem.Map
+	// A read between the main stack and the mapping below it would grow the stack.
+	gapStart, gapEnd uint64
+
+	scratch []byte // for the text of /proc files
+}
+
+// Open opens a process by its PID, or by the ID of any of its threads. The process does not notice.
+func Open(id int) (*Process, error) {
+	status, err := procfs.ReadStatus(id)
+	if err != nil {
+		return nil, goneIfMissing(err)
+	}
+	p := &Process{pid: status.Int("Tgid"), memory: -1, threads: map[int]*Thread{}}
+	if p.tasks, err = procfs.OpenDir(procfs.Path(p.pid) + "/task"); err != nil {
+		return nil, goneIfMissing(err)
+	}
+	p.through = p.pid
+	if err := p.throughLiveThread(p.openMemory); err != nil {
+		_ = p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Process) openMemory(dir string) error {
+	exe, err := p.tasks.Open(dir + "exe")
+	if err != nil {
+		return err
+	}
+	defer unix.Close(exe)
+	var header [20]byte
+	if _, err := unix.Pread(exe, header[:], 0); err != nil {
+		return fmt.Errorf("reading the executable: %w", err)
+	}
+	machine := elf.Machine(binary.LittleEndian.Uint16(header[18:]))
+	if p.arch, err = regs.ForELF(machine, elf.Class(header[elf.EI_CLASS])); err != nil {
+		return err
+	}
+	p.memory, err = p.tasks.Open(dir + "mem")
+	return err
+}
+
+// throughLiveThread calls read with a thread's directory, and with the others'
+// if that thread has exited.
+func (p *Process) throughLiveThread(read func(dir string) error) error {
+	try := func(tid int) error {
+		err := goneIfMissing(read(strconv.Itoa(tid) + "/"))
+		if errors.Is(err, fs.ErrPermission) && p.exiting(tid) {
+			return ErrGone // the kernel hands a dying thread's files to root
+		}
+		return err
+	}
+	err := try(p.through)
+	if !errors.Is(err, ErrGone) {
+		return err
+	}
+	tids, _ := p.tasks.IDs()
+	for _, tid := range tids {
+		if err = try(tid); !errors.Is(err, ErrGone) {
+			p.through = tid
+			break
+		}
+	}
+	return err
+}
+
+// exiting reports whether a thread has let go of its memory.
+func (p *Process) exiting(tid int) bool {
+	status, err := p.tasks.Read(strconv.Itoa(tid)+"/status", nil)
+	return err != nil || procfs.Status(status).Field("VmSize") == ""
+}
+
+// Close releases the descriptors of the process and its threads.
+func (p *Process) Close() error {
+	for _, t := range p.threads {
+		t.close()
+	}
+	p.tasks.Close()
+	if p.memory < 0 {
+		return nil
+	}
+	err := unix.Close(p.memory)
+	p.memory = -1
+	return err
+}
+
+// PID returns the ID of the process.
+func (p *Process) PID() int { return p.pid }
+
+// Arch returns the architecture of the program.
+func (p *Process) Arch() *regs.Arch { return p.arch }
+
+// Dir returns a directory in /proc through which the process's root, exe and
+// descriptors can be reached. It is another thread's if the leader has exited.
+func (p *Process) Dir() string { return procfs.Path(p.through) }
+
+// Mappings reads the mappings anew. Captures are bounded by the last ones read.
+func (p *Process) Mappings() (vmem.Map, error) {
+	err := p.throughLiveThread(func(dir string) (err error) {
+		if p.scratch, err = p.tasks.Read(dir+"maps", p.scratch); err == nil && len(p.scratch) == 0 {
+			return ErrGone
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !p.Alive() {
+		return nil, ErrGone // what was read belongs to the next program
+	}
+	p.mappings = procfs.ParseMaps(p.scratch)
+	for i, m := range p.mappings {
+		if m.Path == "[stack]" && i > 0 {
+			p.gapStart, p.gapEnd = p.mappings[i-1].End, m.Start
+		}
+	}
+	return p.mappings, nil
+}
+
+// Alive reports whether the program is still there: it has neither exited nor executed another.
+func (p *Process) Alive() bool {
+	// An address space fails this read, and one that is gone reads as empty.
+	var b [1]byte
+	n, err := unix.Pread(p.memory, b[:], 0)
+	return n == 1 || err == unix.EIO
+}
+
+// ReadAt reads memory at an address. Pages that are not resident are faulted in,
+// as they would be for the process itself. It allocates nothing.
+func (p *Process) ReadAt(buf []byte, addr int64) (int, error) {
+	want := len(buf)
+	if at := uint64(addr); at < p.gapEnd {
+		buf = buf[:min(uint64(want), p.gapStart-min(at, p.gapStart))]
+	}
+	n := 0
+	for n < len(buf) {
+		// mem rather than process_vm_readv, which can hang on a userfaultfd page and goes by PID.
+		got, err := unix.Pread(p.memory, buf[n:], addr+int64(n))
+		if err == unix.EINTR {
+			continue
+		}
+		if err != nil {
+			break
+		}
+		if got == 0 {
+			return n, ErrGone
+		}
+		n += got
+	}
+	if n < want {
+		return n, unix.EFAULT
+	}
+	return n, nil
+}
+
+func goneIfMissing(err error) error {
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) {
+		return ErrGone
+	}
+	return err
+}

@@ -1,0 +1,209 @@
+package ptrace
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/procfs"
+)
+
+// A Thread is one thread of a [Process].
+type Thread struct {
+	TID int
+
+	process *Process
+	files   [len(threadFiles)]keptFile
+	// spinMisses counts the stops in a row that spinning was too short for, as when we share its CPU.
+	spinMisses int
+}
+
+type threadFile int
+
+const (
+	schedstatFile threadFile = iota
+	syscallFile
+	statFile
+)
+
+var threadFiles = [...]string{"/schedstat", "/syscall", "/stat"}
+
+// A keptFile stays open once it has been read often, since opening costs ten times as much as reading.
+type keptFile struct {
+	fd    int // zero until it is kept
+	reads int
+}
+
+// keptFiles counts the open keptFiles, which may take half of the descriptor limit.
+var (
+	keptFiles   atomic.Int64
+	keptAllowed = sync.OnceValue(func() int64 {
+		var limit unix.Rlimit
+		_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+		return int64(min(limit.Cur, 1<<20)/2) - 16
+	})
+)
+
+// Threads lists the threads anew, the leader first. One that was listed before keeps its *Thread.
+func (p *Process) Threads() ([]*Thread, error) {
+	tids, err := p.tasks.IDs()
+	if err != nil {
+		return nil, goneIfMissing(err)
+	}
+	if len(tids) == 0 {
+		return nil, ErrGone
+	}
+	before := p.threads
+	p.threads = make(map[int]*Thread, len(tids))
+	threads := make([]*Thread, 0, len(tids))
+	for _, tid := range tids {
+		if p.threads[tid] != nil {
+			continue // a listing that races with exits can repeat itself
+		}
+		if t := before[tid]; t != nil {
+			p.threads[tid] = t
+			delete(before, tid)
+		}
+		threads = append(threads, p.Thread(tid))
+	}
+	for _, t := range before {
+		t.close()
+	}
+	return threads, nil
+}
+
+// Thread returns the thread with this ID, without checking that there is one.
+func (p *Process) Thread(tid int) *Thread {
+	t := p.threads[tid]
+	if t == nil {
+		t = &Thread{TID: tid, process: p}
+		p.threads[tid] = t
+	}
+	return t
+}
+
+// ThreadCount returns the number of threads, much faster than listing them.
+func (p *Process) ThreadCount() int { return p.tasks.Count() }
+
+// CPUTime returns the time on a CPU of all the threads that the process has had.
+func (p *Process) CPUTime() (time.Duration, error) {
+	const schedulerClock = 2
+	var now unix.Timespec
+	if unix.ClockGettime(int32(^p.pid<<3|schedulerClock), &now) != nil {
+		return 0, ErrGone
+	}
+	return time.Duration(now.Nano()), nil
+}
+
+// Status is what the kernel says of a thread.
+type Status struct {
+	Name         string
+	State        byte // as ps shows it: R, S, D, T, t, Z
+	User, System time.Duration
+	CPU          int // where it last ran
+}
+
+// Status reads the thread's name and state.
+func (t *Thread) Status() (Status, error) {
+	text, err := t.read(statFile)
+	if err != nil {
+		return Status{}, err
+	}
+	stat, err := procfs.ParseStat(text)
+	return Status{stat.Name, stat.State, stat.User, stat.System, stat.CPU}, err
+}
+
+// Activity is the scheduler's account of a thread. While it stays the same, a blocked thread has not run.
+type Activity struct {
+	Running time.Duration // on a CPU; for a thread that is on one now, up to a scheduler tick behind
+	Queued  time.Duration // waiting for a CPU
+	Turns   uint64        // how often it was given one
+}
+
+// Activity reads the scheduler's account of the thread. It is the cheapest look that there is.
+func (t *Thread) Activity() (a Activity, err error) {
+	if !haveSchedstat() {
+		return t.coarseActivity()
+	}
+	text, err := t.read(schedstatFile)
+	a.Running, a.Queued, a.Turns = procfs.ParseSchedstat(text)
+	return a, err
+}
+
+// haveSchedstat is false on a kernel that was built without scheduler statistics.
+var haveSchedstat = sync.OnceValue(func() bool {
+	self, err := procfs.OpenDir("/proc/self")
+	if err != nil {
+		return true // we are not in this /proc's PID namespace
+	}
+	defer self.Close()
+	text, _ := self.Read("schedstat", nil)
+	_, _, turns := procfs.ParseSchedstat(text)
+	return turns != 0
+})
+
+func (t *Thread) coarseActivity() (Activity, error) {
+	status, err := t.Status()
+	if err != nil {
+		return Activity{}, err
+	}
+	p := t.process
+	if p.scratch, err = p.tasks.Read(strconv.Itoa(t.TID)+"/status", p.scratch); err != nil {
+		return Activity{}, goneIfMissing(err)
+	}
+	fields := procfs.Status(p.scratch)
+	// These count a turn at its end, so one under way is added.
+	turns := fields.Int("voluntary_ctxt_switches") + fields.Int("nonvoluntary_ctxt_switches")
+	if status.State == 'R' {
+		turns++
+	}
+	return Activity{Running: status.User + status.System, Turns: uint64(turns)}, nil
+}
+
+// read returns the text of one of the thread's files, valid until the process's next read.
+func (t *Thread) read(which threadFile) ([]byte, error) {
+	const often, longest = 4, 2048
+	p, file := t.process, &t.files[which]
+	fd := file.fd
+	if fd == 0 {
+		var err error
+		if fd, err = p.tasks.Open(strconv.Itoa(t.TID) + threadFiles[which]); err != nil {
+			return nil, t.explain(err)
+		}
+		if file.reads++; file.reads > often && keptFiles.Load() < keptAllowed() {
+			keptFiles.Add(1)
+			file.fd = fd
+		} else {
+			defer unix.Close(fd)
+		}
+	}
+	p.scratch = slices.Grow(p.scratch[:0], longest)[:longest]
+	n, err := unix.Pread(fd, p.scratch, 0)
+	if err != nil {
+		return nil, t.explain(err)
+	}
+	return p.scratch[:n], nil
+}
+
+// explain recognises the several errors that the kernel gives for a thread that is on its way out.
+func (t *Thread) explain(err error) error {
+	if (errors.Is(err, unix.EACCES) || errors.Is(err, unix.EPERM)) && t.process.exiting(t.TID) {
+		return ErrGone
+	}
+	return goneIfMissing(err)
+}
+
+func (t *Thread) close() {
+	for i, file := range t.files {
+		if file.fd != 0 {
+			_ = unix.Close(file.fd)
+			keptFiles.Add(-1)
+			t.files[i] = keptFile{}
+		}
+	}
+}
