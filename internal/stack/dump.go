@@ -1,5 +1,7 @@
 package stack
 
+import "strconv"
+
 // Schema is the version of the JSON formats.
 const Schema = 1
 
@@ -23,6 +25,9 @@ type Process struct {
 	Threads    []Thread    `json:"threads"`
 	Goroutines []Goroutine `json:"goroutines"`
 	Deadlocks  [][]int     `json:"deadlocks"` // each a cycle of TIDs
+	Findings   []Finding   `json:"findings"`
+	Crash      *Crash      `json:"crash,omitempty"`
+	Core       string      `json:"core,omitempty"` // the file that it was read from
 }
 
 // A Thread is one thread of a dump. Threads with the same stack may share one Frames.
@@ -35,10 +40,12 @@ type Thread struct {
 	EndDetail string  `json:"end_detail,omitempty"`
 	Frames    []Frame `json:"frames"` // innermost first
 
-	Syscall   *Syscall       `json:"syscall,omitempty"`
-	Wait      *Wait          `json:"wait,omitempty"`
-	Holds     []string       `json:"holds,omitempty"` // a runtime's locks, such as "GIL"
-	Registers map[string]Hex `json:"registers,omitempty"`
+	Kernel      []Frame        `json:"kernel_frames,omitempty"` // innermost first; the kernel shows them only to root
+	WaitChannel string         `json:"wchan,omitempty"`         // the kernel function that it sleeps in, when there are none
+	Syscall     *Syscall       `json:"syscall,omitempty"`
+	Wait        *Wait          `json:"wait,omitempty"`
+	Holds       []string       `json:"holds,omitempty"` // a runtime's locks, such as "GIL"
+	Registers   map[string]Hex `json:"registers,omitempty"`
 }
 
 // A Syscall is the system call that a thread is in.
@@ -50,8 +57,80 @@ type Syscall struct {
 
 // A Wait is what a blocked thread waits for.
 type Wait struct {
-	What  string `json:"what"`            // in words: "read on fd 5 (pipe)", "mutex ledger", "GIL"
-	Owner int    `json:"owner,omitempty"` // the TID that must act before the wait can end
+	What    string   `json:"what"`              // in words: "read on fd 5 (pipe)", "mutex ledger", "GIL"
+	Owner   int      `json:"owner,omitempty"`   // the TID that must act before the wait can end
+	Kind    WaitKind `json:"kind,omitempty"`    // empty for a runtime's own lock
+	Address Hex      `json:"address,omitempty"` // of the lock or futex word
+	Timed   bool     `json:"timed,omitempty"`   // it ends by itself, so it is no part of a deadlock
+	// OwnerExited says that Owner is gone. It is then the number found in the lock,
+	// which is of the target's own PID namespace.
+	OwnerExited bool `json:"owner_exited,omitempty"`
+}
+
+// A WaitKind sorts waits for scripts.
+type WaitKind string
+
+// The kinds of wait.
+const (
+	WaitMutex    WaitKind = "mutex"
+	WaitRWLock   WaitKind = "rwlock"
+	WaitFileLock WaitKind = "file-lock"
+	WaitFutex    WaitKind = "futex" // a condition variable, a semaphore, or a lock that records no owner
+	WaitJoin     WaitKind = "join"
+	WaitChild    WaitKind = "child"
+	WaitIO       WaitKind = "io"
+	WaitSleep    WaitKind = "sleep"
+	WaitSignal   WaitKind = "signal"
+	WaitOther    WaitKind = "other"
+)
+
+// String says what the thread is doing: "waiting for mutex ledger, held by 83".
+func (w *Wait) String() string {
+	text := w.What
+	switch w.Kind {
+	case "", WaitMutex, WaitRWLock, WaitFileLock:
+		text = "waiting for " + text
+		if w.Owner != 0 {
+			text += ", held by " + strconv.Itoa(w.Owner)
+		}
+	}
+	if w.OwnerExited {
+		text += ", which has exited"
+	}
+	if w.Timed && w.Kind != WaitSleep {
+		text += ", with a timeout"
+	}
+	return text
+}
+
+// A Finding is a hang that the evidence proves.
+type Finding struct {
+	Kind    FindingKind `json:"kind"`
+	Summary string      `json:"summary"`
+	Threads []int       `json:"threads"` // in a cycle, each waits for the next
+	Behind  []int       `json:"behind"`  // threads that wait, directly or not, for those
+}
+
+// A FindingKind is the shape of a hang.
+type FindingKind string
+
+// The kinds of finding.
+const (
+	Deadlock    FindingKind = "deadlock"     // a cycle, perhaps of one thread
+	OwnerExited FindingKind = "owner-exited" // a lock that nobody is left to release
+)
+
+// A Crash is the signal that ends a process.
+type Crash struct {
+	TID    int    `json:"tid"`
+	Signal string `json:"signal"` // "SIGSEGV"
+	Number int    `json:"number"`
+	Code   string `json:"code,omitempty"` // "SEGV_MAPERR"
+	// Cause is a short fixed phrase, such as "stack overflow"; empty if the signal is all that is known.
+	Cause   string `json:"cause,omitempty"`
+	Address *Hex   `json:"address,omitempty"` // of the fault
+	Detail  string `json:"detail,omitempty"`  // what is at Address, or who sent the signal
+	Message string `json:"message,omitempty"` // what libc said before it aborted
 }
 
 // A Goroutine is one goroutine of a dump. Those with the same stack may share one Frames.

@@ -1,0 +1,100 @@
+package dumpview
+
+import (
+	"path"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// maxListed bounds the lines that one finding or one group spends on its members.
+const maxListed = 8
+
+func (v *view) crash(c *stack.Crash) {
+	what := c.Signal
+	if c.Code != "" {
+		what += " (" + c.Code + ")"
+	}
+	if c.Cause != "" {
+		what = c.Cause + ", " + what
+	}
+	v.line()
+	v.line(v.paint(alarm, "CRASH: "+printable.Text(what)))
+	if t := v.thread(c.TID); t != nil {
+		v.line("  in thread ", strconv.Itoa(t.TID), " (", printable.Text(t.Name), ")", prefixed(", at ", v.culprit(t)))
+	}
+	if c.Address != nil {
+		v.line("  fault address ", c.Address.String(), prefixed(": ", printable.Text(c.Detail)))
+	} else if c.Detail != "" {
+		v.line("  ", printable.Text(c.Detail))
+	}
+	for line := range strings.Lines(c.Message) {
+		v.line("  message: ", printable.Text(strings.TrimSuffix(line, "\n")))
+	}
+}
+
+func (v *view) finding(f *stack.Finding) {
+	v.line()
+	v.line(v.paint(alarm, printable.Text(f.Summary)))
+	var rows [][3]string
+	var widths [2]int
+	for _, tid := range f.Threads[:v.limit(len(f.Threads), maxListed)] {
+		if t := v.thread(tid); t != nil {
+			row := [3]string{strconv.Itoa(tid) + " " + printable.Text(t.Name), v.culprit(t), activity(t)}
+			for i := range widths {
+				widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
+			}
+			rows = append(rows, row)
+		}
+	}
+	for _, row := range rows {
+		v.line("  ", pad(row[0], widths[0]), "  ", pad(row[1], widths[1]), "  ", row[2])
+	}
+	if more := len(f.Threads) - len(rows); more > 0 {
+		v.note("  … and %s more", count(more))
+	}
+}
+
+func (v *view) thread(tid int) *stack.Thread {
+	if v.threads == nil {
+		v.threads = map[int]*stack.Thread{}
+		for _, p := range v.dump.Processes {
+			for i := range p.Threads {
+				v.threads[p.Threads[i].TID] = &p.Threads[i]
+			}
+		}
+	}
+	return v.threads[tid]
+}
+
+// culprit names the innermost frame that is the program's own: the line to go and read.
+func (v *view) culprit(t *stack.Thread) string {
+	for i := range t.Frames {
+		if f := &t.Frames[i]; !systemFrame(f) {
+			return strings.TrimSpace(v.name(f) + " " + v.location(f))
+		}
+	}
+	return ""
+}
+
+// systemFrame reports whether a frame is of the C or C++ library, even one linked statically or inlined.
+func systemFrame(f *stack.Frame) bool {
+	hasPrefix := func(s string, prefixes ...string) bool {
+		for _, prefix := range prefixes {
+			if strings.HasPrefix(s, prefix) {
+				return true
+			}
+		}
+		return false
+	}
+	if f.Lang != stack.Native && f.Lang != "" {
+		return false
+	}
+	return f.Module == "" && f.Function == "" ||
+		hasPrefix(path.Base(f.Module), "libc.so", "libc-", "libpthread", "ld-", "libstdc++", "libc++", "libgcc_s", "[vdso]", "linux-") ||
+		hasPrefix(f.Label(), "__", "pthread_", "std::", "core::") ||
+		f.Function == "abort" || f.Function == "raise"
+}

@@ -1,0 +1,37 @@
+package dumpview
+
+const (
+	maxCycle   = 128 // the frames in the longest cycle that is looked for
+	minRepeats = 3
+	minSaved   = 4 // lines that folding must save, to be worth the line that says so
+)
+
+// A run is frames [start, start+length), and then the same again until it has come repeats times.
+type run struct{ start, length, repeats int }
+
+func (r run) end() int { return r.start + r.length*r.repeats }
+
+// fold covers a stack with runs: one for each recursion, and one for each other frame.
+func fold(places []uint32) []run {
+	var runs []run
+	for at := 0; at < len(places); {
+		best := run{at, 1, 1}
+		rest := places[at:]
+		for length := 1; length <= maxCycle && length*minRepeats <= len(rest); length++ {
+			if best.repeats > 1 && length%best.length == 0 && length < best.end()-at {
+				continue // the cycle already found, taken several times
+			}
+			same := length
+			for same < len(rest) && rest[same] == rest[same-length] {
+				same++
+			}
+			r := run{at, length, same / length}
+			if r.repeats >= minRepeats && length*(r.repeats-1) >= minSaved && r.end() > best.end() {
+				best = r
+			}
+		}
+		runs = append(runs, best)
+		at = best.end()
+	}
+	return runs
+}

@@ -1,0 +1,188 @@
+package dumpview
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+const (
+	// A stack that is still longer than these once folded loses its middle.
+	headLines, tailLines = 60, 20
+	// maxNameColumn keeps one long name from pushing every location to the right.
+	maxNameColumn = 44
+)
+
+func guessed(f *stack.Frame) bool { return f.Via == "guess" }
+
+// frames prints a stack, with recursion folded.
+func (v *view) frames(frames []stack.Frame) {
+	places := make([]uint32, len(frames))
+	layout := frameLayout{}
+	for i := range frames {
+		places[i] = v.place(&frames[i])
+		layout.mixed = layout.mixed || frames[i].Lang != frames[0].Lang
+	}
+	head := fold(places)
+	var tail []run
+	if !v.Full {
+		head, tail = dropMiddle(head)
+	}
+	for _, r := range slices.Concat(head, tail) {
+		layout.number = len(strconv.Itoa(r.start+r.length-1)) + 1
+		for i := range r.length {
+			if width := utf8.RuneCountInString(v.name(&frames[r.start+i])); width <= maxNameColumn {
+				layout.name = max(layout.name, width)
+			}
+		}
+	}
+	v.runs(frames, head, layout)
+	if len(tail) > 0 {
+		v.note("  … %s more frames (--full shows them)", count(tail[0].start-head[len(head)-1].end()))
+		v.runs(frames, tail, layout)
+	}
+}
+
+// dropMiddle keeps both where a stack is and where it came from.
+func dropMiddle(runs []run) (head, tail []run) {
+	from, to := 0, len(runs)
+	for lines := 0; from < to && lines < headLines; from++ {
+		lines += runs[from].length
+	}
+	for lines := 0; from < to && lines < tailLines; to-- {
+		lines += runs[to-1].length
+	}
+	if from == to || runs[to].start-runs[from].start < tailLines {
+		return runs, nil
+	}
+	return runs[:from], runs[to:]
+}
+
+type frameLayout struct {
+	number, name int  // the widths of the columns
+	mixed        bool // the stack has more than one language
+}
+
+func (v *view) runs(frames []stack.Frame, runs []run, layout frameLayout) {
+	for _, r := range runs {
+		last := r.start + r.length - 1
+		for i := r.start; i <= last; i++ {
+			v.frame(i, &frames[i], layout)
+		}
+		switch {
+		case r.repeats == 1:
+		case r.length == 1:
+			v.line("  ", v.paint(notice, fmt.Sprintf("↻ recursion: #%d comes %s times, down to #%d", last, count(r.repeats), r.end()-1)))
+		default:
+			v.line("  ", v.paint(notice, fmt.Sprintf("↻ recursion: the cycle #%d to #%d comes %s times, down to #%d", r.start, last, count(r.repeats), r.end()-1)))
+		}
+	}
+}
+
+func (v *view) frame(index int, f *stack.Frame, layout frameLayout) {
+	where, marks := v.location(f), ""
+	if layout.mixed && f.Lang != stack.Native && f.Lang != "" {
+		marks += " [" + printable.Text(f.Lang) + "]"
+	}
+	if f.Inlined {
+		marks += " (inlined)"
+	}
+	guess := ""
+	if guessed(f) {
+		guess = " (guessed)"
+	}
+	name := v.fit(v.name(f), layout.number+5+utf8.RuneCountInString(where+marks+guess))
+	if where+marks+guess != "" {
+		name = pad(name, layout.name) + "  "
+	}
+	if f.Lang != stack.Native && layout.mixed {
+		name = v.paint(language, name)
+	}
+	v.line("  ", v.paint(faint, pad("#"+strconv.Itoa(index), layout.number)), " ", name,
+		v.paint(source, where), v.paint(faint, marks), v.paint(notice, guess))
+	v.variables("", f.Args, layout.number)
+	v.variables("local ", f.Locals, layout.number)
+}
+
+func (v *view) variables(prefix string, variables []stack.Variable, indent int) {
+	for _, variable := range variables {
+		value := printable.Text(variable.Value)
+		if variable.Missing != "" {
+			value = v.paint(faint, "<"+printable.Text(variable.Missing)+">")
+		}
+		v.line(pad("", indent+5), v.paint(faint, prefix), printable.Text(variable.Name), " = ", value)
+	}
+}
+
+func (v *view) name(f *stack.Frame) string {
+	switch {
+	case f.Function == "":
+		return "??"
+	case v.Full:
+		return printable.Text(f.Function)
+	}
+	return printable.Text(f.Label())
+}
+
+// location is the source line, or else what addr2line needs to find it.
+func (v *view) location(f *stack.Frame) string {
+	shorten := path.Base
+	if v.Full {
+		shorten = path.Clean
+	}
+	switch {
+	case f.File != "" && f.Line != 0:
+		return printable.Text(shorten(f.File)) + ":" + strconv.Itoa(f.Line)
+	case f.Module != "" && f.Offset != 0:
+		return printable.Text(shorten(f.Module)) + "+" + f.Offset.String()
+	case f.Module != "" || f.File != "":
+		return printable.Text(shorten(cmp.Or(f.File, f.Module)))
+	case f.Function == "":
+		return f.PC.String()
+	}
+	return ""
+}
+
+// kernel prints where a thread is in the kernel: on one line, since it is seldom the point.
+func (v *view) kernel(t *stack.Thread) {
+	names := make([]string, len(t.Kernel))
+	for i := range t.Kernel {
+		names[i] = printable.Text(t.Kernel[i].Function)
+	}
+	switch {
+	case len(names) == 0 && t.WaitChannel != "":
+		v.note("  kernel: %s", printable.Text(t.WaitChannel))
+	case len(names) == 0:
+	case v.Full || t.State == "disk sleep":
+		for _, name := range names {
+			v.note("  kernel: %s", name)
+		}
+	default:
+		shown := len(names)
+		for shown > 1 && len(strings.Join(names[:shown], " < ")) > v.columns()-len("  kernel:  < .") {
+			shown--
+		}
+		if shown < len(names) {
+			names = append(names[:shown], "…")
+		}
+		v.note("  kernel: %s", strings.Join(names, " < "))
+	}
+}
+
+// end says why a stack is short.
+func (v *view) end(reason, detail string) {
+	if reason == stack.Root || reason == "" {
+		return
+	}
+	if detail != "" {
+		reason += ": " + detail
+	}
+	v.line("  ", v.paint(notice, "stack ends early: "+printable.Text(reason)))
+}

@@ -1,0 +1,251 @@
+package dumpview
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// A place is what a reader sees of a frame. It leaves out the pc, so that the
+// same stack is the same in every process.
+type place struct {
+	function, file, module, lang string
+	line                         int
+	offset                       stack.Hex // only where there is no line
+	guessed                      bool
+}
+
+// A catalog numbers places and stacks, so that they compare as integers.
+type catalog struct {
+	places  map[place]uint32
+	stacks  map[string]int
+	bySlice map[sliceID]int
+	key     []byte
+}
+
+func newCatalog() *catalog {
+	return &catalog{places: map[place]uint32{}, stacks: map[string]int{}, bySlice: map[sliceID]int{}}
+}
+
+func (c *catalog) place(f *stack.Frame) uint32 {
+	p := place{function: f.Function, file: f.File, module: f.Module, lang: f.Lang, line: f.Line, guessed: guessed(f)}
+	switch {
+	case f.Line != 0:
+	case f.Module != "":
+		p.offset = f.Offset
+	case f.Function == "":
+		p.offset = f.PC
+	}
+	id, ok := c.places[p]
+	if !ok {
+		id = uint32(len(c.places)) + 1
+		c.places[p] = id
+	}
+	return id
+}
+
+func (c *catalog) stack(frames []stack.Frame) int {
+	id, ok := c.bySlice[identify(frames)]
+	if ok {
+		return id
+	}
+	c.key = c.key[:0]
+	for i := range frames {
+		f := &frames[i]
+		c.key = binary.LittleEndian.AppendUint32(c.key, c.place(f))
+		if len(f.Args)+len(f.Locals) > 0 {
+			c.key = fmt.Appendf(c.key, "%q%q", f.Args, f.Locals)
+		}
+	}
+	if id, ok = c.stacks[string(c.key)]; !ok {
+		id = len(c.stacks)
+		c.stacks[string(c.key)] = id
+	}
+	c.bySlice[identify(frames)] = id
+	return id
+}
+
+// A rank says how likely a thread is to be what the reader came for; lower comes first.
+type rank int
+
+const (
+	rankCrashed rank = iota
+	rankInFinding
+	rankHolder
+	rankUninterruptible
+	rankRunning
+	rankLockWaiter
+	rankMain
+	rankIdle
+)
+
+// ranks returns the ranks that threads owe to the findings and to other threads.
+func ranks(dump *stack.Dump) map[int]rank {
+	given := map[int]rank{}
+	give := func(tid int, r rank) {
+		if old, ok := given[tid]; !ok || r < old {
+			given[tid] = r
+		}
+	}
+	for _, p := range dump.Processes {
+		if p.Crash != nil {
+			give(p.Crash.TID, rankCrashed)
+		}
+		for _, finding := range p.Findings {
+			for _, tid := range finding.Threads {
+				give(tid, rankInFinding)
+			}
+		}
+		for i := range p.Threads {
+			if w := p.Threads[i].Wait; waitsForLock(w) && !w.OwnerExited {
+				give(w.Owner, rankHolder)
+			}
+		}
+	}
+	return given
+}
+
+func waitsForLock(w *stack.Wait) bool {
+	return w != nil && w.Owner != 0 && w.Kind != stack.WaitJoin && w.Kind != stack.WaitChild
+}
+
+func (v *view) rank(t *stack.Thread) rank {
+	if r, ok := v.ranks[t.TID]; ok {
+		return r
+	}
+	switch {
+	case len(t.Holds) > 0:
+		return rankHolder
+	case t.State == "disk sleep":
+		return rankUninterruptible
+	case t.State == "running":
+		return rankRunning
+	case waitsForLock(t.Wait):
+		return rankLockWaiter
+	}
+	return rankIdle
+}
+
+// threadKey is what the threads of a group have in common. What they wait for may
+// differ: a thousand readers of a thousand sockets are one group.
+type threadKey struct {
+	frames, kernel    int
+	rank              rank
+	state, end, holds string
+	alone             int // the TID of a thread whose registers are shown
+}
+
+type threadGroup struct {
+	threadKey
+	threads []*stack.Thread
+}
+
+func (v *view) groupThreads(p *stack.Process) []*threadGroup {
+	var groups []*threadGroup
+	byKey := map[threadKey]*threadGroup{}
+	for i := range p.Threads {
+		t := &p.Threads[i]
+		key := threadKey{frames: v.stack(t.Frames), kernel: v.stack(t.Kernel), rank: v.rank(t), state: t.State, end: t.End}
+		if len(t.Holds) > 0 {
+			key.holds = join(t.Holds)
+		}
+		if len(t.Registers) > 0 {
+			key.alone = t.TID
+		}
+		if byKey[key] == nil {
+			byKey[key] = &threadGroup{threadKey: key}
+			groups = append(groups, byKey[key])
+		}
+		byKey[key].threads = append(byKey[key].threads, t)
+	}
+	order := func(g *threadGroup) rank {
+		if g.threads[0].TID == p.PID {
+			return min(g.rank, rankMain)
+		}
+		return g.rank
+	}
+	slices.SortStableFunc(groups, func(a, b *threadGroup) int {
+		return cmp.Or(cmp.Compare(order(a), order(b)), cmp.Compare(len(a.threads), len(b.threads)))
+	})
+	return groups
+}
+
+// A family is processes that run the same program and are at the same places in it.
+type family struct {
+	processes []*stack.Process
+	groups    []*threadGroup
+}
+
+func (f *family) rank() rank {
+	if len(f.groups) == 0 || f.groups[0].rank > rankInFinding {
+		return rankIdle // keep the order of the process tree
+	}
+	return f.groups[0].rank
+}
+
+func (v *view) groupProcesses(dump *stack.Dump) []*family {
+	var families []*family
+	byKey := map[string]*family{}
+	for i := range dump.Processes {
+		p := &dump.Processes[i]
+		groups := v.groupThreads(p)
+		key := fmt.Appendf(nil, "%q%q%q", p.Name, p.Exe, p.Core)
+		if p.Crash != nil || len(p.Goroutines) > 0 {
+			key = fmt.Append(key, i)
+		}
+		for _, g := range groups {
+			key = fmt.Append(key, g.threadKey)
+		}
+		f := byKey[string(key)]
+		if f == nil {
+			f = &family{groups: groups}
+			byKey[string(key)] = f
+			families = append(families, f)
+		} else {
+			for i, g := range groups {
+				f.groups[i].threads = append(f.groups[i].threads, g.threads...)
+			}
+		}
+		f.processes = append(f.processes, p)
+	}
+	slices.SortStableFunc(families, func(a, b *family) int { return cmp.Compare(a.rank(), b.rank()) })
+	return families
+}
+
+// groupGoroutines puts the running first, then the main one, then the most numerous: a leak.
+func (v *view) groupGoroutines(goroutines []stack.Goroutine) (groups [][]*stack.Goroutine, hidden int) {
+	type goroutineKey struct {
+		frames        int
+		creator       uint32
+		state, end    string
+		system, moved bool
+	}
+	index := map[goroutineKey]int{}
+	for i := range goroutines {
+		g := &goroutines[i]
+		if g.System && !v.Internals {
+			hidden++
+			continue
+		}
+		key := goroutineKey{frames: v.stack(g.Frames), state: g.State, end: g.End, system: g.System, moved: g.Moved}
+		if g.Creator != nil {
+			key.creator = v.place(g.Creator)
+		}
+		at, ok := index[key]
+		if !ok {
+			at, index[key] = len(groups), len(groups)
+			groups = append(groups, nil)
+		}
+		groups[at] = append(groups[at], g)
+	}
+	order := func(g *stack.Goroutine) int {
+		return slices.Index([]bool{!g.System && g.State == "running", g.ID == 1, !g.System, true}, true)
+	}
+	slices.SortStableFunc(groups, func(a, b []*stack.Goroutine) int {
+		return cmp.Or(cmp.Compare(order(a[0]), order(b[0])), cmp.Compare(len(b), len(a)))
+	})
+	return groups, hidden
+}
