@@ -1,0 +1,40 @@
+package report
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/fpstack/fpstack/internal/report/calls"
+	"github.com/fpstack/fpstack/internal/report/folded"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// Options say how to write a profile. The zero value gives the default text report.
+type Options struct {
+	Format Format
+	Color  bool
+	Width  int // of the terminal; 0 cuts no line
+
+	// Lines, Threads, Processes and States keep apart the stacks that differ in them.
+	Lines, Threads, Processes, States bool
+
+	FullNames bool // show parameters and template arguments
+	Invert    bool // start from the innermost frames
+	// MinPercent hides what is smaller from the text report; nil hides what it takes to fit a screen.
+	MinPercent *float64
+}
+
+// WriteProfile writes p in the format that o names.
+func WriteProfile(w io.Writer, p *stack.Profile, o Options) error {
+	switch o.Format {
+	case Text, "":
+		return writeText(w, p, o)
+	case Folded:
+		return folded.Write(w, calls.Flatten(p, o.split()))
+	}
+	return fmt.Errorf("unknown format %q: use %s", o.Format, FormatNames)
+}
+
+func (o Options) split() calls.Options {
+	return calls.Options{Lines: o.Lines, Threads: o.Threads, Processes: o.Processes, States: o.States, FullNames: o.FullNames}
+}
