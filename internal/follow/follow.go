@@ -1,0 +1,179 @@
+// Package follow stays attached to a tree of processes: it sees every new
+// thread, fork, exec and signal, and passes each on as if it were not there.
+package follow
+
+import (
+	"errors"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/tracee"
+)
+
+// A Task is a thread that is being followed.
+type Task struct {
+	TID, PID int
+	// Stopped is set while job control or SIGSTOP has the thread stopped.
+	Stopped bool
+
+	waitEnds time.Time // when a timed wait that we restarted must end
+}
+
+// An Observer hears of each event while the task is stopped at it.
+type Observer interface {
+	// Started is a new thread; parent is the PID that a new process was forked from, else 0.
+	Started(t *Task, parent int)
+	Execed(t *Task)
+	// Signalled returns the signal to deliver, which is 0 for one that the observer caused.
+	Signalled(t *Task, signal unix.Signal) unix.Signal
+	// Exited comes last for a leader, with the status of its process.
+	Exited(t *Task, status int)
+}
+
+// A Tracer follows tasks from one OS thread, and releases them all when that thread ends.
+type Tracer struct {
+	// Repaired and Disturbed count the system calls that being followed interrupted.
+	Repaired, Disturbed int
+
+	thread    *tracee.Thread
+	observer  Observer
+	tasks     map[int]*Task
+	timed     map[*Task]bool // those with a waitEnds
+	registers tracee.Registers
+}
+
+// New returns a tracer that follows nothing yet.
+func New(thread *tracee.Thread, observer Observer) *Tracer {
+	return &Tracer{thread: thread, observer: observer, tasks: map[int]*Task{}, timed: map[*Task]bool{}}
+}
+
+// Add starts following a thread of a process, and all that it goes on to start.
+func (tr *Tracer) Add(pid, tid int) error {
+	const options = unix.PTRACE_O_TRACECLONE | unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK |
+		unix.PTRACE_O_TRACEEXEC | unix.PTRACE_O_TRACESYSGOOD
+	if err := tracee.Seize(tid, options); err != nil {
+		return err
+	}
+	tr.tasks[tid] = &Task{TID: tid, PID: pid}
+	return nil
+}
+
+// Task returns the task with this ID, or nil.
+func (tr *Tracer) Task(tid int) *Task { return tr.tasks[tid] }
+
+// Serve handles one event, waiting for it until the deadline. It reports false if none came.
+func (tr *Tracer) Serve(deadline time.Time) (bool, error) {
+	event, err := tr.next(deadline)
+	if event.Kind != tracee.Nothing {
+		tr.handle(event)
+	}
+	return event.Kind != tracee.Nothing, err
+}
+
+func (tr *Tracer) next(deadline time.Time) (tracee.Event, error) {
+	event, err := tr.thread.Wait(tracee.Any, tr.endTimedWaits(deadline))
+	if errors.Is(err, unix.ECHILD) {
+		tracee.Sleep(time.Until(deadline))
+		return event, nil
+	}
+	return event, err
+}
+
+// Hold stops a task, calls held, and resumes it. It reports false if the task
+// did not stop in time, or is no longer what it was. Other events are served meanwhile.
+func (tr *Tracer) Hold(tid int, patience time.Duration, held func()) bool {
+	task := tr.tasks[tid]
+	if task == nil || tracee.Interrupt(tid) != nil {
+		return false
+	}
+	deadline := time.Now().Add(patience)
+	event, err := tracee.Spin(tid)
+	for err == nil {
+		if event.TID == tid && event.Kind != tracee.Exited && event.Kind != tracee.Execed {
+			held()
+			tr.handle(event)
+			return true
+		}
+		if event.Kind != tracee.Nothing {
+			tr.handle(event)
+		}
+		if event.TID == tid || tr.tasks[tid] != task || time.Now().After(deadline) {
+			break // a stop that comes later is served like any other
+		}
+		if event, err = tracee.Poll(tid); err == nil && event.Kind == tracee.Nothing {
+			event, err = tr.next(deadline)
+		}
+	}
+	return false
+}
+
+// handle deals with an event and resumes its task.
+func (tr *Tracer) handle(event tracee.Event) {
+	task := tr.tasks[event.TID]
+	if event.Kind == tracee.Exited {
+		tracee.Reap(event.TID)
+		if task != nil {
+			tr.forget(task)
+			tr.observer.Exited(task, event.Status)
+		}
+		return
+	}
+	if task == nil {
+		task = tr.adopt(event.TID)
+	}
+	task.Stopped = event.Kind == tracee.GroupStopped
+	signal := event.Pass()
+	switch event.Kind {
+	case tracee.Execed:
+		if former, err := tracee.EventMessage(task.TID); err == nil && former != task.TID && tr.tasks[former] != nil {
+			tr.forget(tr.tasks[former])
+		}
+		tr.endWait(task)
+		tr.observer.Execed(task)
+	case tracee.Signalled:
+		if signal = tr.observer.Signalled(task, signal); signal != 0 {
+			tr.mendIfIgnored(task, signal)
+		}
+	case tracee.Interrupted:
+		if tr.registers.Read(task.TID) == nil {
+			tr.mend(task)
+		}
+	case tracee.AtSyscall:
+		if tracee.LeavingSyscall(task.TID) && tr.registers.Read(task.TID) == nil && !tr.registers.Failed() {
+			tr.endWait(task)
+		}
+	}
+	tr.resume(task, signal)
+}
+
+// resume ignores errors: they mean that the task has been killed, and its exit is the next event.
+func (tr *Tracer) resume(task *Task, signal unix.Signal) {
+	switch {
+	case task.Stopped:
+		_ = tracee.Listen(task.TID)
+	case tr.timed[task]:
+		_ = tracee.ContinueToSyscall(task.TID, signal) // to see the wait end
+	default:
+		_ = tracee.Continue(task.TID, signal)
+	}
+}
+
+// adopt takes on a task at its first stop, which may come before its creator's event.
+func (tr *Tracer) adopt(tid int) *Task {
+	status, _ := procfs.ReadStatus(tid)
+	task := &Task{TID: tid, PID: status.Int("Tgid")}
+	tr.tasks[tid] = task
+	parent := 0
+	if task.PID == tid {
+		parent = status.Int("PPid")
+	}
+	tr.observer.Started(task, parent)
+	return task
+}
+
+func (tr *Tracer) forget(task *Task) {
+	delete(tr.tasks, task.TID)
+	tr.endWait(task)
+}
