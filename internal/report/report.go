@@ -6,6 +6,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/report/calls"
 	"github.com/fpstack/fpstack/internal/report/folded"
+	"github.com/fpstack/fpstack/internal/report/pprof"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -31,6 +32,12 @@ func WriteProfile(w io.Writer, p *stack.Profile, o Options) error {
 		return writeText(w, p, o)
 	case Folded:
 		return folded.Write(w, calls.Flatten(p, o.split()))
+	case Pprof:
+		return pprof.Write(w, p)
+	case JSON:
+		return writeJSON(w, p, o)
+	case Speedscope:
+		return writeSpeedscope(w, p, o)
 	}
 	return fmt.Errorf("unknown format %q: use %s", o.Format, FormatNames)
 }

@@ -124,6 +124,14 @@ func Flatten(p *stack.Profile, o Options) *Table {
 // Function returns the function that a site is in.
 func (t *Table) Function(site int32) *Function { return &t.Functions[t.Sites[site].Function] }
 
+// AppendFunctions appends the functions of s to ids, outermost first.
+func (t *Table) AppendFunctions(ids []int32, s Stack) []int32 {
+	for _, site := range s.Sites {
+		ids = append(ids, t.Sites[site].Function)
+	}
+	return ids
+}
+
 // TaskName is how reports name a thread.
 func TaskName(task *stack.Task) string {
 	if task == nil {

@@ -1,0 +1,136 @@
+package folded
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/fpstack/fpstack/internal/report/calls"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// A few bytes of a file can stand for much memory, so their numbers are limited.
+const (
+	maxStacks = 1 << 23
+	maxNames  = 1 << 22
+	maxFrames = 1 << 26
+)
+
+// fractionScale keeps three decimals of counts that are not whole.
+const fractionScale = 1000
+
+type parser struct {
+	samples   []stack.Sample
+	fractions map[int]int64 // thousandths, by sample
+	locations map[string]*stack.Location
+	frames    int
+}
+
+// Parse reads folded stacks. It takes any line ending, a byte-order mark, UTF-16,
+// blank lines, comments that start with "#" and spaces in names.
+func Parse(data []byte) (*stack.Profile, error) {
+	p := parser{locations: map[string]*stack.Location{}, fractions: map[int]int64{}}
+	number := 0
+	for line := range strings.Lines(decode(data)) {
+		number++
+		// Files that were joined have a mark at the start of each.
+		line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
+		if line == "" || line == "#" || strings.HasPrefix(line, "# ") {
+			continue
+		}
+		if err := p.line(line); err != nil && line[0] != '#' {
+			return nil, fmt.Errorf("line %d: %w", number, err)
+		}
+	}
+	metric := stack.Metric{Name: "samples", Unit: "count"}
+	if len(p.fractions) > 0 {
+		metric.Name = "thousandths"
+		for i, s := range p.samples {
+			if s.Values[0] > math.MaxInt64/fractionScale-1 {
+				return nil, fmt.Errorf("the count %d is too large to go with counts that have decimals", s.Values[0])
+			}
+			s.Values[0] = s.Values[0]*fractionScale + p.fractions[i]
+		}
+	}
+	return &stack.Profile{Metrics: []stack.Metric{metric}, Samples: p.samples}, nil
+}
+
+// decode returns data as UTF-8 with plain newlines.
+func decode(data []byte) string {
+	text := string(data)
+	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
+		if len(data) >= 2 && order.Uint16(data) == 0xfeff {
+			units := make([]uint16, len(data)/2)
+			for i := range units {
+				units[i] = order.Uint16(data[2*i:])
+			}
+			text = string(utf16.Decode(units))
+		}
+	}
+	if bytes.IndexByte(data, '\n') < 0 {
+		return strings.ReplaceAll(text, "\r", "\n")
+	}
+	return text
+}
+
+func (p *parser) line(line string) error {
+	cut := strings.LastIndexAny(line, " \t")
+	whole, thousandths, err := parseCount(line[cut+1:])
+	if cut < 0 || errors.Is(err, strconv.ErrSyntax) {
+		return fmt.Errorf(`want "root;caller;leaf COUNT", found %q`, excerpt(line))
+	} else if err != nil {
+		return fmt.Errorf("the count %s is too large", excerpt(line[cut+1:]))
+	}
+	if p.frames += strings.Count(line, ";") + 1; p.frames > maxFrames || len(p.samples) == maxStacks {
+		return fmt.Errorf("more than %d stacks or %d frames", maxStacks, maxFrames)
+	}
+	sample := stack.Sample{Values: []int64{whole}}
+	for name := range strings.SplitSeq(line[:cut], ";") {
+		name = strings.TrimSpace(name)
+		if name == "" {
+			continue
+		}
+		if name == calls.Incomplete && sample.Stack == nil {
+			sample.End = "reason not recorded"
+			continue
+		}
+		if p.locations[name] == nil {
+			if len(p.locations) == maxNames {
+				return fmt.Errorf("more than %d different names", maxNames)
+			}
+			p.locations[name] = &stack.Location{Frames: []stack.Frame{{Function: name}}}
+		}
+		sample.Stack = append(sample.Stack, p.locations[name])
+	}
+	slices.Reverse(sample.Stack)
+	if thousandths != 0 {
+		p.fractions[len(p.samples)] = thousandths
+	}
+	p.samples = append(p.samples, sample)
+	return nil
+}
+
+func parseCount(text string) (whole, thousandths int64, err error) {
+	digits, decimals, _ := strings.Cut(text, ".")
+	if strings.Trim(decimals, "0123456789") != "" {
+		return 0, 0, strconv.ErrSyntax
+	}
+	count, err := strconv.ParseUint(digits, 10, 63)
+	thousandths, _ = strconv.ParseInt((decimals + "000")[:3], 10, 64)
+	return int64(count), thousandths, err
+}
+
+// excerpt keeps the end of a long line, where the count belongs.
+func excerpt(line string) string {
+	const longest = 60
+	if len(line) > longest {
+		return "…" + strings.ToValidUTF8(line[len(line)-longest:], "")
+	}
+	return line
+}

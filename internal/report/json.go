@@ -1,0 +1,100 @@
+package report
+
+import (
+	"encoding/json"
+	"io"
+	"time"
+
+	"github.com/fpstack/fpstack/internal/report/calls"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// jsonSchema changes only when a field is removed or changes its meaning.
+const jsonSchema = 1
+
+type jsonProfile struct {
+	Schema    int            `json:"schema"`
+	Title     string         `json:"title"`
+	Mode      string         `json:"mode"`
+	Start     time.Time      `json:"start,omitzero"`
+	Duration  time.Duration  `json:"duration_ns"`
+	Period    time.Duration  `json:"period_ns"`
+	Metrics   []jsonMetric   `json:"metrics"`
+	Shown     int            `json:"shown"`
+	Total     int64          `json:"total"`
+	BaseTotal int64          `json:"base_total,omitempty"`
+	Notes     []string       `json:"notes"`
+	Functions []jsonFunction `json:"functions"`
+	Frames    []stack.Frame  `json:"frames"`
+	Samples   []jsonSample   `json:"samples"`
+	Waits     *jsonProfile   `json:"waits,omitempty"`
+}
+
+type jsonMetric struct {
+	Name string `json:"name"`
+	Unit string `json:"unit"`
+}
+
+type jsonFunction struct {
+	Name         string `json:"name"`
+	Module       string `json:"module"`
+	File         string `json:"file"`
+	Lang         string `json:"lang"`
+	Self         int64  `json:"self"`
+	Children     int64  `json:"children"`
+	BaseSelf     int64  `json:"base_self,omitempty"`
+	BaseChildren int64  `json:"base_children,omitempty"`
+}
+
+type jsonSample struct {
+	Stack   []int   `json:"stack"` // indexes into Frames, innermost first
+	Values  []int64 `json:"values"`
+	PID     int     `json:"pid,omitempty"`
+	TID     int     `json:"tid,omitempty"`
+	Command string  `json:"command,omitempty"`
+	Thread  string  `json:"thread,omitempty"`
+	State   string  `json:"state,omitempty"`
+	End     string  `json:"end,omitempty"`
+}
+
+func writeJSON(w io.Writer, p *stack.Profile, o Options) error {
+	return json.NewEncoder(w).Encode(newJSONProfile(p, o))
+}
+
+func newJSONProfile(p *stack.Profile, o Options) *jsonProfile {
+	if p == nil {
+		return nil
+	}
+	t := calls.Flatten(p, o.split())
+	out := &jsonProfile{Schema: jsonSchema, Title: p.Title, Mode: p.Mode, Start: p.Start.UTC(), Duration: p.Duration, Period: p.Period,
+		Shown: p.Shown, Total: t.Total.Value, BaseTotal: t.Total.Base, Notes: append([]string{}, p.Notes...),
+		Metrics: []jsonMetric{}, Functions: []jsonFunction{}, Frames: []stack.Frame{}, Samples: []jsonSample{},
+		Waits: newJSONProfile(p.Waits, o)}
+	for _, m := range p.Metrics {
+		out.Metrics = append(out.Metrics, jsonMetric(m))
+	}
+	for _, c := range t.Rank() {
+		f := &t.Functions[c.Function]
+		out.Functions = append(out.Functions,
+			jsonFunction{f.Name, f.Module, f.File, f.Lang, c.Self.Value, c.Children.Value, c.Self.Base, c.Children.Base})
+	}
+	firstFrame := map[*stack.Location]int{}
+	for _, s := range p.Samples {
+		sample := jsonSample{Stack: make([]int, 0, len(s.Stack)), Values: s.Values, State: s.State, End: s.End}
+		if task := s.Task; task != nil {
+			sample.PID, sample.TID, sample.Command, sample.Thread = task.PID, task.TID, task.Command, task.Thread
+		}
+		for _, location := range s.Stack {
+			first, known := firstFrame[location]
+			if !known {
+				first = len(out.Frames)
+				firstFrame[location], out.Frames = first, append(out.Frames, location.Frames...)
+			}
+			for i := range location.Frames {
+				sample.Stack = append(sample.Stack, first+i)
+			}
+		}
+		out.Samples = append(out.Samples, sample)
+	}
+	return out
+}

@@ -1,0 +1,196 @@
+package pprof
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// A few bytes of a file can stand for much memory, so their numbers are limited.
+const (
+	maxRecords = 1 << 23 // strings, samples, comments, mappings, functions, locations and lines, together
+	maxFrames  = 1 << 26 // frames and values, over all samples
+)
+
+// Parse decodes a profile that is no longer compressed.
+func Parse(data []byte) (*stack.Profile, error) { return parse(data, true) }
+
+type parser struct {
+	decoder
+	profile   stack.Profile
+	strings   []string
+	modules   map[uint64]*stack.Module
+	functions map[uint64]function
+	locations map[uint64]*stack.Location
+	tasks     map[stack.Task]*stack.Task
+
+	records, frames int
+}
+
+func parse(data message, outermost bool) (*stack.Profile, error) {
+	p := &parser{modules: map[uint64]*stack.Module{}, functions: map[uint64]function{},
+		locations: map[uint64]*stack.Location{}, tasks: map[stack.Task]*stack.Task{}}
+	// Fields come in any order, so each kind gets a pass, after the kinds that it refers to.
+	for _, pass := range []struct {
+		id   uint64
+		read func(message)
+	}{
+		{profileString, func(m message) { p.strings = append(p.strings, string(m)) }},
+		{profileSampleType, func(m message) { p.profile.Metrics = append(p.profile.Metrics, p.valueType(m)) }},
+		{profileMapping, p.mapping}, {profileFunction, p.function}, {profileLocation, p.location}, {profileSample, p.sample},
+	} {
+		for f := range p.fields(data) {
+			if f.id == pass.id {
+				p.countRecord()
+				pass.read(f.data)
+			}
+		}
+	}
+	if len(p.strings) == 0 || p.strings[0] != "" || len(p.profile.Metrics) == 0 {
+		p.fail(errors.New("it has no string table or no sample type"))
+	}
+	if waits := p.header(data); waits != nil && outermost && p.err == nil {
+		p.profile.Waits, p.err = parse(waits, false)
+	}
+	if p.err != nil {
+		return nil, p.err
+	}
+	return &p.profile, nil
+}
+
+func (p *parser) countRecord() {
+	if p.records++; p.records > maxRecords {
+		p.fail(fmt.Errorf("it has more than %d records", maxRecords))
+	}
+}
+
+func (p *parser) countFrames(n int) {
+	if p.frames += n; p.frames > maxFrames {
+		p.fail(fmt.Errorf("its samples have more than %d frames", maxFrames))
+	}
+}
+
+func (p *parser) text(index uint64) string {
+	if index >= uint64(len(p.strings)) {
+		p.fail(fmt.Errorf("it refers to string %d of %d", index, len(p.strings)))
+		return ""
+	}
+	return p.strings[index]
+}
+
+func (p *parser) header(data message) (waits message) {
+	out := &p.profile
+	var periodType stack.Metric
+	var shown string
+	for f := range p.fields(data) {
+		switch f.id {
+		case profileTime:
+			out.Start = time.Unix(0, int64(f.number))
+		case profileDuration:
+			out.Duration = time.Duration(f.number)
+		case profilePeriodType:
+			periodType = p.valueType(f.data)
+		case profilePeriod:
+			out.Period = time.Duration(f.number)
+		case profileDefaultType:
+			shown = p.text(f.number)
+		case profileTitle:
+			out.Title = p.text(f.number)
+		case profileMode:
+			out.Mode = p.text(f.number)
+		case profileWaits:
+			waits = f.data
+		case profileComment:
+			for index := range p.numbers(f) {
+				p.countRecord()
+				out.Notes = append(out.Notes, p.text(index))
+			}
+		}
+	}
+	if periodType.Unit != nanoseconds {
+		out.Period = 0
+	}
+	if out.Shown = slices.IndexFunc(out.Metrics, func(m stack.Metric) bool { return m.Name == shown }); out.Shown < 0 {
+		out.Shown = len(out.Metrics) - 1 // the format's default
+	}
+	return waits
+}
+
+// A record holds the numeric fields of a message, none of whose numbers is above 7.
+type record [8]uint64
+
+func (p *parser) record(m message) (r record) {
+	for f := range p.fields(m) {
+		if f.id < uint64(len(r)) {
+			r[f.id] = f.number
+		}
+	}
+	return r
+}
+
+func (p *parser) valueType(m message) stack.Metric {
+	r := p.record(m)
+	return stack.Metric{Name: p.text(r[typeName]), Unit: p.text(r[typeUnit])}
+}
+
+func (p *parser) sample(m message) {
+	var s stack.Sample
+	var task stack.Task
+	for f := range p.fields(m) {
+		switch f.id {
+		case sampleLocation:
+			for id := range p.numbers(f) {
+				s.Stack = append(s.Stack, find(p, p.locations, id, "location"))
+				if p.err == nil {
+					p.countFrames(len(s.Stack[len(s.Stack)-1].Frames))
+				}
+			}
+		case sampleValue:
+			for value := range p.numbers(f) {
+				p.countFrames(1)
+				s.Values = append(s.Values, int64(value))
+			}
+		case sampleLabel:
+			p.label(p.record(f.data), &s, &task)
+		}
+	}
+	if len(s.Values) != len(p.profile.Metrics) {
+		p.fail(fmt.Errorf("a sample has %d values for %d sample types", len(s.Values), len(p.profile.Metrics)))
+	}
+	if task != (stack.Task{}) {
+		if p.tasks[task] == nil {
+			p.tasks[task] = new(task)
+		}
+		s.Task = p.tasks[task]
+	}
+	p.profile.Samples = append(p.profile.Samples, s)
+}
+
+func (p *parser) label(r record, s *stack.Sample, task *stack.Task) {
+	text := p.text(r[labelString])
+	switch p.text(r[labelKey]) {
+	case keyProcess:
+		task.Command = text
+	case keyThread:
+		task.Thread = text
+	case keyPID:
+		task.PID = int(r[labelNumber])
+	case keyTID:
+		task.TID = int(r[labelNumber])
+	case keyState:
+		s.State = text
+	case keyEnd:
+		s.End = text
+	}
+}
+
+func find[T any](p *parser, defined map[uint64]T, id uint64, kind string) T {
+	value, ok := defined[id]
+	if !ok {
+		p.fail(fmt.Errorf("it refers to %s %d, which it does not define", kind, id))
+	}
+	return value
+}

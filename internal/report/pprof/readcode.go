@@ -1,0 +1,102 @@
+package pprof
+
+import (
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+func (p *parser) mapping(m message) {
+	r := p.record(m)
+	p.modules[r[anyID]] = &stack.Module{Path: p.text(r[mappingFile]), BuildID: p.text(r[mappingBuildID]),
+		Start: r[mappingStart], End: r[mappingLimit], Offset: r[mappingOffset]}
+}
+
+func (p *parser) function(m message) {
+	r := p.record(m)
+	p.functions[r[anyID]] = function{p.text(r[functionName]), p.text(r[functionSystemName]), p.text(r[functionFile])}
+}
+
+func (p *parser) location(m message) {
+	r := p.record(m)
+	l := &stack.Location{Module: p.modules[r[locationMapping]], Address: r[locationAddress]}
+	for f := range p.fields(m) {
+		if f.id == locationLine {
+			p.countRecord()
+			l.Frames = append(l.Frames, p.line(f.data, l))
+		}
+	}
+	if len(l.Frames) == 0 {
+		l.Frames = append(l.Frames, unnamed(l))
+	}
+	for i := range len(l.Frames) - 1 {
+		l.Frames[i].Inlined = true
+	}
+	p.locations[r[anyID]] = l
+}
+
+// unnamed is the frame that the standard fields of a location imply.
+func unnamed(l *stack.Location) stack.Frame {
+	f := stack.Frame{PC: stack.Hex(l.Address)}
+	if m := l.Module; m != nil {
+		f.Module, f.BuildID, f.Offset = m.Path, m.BuildID, stack.Hex(l.Address-m.Start+m.Offset)
+	}
+	return f
+}
+
+func (p *parser) line(m message, l *stack.Location) stack.Frame {
+	var frame stack.Frame
+	var fn function
+	ours := false
+	for f := range p.fields(m) {
+		ours = ours || f.id >= lineLang
+		switch f.id {
+		case lineFunction:
+			fn = find(p, p.functions, f.number, "function")
+		case lineNumber:
+			frame.Line = int(f.number)
+		case lineLang:
+			frame.Lang = p.text(f.number)
+		case lineModule:
+			frame.Module = p.text(f.number)
+		case lineBuildID:
+			frame.BuildID = p.text(f.number)
+		case lineVia:
+			frame.Via = p.text(f.number)
+		case linePC:
+			frame.PC = stack.Hex(f.number)
+		case lineOffset:
+			frame.Offset = stack.Hex(f.number)
+		case lineStart:
+			frame.Start = stack.Hex(f.number)
+		}
+	}
+	if !ours {
+		line := frame.Line
+		frame = unnamed(l)
+		frame.Line = line
+		// Another tool may have rewritten our file, which leaves only the label of an unnamed function.
+		if hex, ok := strings.CutPrefix(fn.name, path.Base(frame.Module)+"+0x"); ok {
+			start, _ := strconv.ParseUint(hex, 16, 64)
+			frame.Start = stack.Hex(start)
+		}
+	}
+	frame.File = fn.file
+	frame.Function, frame.Short = fn.names(frame.Label())
+	return frame
+}
+
+// names undoes the choice of name and system name. Other tools keep the mangled name in the latter.
+func (f function) names(unnamedLabel string) (full, short string) {
+	switch mangled := strings.HasPrefix(f.systemName, "_Z") || strings.HasPrefix(f.systemName, "_R"); {
+	case f.systemName == "" && f.name == unnamedLabel:
+		return "", ""
+	case f.name == "":
+		return f.systemName, ""
+	case f.systemName == "" || f.systemName == f.name || mangled:
+		return f.name, ""
+	}
+	return f.systemName, f.name
+}

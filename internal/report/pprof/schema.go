@@ -1,0 +1,79 @@
+// Package pprof reads and writes profiles in pprof's format, profile.proto.
+//
+// It does not use github.com/google/pprof/profile, which compiles a score of
+// regular expressions whenever the program starts. The tests hold it against that package.
+package pprof
+
+// The field numbers of profile.proto, by message. Those from 1001 up are
+// fpstack's own, for what the format has no place for; other readers skip them.
+const (
+	profileSampleType  = 1
+	profileSample      = 2
+	profileMapping     = 3
+	profileLocation    = 4
+	profileFunction    = 5
+	profileString      = 6
+	profileTime        = 9
+	profileDuration    = 10
+	profilePeriodType  = 11
+	profilePeriod      = 12
+	profileComment     = 13
+	profileDefaultType = 14
+	profileTitle       = 1001
+	profileMode        = 1002
+	profileWaits       = 1003
+
+	typeName = 1
+	typeUnit = 2
+
+	sampleLocation = 1
+	sampleValue    = 2
+	sampleLabel    = 3
+
+	labelKey    = 1
+	labelString = 2
+	labelNumber = 3
+
+	anyID = 1 // of a mapping, a location or a function
+
+	mappingStart        = 2
+	mappingLimit        = 3
+	mappingOffset       = 4
+	mappingFile         = 5
+	mappingBuildID      = 6
+	mappingHasFunctions = 7
+	mappingHasFiles     = 8
+	mappingHasLines     = 9
+	mappingHasInlining  = 10
+
+	locationMapping = 2
+	locationAddress = 3
+	locationLine    = 4
+
+	lineFunction = 1
+	lineNumber   = 2
+	lineLang     = 1001
+	lineModule   = 1002
+	lineBuildID  = 1003
+	lineVia      = 1004
+	linePC       = 1005
+	lineOffset   = 1006
+	lineStart    = 1007
+
+	functionName       = 2
+	functionSystemName = 3
+	functionFile       = 4
+)
+
+// The keys of a sample's labels.
+const (
+	keyProcess = "process"
+	keyPID     = "pid"
+	keyThread  = "thread"
+	keyTID     = "tid"
+	keyState   = "state"
+	keyEnd     = "end"
+	keyBase    = "pprof::base" // pprof's own mark on the older side of a comparison
+)
+
+const nanoseconds = "nanoseconds"

@@ -1,0 +1,99 @@
+package report
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/fpstack/fpstack/internal/report/folded"
+	"github.com/fpstack/fpstack/internal/report/pprof"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// maxInput limits a saved profile's size, after inflating.
+const maxInput = 512 << 20
+
+// ReadProfile reads a pprof or folded file, with or without gzip. Its content tells which.
+func ReadProfile(r io.Reader) (*stack.Profile, error) {
+	data, err := readInflated(r)
+	if err != nil {
+		return nil, err
+	}
+	p, err := parse(data)
+	if err != nil {
+		return nil, err
+	}
+	return p, checkTotals(p)
+}
+
+func readInflated(r io.Reader) ([]byte, error) {
+	buffered := bufio.NewReader(r)
+	r = buffered
+	magic, err := buffered.Peek(2)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	zipped := string(magic) == "\x1f\x8b"
+	var data []byte
+	if err = nil; zipped {
+		r, err = gzip.NewReader(r)
+	}
+	if err == nil {
+		data, err = io.ReadAll(io.LimitReader(r, maxInput+1))
+	}
+	switch {
+	case err != nil && zipped:
+		return nil, fmt.Errorf("its gzip data is damaged or cut short: %w", err)
+	case len(data) > maxInput:
+		return nil, fmt.Errorf("it holds more than %d MiB, the limit for a profile", maxInput>>20)
+	}
+	return data, err
+}
+
+func parse(data []byte) (*stack.Profile, error) {
+	p, notPprof := pprof.Parse(data)
+	if notPprof == nil {
+		return p, nil
+	}
+	head := data[:min(len(data), 4096)]
+	utf16 := bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff"))
+	binary := !utf16 && slices.ContainsFunc(head, func(b byte) bool { return b < '\t' })
+	var notFolded error
+	if !binary {
+		if p, notFolded = folded.Parse(data); notFolded == nil {
+			return p, nil
+		}
+	}
+	const wanted = "report reads pprof and folded files"
+	switch head = bytes.TrimSpace(head); {
+	case bytes.HasPrefix(head, []byte("\x7fELF")):
+		return nil, errors.New("it is an ELF file, and " + wanted + `; for a core file, use "fpstack dump"`)
+	case bytes.HasPrefix(head, []byte("PERFILE2")):
+		return nil, errors.New("it is perf's own data, and " + wanted + `; fold it first, as "perf script report stackcollapse" does`)
+	case binary:
+		return nil, fmt.Errorf("not a valid pprof profile: %w", notPprof)
+	case bytes.HasPrefix(head, []byte("{")), bytes.HasPrefix(head, []byte("<!")), bytes.HasPrefix(head, []byte("<?")):
+		return nil, fmt.Errorf("%w; %s, not JSON, HTML or SVG: record with -o FILE.pb.gz", notFolded, wanted)
+	}
+	return nil, notFolded
+}
+
+// checkTotals makes sure that no sum of p's values can overflow.
+func checkTotals(p *stack.Profile) error {
+	for ; p != nil; p = p.Waits {
+		for m, metric := range p.Metrics {
+			room := int64(math.MaxInt64)
+			for _, s := range p.Samples {
+				if room -= max(s.Values[m], -s.Values[m]); room < 0 || s.Values[m] == math.MinInt64 {
+					return fmt.Errorf("its %q values add up to more than 63 bits hold", metric.Name)
+				}
+			}
+		}
+	}
+	return nil
+}

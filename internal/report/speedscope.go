@@ -1,0 +1,107 @@
+package report
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/report/calls"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+type speedscopeFile struct {
+	Schema   string `json:"$schema"`
+	Name     string `json:"name"`
+	Exporter string `json:"exporter"`
+	Shared   struct {
+		Frames []speedscopeFrame `json:"frames"`
+	} `json:"shared"`
+	Profiles []*speedscopeThread `json:"profiles"`
+}
+
+type speedscopeFrame struct {
+	Name string `json:"name"`
+	File string `json:"file,omitempty"`
+}
+
+// A speedscopeThread is a "sampled" profile: its stacks are drawn side by side, in order.
+type speedscopeThread struct {
+	Type    string    `json:"type"`
+	Name    string    `json:"name"`
+	Unit    string    `json:"unit"`
+	Start   int64     `json:"startValue"`
+	End     int64     `json:"endValue"`
+	Samples [][]int32 `json:"samples"`
+	Weights []int64   `json:"weights"`
+
+	busy int64
+}
+
+// add appends a stack, or lengthens the last one if it is the same.
+func (t *speedscopeThread) add(frames []int32, weight int64) {
+	t.End += weight
+	if last := len(t.Samples) - 1; last >= 0 && slices.Equal(t.Samples[last], frames) {
+		t.Weights[last] += weight
+		return
+	}
+	t.Samples, t.Weights = append(t.Samples, frames), append(t.Weights, weight)
+}
+
+func writeSpeedscope(w io.Writer, p *stack.Profile, o Options) error {
+	split := o.split()
+	split.States = true
+	t := calls.Flatten(p, split)
+	if t.Compared {
+		return errors.New("speedscope cannot show a difference: use html, svg, text, json, folded or pprof")
+	}
+	file := speedscopeFile{Schema: "https://www.speedscope.app/file-format-schema.json", Name: printable.Text(p.Title), Exporter: "fpstack"}
+	file.Shared.Frames = make([]speedscopeFrame, len(t.Functions))
+	for i, f := range t.Functions {
+		file.Shared.Frames[i] = speedscopeFrame{f.Name, cmp.Or(f.File, f.Module)}
+	}
+	file.Profiles = speedscopeThreads(p, t)
+	return json.NewEncoder(w).Encode(file)
+}
+
+// speedscopeThreads returns a timeline for each thread, the busiest first.
+func speedscopeThreads(p *stack.Profile, t *calls.Table) []*speedscopeThread {
+	unit, worth := "none", int64(1)
+	switch {
+	case t.Metric.Unit == "nanoseconds" || t.Metric.Unit == "bytes":
+		unit = t.Metric.Unit
+	case t.Metric.Name == "samples" && p.Period > 0:
+		unit, worth = "nanoseconds", int64(p.Period)
+	}
+	frames := make([][]int32, len(t.Stacks))
+	ticks := p.Timeline
+	for i, s := range t.Stacks {
+		frames[i] = t.AppendFunctions(nil, s)
+		if len(p.Timeline) == 0 {
+			ticks = append(ticks, stack.Tick{Sample: i, Weight: s.Value})
+		}
+	}
+	threads := []*speedscopeThread{}
+	byTask := map[*stack.Task]*speedscopeThread{}
+	for _, tick := range ticks {
+		weight, task := tick.Weight*worth, t.Stacks[tick.Sample].Task
+		if weight <= 0 {
+			continue
+		}
+		thread := byTask[task]
+		if thread == nil {
+			thread = &speedscopeThread{Type: "sampled", Name: calls.TaskName(task), Unit: unit}
+			byTask[task], threads = thread, append(threads, thread)
+		}
+		// An empty stack fills the time that the thread was not running. Less than a period is the timer's jitter.
+		if idle := int64(tick.At) - weight - thread.End; unit == "nanoseconds" && idle > int64(p.Period) {
+			thread.add([]int32{}, idle)
+		}
+		thread.add(frames[tick.Sample], weight)
+		thread.busy += weight
+	}
+	slices.SortStableFunc(threads, func(a, b *speedscopeThread) int { return cmp.Compare(b.busy, a.busy) })
+	return threads
+}
