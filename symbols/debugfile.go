@@ -1,0 +1,157 @@
+package symbols
+
+import (
+	"bytes"
+	"encoding/binary"
+	"hash/crc32"
+	"io"
+	"path"
+	"strings"
+
+	"github.com/ulikunitz/xz"
+
+	"github.com/fpstack/fpstack/symbols/internal/elfview"
+)
+
+const systemDebugDir = "/usr/lib/debug"
+
+// debugFiles is what a module has found of its separate debug data.
+type debugFiles struct {
+	searched bool
+	file     *elfview.File
+	at       place
+}
+
+func isDebugSection(name string) bool { return strings.HasPrefix(name, ".debug_") }
+
+// debugFile returns the separate debug file, or nil. It does not use the network.
+func (m *Module) debugFile() *elfview.File {
+	if m.debug.searched || (m.elf.Section(".debug_info") != nil && m.elf.Symtab() != nil) {
+		return m.debug.file
+	}
+	m.debug.searched = true
+	link, checksum := m.debugLink()
+	m.debug.file, m.debug.at = m.firstOf(append(m.byBuildID(m.buildID), m.byName(link)...), func(f *file) bool {
+		if f.Section(".debug_info") == nil && (f.Symtab() == nil || m.elf.Symtab() != nil) {
+			return false // it adds nothing: a link can name the stripped file itself
+		}
+		if m.buildID != "" && f.buildID != "" {
+			return f.buildID == m.buildID
+		}
+		return link != "" && crc32.ChecksumIEEE(f.Data) == checksum
+	})
+	return m.debug.file
+}
+
+// firstOf opens the first of some files that is accepted.
+func (m *Module) firstOf(places []place, accept func(*file) bool) (*elfview.File, place) {
+	for _, at := range places {
+		f, err := openELF(at.tree, at.path)
+		if err != nil {
+			continue
+		}
+		accepted := false
+		if guard(func() { accepted = accept(f) }) == nil && accepted {
+			m.cache.held = append(m.cache.held, f)
+			return f.File, at
+		}
+		_ = f.Close()
+	}
+	return nil, place{}
+}
+
+func (m *Module) debugLink() (name string, checksum uint32) {
+	if s := m.elf.Section(".gnu_debuglink"); s != nil && len(s.Raw) > 4 {
+		text, _, _ := bytes.Cut(s.Raw, []byte{0})
+		return path.Base(string(text)), binary.LittleEndian.Uint32(s.Raw[len(s.Raw)-4:])
+	}
+	return "", 0
+}
+
+// debugDirs lists the directories of debug files: the user's, the target's, ours.
+func (m *Module) debugDirs() []place {
+	var dirs []place
+	for _, dir := range m.cache.options.DebugDirs {
+		dirs = append(dirs, place{&root{}, dir})
+	}
+	if m.home.tree != nil {
+		dirs = append(dirs, place{m.home.root, systemDebugDir})
+	} else if top := m.cache.sysroot(); top.tree != nil {
+		dirs = append(dirs, place{top, systemDebugDir})
+	}
+	return append(dirs, place{&root{}, systemDebugDir})
+}
+
+func (m *Module) byBuildID(id string) []place {
+	if id == "" {
+		return nil
+	}
+	places := m.debugDirs()
+	for i := range places {
+		places[i].path += "/.build-id/" + id[:2] + "/" + id[2:] + ".debug"
+	}
+	return places
+}
+
+// byName lists where .gnu_debuglink may lead, and what a user's directory may hold under the module's own name.
+func (m *Module) byName(link string) []place {
+	var places []place
+	dir, base := path.Split(m.home.path)
+	if link != "" {
+		places = append(places, place{m.home.root, dir + link}, place{m.home.root, dir + ".debug/" + link})
+		for _, top := range m.debugDirs() {
+			places = append(places, place{top.root, top.path + path.Join("/", dir, link)})
+		}
+	}
+	for _, name := range []string{link, base + ".debug", base} {
+		places = append(places, m.inUserDirs(name)...)
+	}
+	return places
+}
+
+func (m *Module) inUserDirs(name string) []place {
+	var places []place
+	for _, dir := range m.cache.options.DebugDirs {
+		places = append(places, place{&root{}, dir + "/" + path.Base(name)})
+	}
+	return places
+}
+
+// miniDebugInfo returns the symbols that .gnu_debugdata holds, or nil.
+func (m *Module) miniDebugInfo() *elfview.Table {
+	const maxSize = 256 << 20
+	s := m.elf.Section(".gnu_debugdata")
+	if s == nil {
+		return nil
+	}
+	var data []byte
+	var f *elfview.File
+	stream, err := xz.NewReader(bytes.NewReader(s.Raw))
+	if err == nil {
+		data, err = io.ReadAll(io.LimitReader(stream, maxSize))
+	}
+	if err == nil {
+		f, err = elfview.Parse(data)
+	}
+	if err != nil {
+		m.warn("damaged .gnu_debugdata: %v", err)
+		return nil
+	}
+	return f.Symtab()
+}
+
+// Hint returns one line on how to get the symbols of a stripped module, or "" if it has them.
+func (m *Module) Hint() string {
+	stripped := false
+	m.read(func() { stripped = m.tables().full == nil && m.home.path != vdso })
+	name := path.Base(m.label())
+	switch {
+	case !stripped:
+		return ""
+	case m.buildID == "":
+		return name + " is stripped and has no build ID: run a build that is not stripped"
+	case len(m.cache.options.Debuginfod) > 0:
+		return name + " is stripped, and debuginfod did not supply it: install its debug package, or use --debug-dir (build ID " + m.buildID + ")"
+	}
+	return name + " is stripped: install its debug package, set DEBUGINFOD_URLS, or use --debug-dir (build ID " + m.buildID + ")"
+}

@@ -1,0 +1,24 @@
+package symbols
+
+import (
+	"errors"
+	"runtime/debug"
+)
+
+var errCutShort = errors.New("the file was cut short while it was being read")
+
+// guard runs read, and turns a fault on a mapped file into an error.
+func guard(read func()) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		switch failure := recover().(type) {
+		case nil:
+		case interface{ Addr() uintptr }:
+			err = errCutShort
+		default:
+			panic(failure)
+		}
+	}()
+	read()
+	return nil
+}

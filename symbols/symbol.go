@@ -1,0 +1,105 @@
+package symbols
+
+import (
+	"debug/elf"
+	"iter"
+
+	"github.com/fpstack/fpstack/symbols/internal/elfview"
+)
+
+// A Symbol is an entry of a symbol table.
+type Symbol struct {
+	Name       string // still mangled, but with no version suffix
+	Addr, Size uint64 // for TLS, Addr is an offset in the module's block
+	Kind       SymbolKind
+}
+
+// SymbolKind is what a Symbol names.
+type SymbolKind uint8
+
+// The kinds of symbol.
+const (
+	Function SymbolKind = iota
+	IFunc               // a resolver, which returns the function to call
+	Object
+	TLS
+)
+
+// SymbolAt returns the function or object whose extent holds vaddr.
+// Of several names for it, this is the one that a programmer would have written.
+func (m *Module) SymbolAt(vaddr uint64) (symbol Symbol, ok bool) {
+	m.read(func() {
+		if found := m.tables().cover([]uint64{vaddr})[0]; found.table != nil {
+			symbol, ok = m.symbol(found), true
+		}
+	})
+	return symbol, ok
+}
+
+// Exported finds a symbol of the dynamic table by its raw name. It costs one hash lookup.
+func (m *Module) Exported(name string) (symbol Symbol, ok bool) {
+	m.read(func() { symbol, ok = m.lookupIn(m.dynsym, name) })
+	return symbol, ok
+}
+
+// Lookup finds a symbol by its raw name. One that is not exported costs a
+// search of the full table, which may be in a local debug file.
+func (m *Module) Lookup(name string) (Symbol, bool) {
+	symbol, ok := m.Exported(name)
+	if !ok {
+		m.read(func() { symbol, ok = m.lookupIn(m.tables().full, name) })
+	}
+	return symbol, ok
+}
+
+func (m *Module) lookupIn(table *elfview.Table, name string) (Symbol, bool) {
+	sym, ok := table.Lookup(name)
+	if !ok {
+		return Symbol{}, false
+	}
+	return m.symbol(entry{table, sym}), true
+}
+
+// Symbols yields the defined symbols in no set order. One may come twice.
+func (m *Module) Symbols() iter.Seq[Symbol] {
+	return func(yield func(Symbol) bool) {
+		m.read(func() {
+			for _, table := range m.tables().all() {
+				for i := range table.Len() {
+					sym := table.At(i)
+					// Labels have neither type nor size: "$x", "$d", "_edata".
+					if sym.Defined() && (sym.Type() != elf.STT_NOTYPE || sym.Size != 0) && !yield(m.symbol(entry{table, sym})) {
+						return
+					}
+				}
+			}
+		})
+	}
+}
+
+func (m *Module) symbol(e entry) Symbol {
+	s := Symbol{Name: string(e.table.Name(e.Sym)), Addr: e.Addr, Size: e.Size, Kind: Object}
+	switch kind := e.Type(); {
+	case kind == elf.STT_FUNC, kind == elf.STT_NOTYPE && m.elf.IsCode(e.Addr):
+		s.Kind = Function
+	case kind == elf.STT_GNU_IFUNC:
+		s.Kind = IFunc
+	case kind == elf.STT_TLS:
+		s.Kind = TLS
+	}
+	return s
+}
+
+// tables finds the symbol tables on first use.
+func (m *Module) tables() *symbolSet {
+	if !m.symbols.loaded {
+		m.symbols = symbolSet{loaded: true, dynamic: m.dynsym, full: m.elf.Symtab()}
+		if m.symbols.full == nil && m.debugFile() != nil {
+			m.symbols.full = m.debugFile().Symtab()
+		}
+		if m.symbols.full == nil {
+			m.symbols.full = m.miniDebugInfo()
+		}
+	}
+	return &m.symbols
+}
