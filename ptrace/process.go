@@ -19,12 +19,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/vmem"
 )
 
 // ErrGone means that a thread or process has exited, or that the process has executed another program.
-var ErrGone = errors.New("it has exited")
+var ErrGone = tracee.ErrGone
 
 // A Process is one program running in a live process. It never comes to stand for
 // another: after an exit or an exec its methods fail, even if the PID lives on.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/tracee"
 )
 
 // A Thread is one thread of a [Process].
@@ -19,8 +20,7 @@ type Thread struct {
 
 	process *Process
 	files   [len(threadFiles)]keptFile
-	// spinMisses counts the stops in a row that spinning was too short for, as when we share its CPU.
-	spinMisses int
+	halter  tracee.Halter
 }
 
 type threadFile int
@@ -116,6 +116,11 @@ func (t *Thread) Status() (Status, error) {
 	}
 	stat, err := procfs.ParseStat(text)
 	return Status{stat.Name, stat.State, stat.User, stat.System, stat.CPU}, err
+}
+
+func (t *Thread) state() byte {
+	status, _ := t.Status()
+	return status.State
 }
 
 // Activity is the scheduler's account of a thread. While it stays the same, a blocked thread has not run.

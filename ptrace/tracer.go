@@ -1,17 +1,14 @@
 package ptrace
 
 import (
-	"errors"
 	"fmt"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/internal/tracee"
 )
 
 // ErrNoStop means that a thread did not stop in time. It has been let go.
-var ErrNoStop = errors.New("it did not stop in time")
+var ErrNoStop = tracee.ErrNoStop
 
 // A Tracer stops threads. It is valid only within the step of [Trace] that was given it.
 type Tracer struct {
@@ -51,7 +48,7 @@ func (tr *Tracer) Stop(t *Thread, c *Capture) error {
 		return err
 	}
 	start := time.Now()
-	event, err := tr.interrupt(t)
+	event, err := t.halter.Halt(tr.thread, t.TID, t.state)
 	if err != nil {
 		return err
 	}
@@ -71,42 +68,4 @@ func (tr *Tracer) Stop(t *Thread, c *Capture) error {
 	tr.spent = tracee.Detach(t.TID, event.Pass()) != nil
 	c.Pause = time.Since(start)
 	return err
-}
-
-// interrupt stops a seized thread.
-func (tr *Tracer) interrupt(t *Thread) (event tracee.Event, err error) {
-	const (
-		lookEvery = 20 * time.Millisecond
-		// A thread that wants a CPU needs one in order to stop, which a busy machine is slow to give.
-		patience = 2 * time.Second
-		respin   = 16
-	)
-	if tracee.Interrupt(t.TID) != nil {
-		return event, ErrGone
-	}
-	if t.spinMisses < 2 || t.spinMisses%respin == 0 {
-		if event, err = tracee.Spin(t.TID); event.Kind != tracee.Nothing {
-			t.spinMisses = 0
-			return event, nil
-		}
-	}
-	t.spinMisses++
-	for waited := time.Duration(0); err == nil && waited < patience; waited += lookEvery {
-		if event, err = tr.thread.Wait(t.TID, time.Now().Add(lookEvery)); event.Kind != tracee.Nothing {
-			return event, nil
-		}
-		switch status, err := t.Status(); {
-		case err != nil || status.State == 'Z': // a leader's exit gives no event while its threads live
-			return event, ErrGone
-		case status.State != 'R' && status.State != 't':
-			return event, ErrNoStop
-		}
-	}
-	switch {
-	case errors.Is(err, unix.ECHILD): // an exec has given the thread its leader's ID
-		return event, ErrGone
-	case err != nil:
-		return event, err
-	}
-	return event, ErrNoStop
 }

@@ -18,6 +18,7 @@ type Task struct {
 	// Stopped is set while job control or SIGSTOP has the thread stopped.
 	Stopped bool
 
+	halter   tracee.Halter
 	waitEnds time.Time // when a timed wait that we restarted must end
 }
 
@@ -65,48 +66,39 @@ func (tr *Tracer) Task(tid int) *Task { return tr.tasks[tid] }
 
 // Serve handles one event, waiting for it until the deadline. It reports false if none came.
 func (tr *Tracer) Serve(deadline time.Time) (bool, error) {
-	event, err := tr.next(deadline)
+	event, err := tr.thread.Wait(tracee.Any, tr.endTimedWaits(deadline))
+	if errors.Is(err, unix.ECHILD) {
+		tracee.Sleep(time.Until(deadline))
+		return false, nil
+	}
 	if event.Kind != tracee.Nothing {
 		tr.handle(event)
 	}
 	return event.Kind != tracee.Nothing, err
 }
 
-func (tr *Tracer) next(deadline time.Time) (tracee.Event, error) {
-	event, err := tr.thread.Wait(tracee.Any, tr.endTimedWaits(deadline))
-	if errors.Is(err, unix.ECHILD) {
-		tracee.Sleep(time.Until(deadline))
-		return event, nil
-	}
-	return event, err
-}
-
-// Hold stops a task, calls held, and resumes it. It reports false if the task
-// did not stop in time, or is no longer what it was. Other events are served meanwhile.
-func (tr *Tracer) Hold(tid int, patience time.Duration, held func()) bool {
+// Hold stops a task and calls held, which reports whether to resume it at once.
+// Otherwise, or if it stopped for a reason of its own, the next Serve does. So
+// no observer is called from here, and an observer may call this.
+func (tr *Tracer) Hold(tid int, held func() (resume bool)) error {
 	task := tr.tasks[tid]
-	if task == nil || tracee.Interrupt(tid) != nil {
-		return false
+	if task == nil {
+		return tracee.ErrGone
 	}
-	deadline := time.Now().Add(patience)
-	event, err := tracee.Spin(tid)
-	for err == nil {
-		if event.TID == tid && event.Kind != tracee.Exited && event.Kind != tracee.Execed {
-			held()
-			tr.handle(event)
-			return true
-		}
-		if event.Kind != tracee.Nothing {
-			tr.handle(event)
-		}
-		if event.TID == tid || tr.tasks[tid] != task || time.Now().After(deadline) {
-			break // a stop that comes later is served like any other
-		}
-		if event, err = tracee.Poll(tid); err == nil && event.Kind == tracee.Nothing {
-			event, err = tr.next(deadline)
-		}
+	event, err := task.halter.Halt(tr.thread, tid, func() byte {
+		stat, _ := procfs.ReadStat(tid)
+		return stat.State
+	})
+	if err != nil {
+		return err
 	}
-	return false
+	if event.Kind == tracee.Exited || event.Kind == tracee.Execed {
+		return tracee.ErrGone
+	}
+	if held() && event.Kind == tracee.Interrupted {
+		tr.handle(event)
+	}
+	return nil
 }
 
 // handle deals with an event and resumes its task.

@@ -43,7 +43,10 @@ func newPlan(path string, argv []string) (*plan, error) {
 	}
 	p.path = p.shellArgv[1]
 	for signal, handler := range inherited.handlers {
-		if handler == tracee.Ignore {
+		// The runtime saves no handler for the signals that it leaves alone.
+		var now tracee.Sigaction
+		_ = tracee.SwapSigaction(uintptr(signal), nil, &now)
+		if handler == tracee.Ignore || now.Handler == tracee.Ignore {
 			p.actions[signal].Handler = tracee.Ignore
 		}
 	}

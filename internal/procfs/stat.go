@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"strconv"
 	"time"
 )
 
@@ -23,9 +24,9 @@ const clockTick = 10 * time.Millisecond
 
 var errMalformed = errors.New("a file in /proc is not in the kernel's format")
 
-// ReadStat reads the stat file of a process.
-func ReadStat(pid int) (Stat, error) {
-	text, err := os.ReadFile(Path(pid) + "/stat")
+// ReadStat reads the stat file of a thread, or of a process's leader.
+func ReadStat(id int) (Stat, error) {
+	text, err := os.ReadFile(Path(id) + "/task/" + strconv.Itoa(id) + "/stat")
 	if err != nil {
 		return Stat{}, err
 	}

@@ -52,6 +52,23 @@ func (c *Call) Restart() Restart {
 	return Noticed
 }
 
+// Sleeps reports whether the call is made in order to wait, rather than to work or to poll.
+func (c *Call) Sleeps() bool {
+	const futexOperation, futexWait, futexWaitBitset = 0x7f, 0, 9
+	switch known(c.Arch, c.Number) {
+	case "futex", "futex_time64":
+		return c.Args[1]&futexOperation == futexWait || c.Args[1]&futexOperation == futexWaitBitset
+	case "poll":
+		return int32(c.Args[2]) != 0
+	case "epoll_wait", "epoll_pwait":
+		return int32(c.Args[3]) != 0
+	case "nanosleep", "clock_nanosleep", "clock_nanosleep_time64", "restart_syscall", "pause", "rt_sigsuspend",
+		"rt_sigtimedwait", "select", "_newselect", "pselect6", "ppoll", "epoll_pwait2", "wait4", "waitid":
+		return true
+	}
+	return false
+}
+
 // Repeatable reports whether the call has done nothing when it fails with
 // EINTR, so that it can be made again. connect and close are not.
 func (c *Call) Repeatable() bool {

@@ -59,18 +59,6 @@ func Poll(tid int) (Event, error) {
 	return info.event(), errorOf(errno)
 }
 
-// Spin polls for as long as a thread on another CPU takes to stop. Sleeping
-// instead would add our own waking to the time that it is held.
-func Spin(tid int) (Event, error) {
-	const usualStop = 60 * time.Microsecond
-	for start := time.Now(); ; {
-		event, err := Poll(tid)
-		if event.Kind != Nothing || err != nil || time.Since(start) > usualStop {
-			return event, err
-		}
-	}
-}
-
 // Wait returns the next event of a tracee, or Nothing once the deadline has passed.
 func (t *Thread) Wait(tid int, deadline time.Time) (Event, error) {
 	for {
