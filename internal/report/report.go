@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/fpstack/fpstack/internal/report/calls"
+	"github.com/fpstack/fpstack/internal/report/flame"
 	"github.com/fpstack/fpstack/internal/report/folded"
 	"github.com/fpstack/fpstack/internal/report/pprof"
 	"github.com/fpstack/fpstack/internal/stack"
@@ -34,6 +35,10 @@ func WriteProfile(w io.Writer, p *stack.Profile, o Options) error {
 		return folded.Write(w, calls.Flatten(p, o.split()))
 	case Pprof:
 		return pprof.Write(w, p)
+	case HTML:
+		return flame.HTML(w, p, flame.Options{Options: o.split(), Invert: o.Invert})
+	case SVG:
+		return flame.SVG(w, p, flame.Options{Options: o.split(), Invert: o.Invert})
 	case JSON:
 		return writeJSON(w, p, o)
 	case Speedscope:

@@ -92,7 +92,7 @@ func speedscopeThreads(p *stack.Profile, t *calls.Table) []*speedscopeThread {
 		}
 		thread := byTask[task]
 		if thread == nil {
-			thread = &speedscopeThread{Type: "sampled", Name: calls.TaskName(task), Unit: unit}
+			thread = &speedscopeThread{Type: "sampled", Name: t.ThreadName(task), Unit: unit}
 			byTask[task], threads = thread, append(threads, thread)
 		}
 		// An empty stack fills the time that the thread was not running. Less than a period is the timer's jitter.

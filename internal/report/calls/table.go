@@ -132,15 +132,18 @@ func (t *Table) AppendFunctions(ids []int32, s Stack) []int32 {
 	return ids
 }
 
-// TaskName is how reports name a thread.
-func TaskName(task *stack.Task) string {
+// ThreadName is how reports name a thread.
+func (t *Table) ThreadName(task *stack.Task) string {
 	if task == nil {
 		return "[unknown thread]"
 	}
-	return withID(task.Thread, "tid", task.TID)
+	return t.withID(task.Thread, "tid", task.TID)
 }
 
-func withID(name, kind string, id int) string {
+func (t *Table) withID(name, kind string, id int) string {
+	if t.Compared { // IDs differ between two runs
+		id = 0
+	}
 	switch {
 	case id == 0 && name == "":
 		return "[unknown]"
@@ -170,21 +173,18 @@ func (n *numberer) appendSample(sites []int32, s *stack.Sample) []int32 {
 	if s.Task != nil {
 		task = *s.Task
 	}
-	thread, command := s.Task, ""
+	command := ""
 	if n.Commands {
 		command = task.Command
-	}
-	if n.Compared { // IDs differ between two runs
-		task.PID, task.TID, thread = 0, 0, &task
 	}
 	label := func(kind Kind, name string) {
 		sites = append(sites, n.site(Function{Name: name, Kind: kind, Command: command}, "", 0))
 	}
 	if n.Processes {
-		label(Owner, withID(task.Command, "pid", task.PID))
+		label(Owner, n.withID(task.Command, "pid", task.PID))
 	}
 	if n.Threads {
-		label(Owner, TaskName(thread))
+		label(Owner, n.ThreadName(s.Task))
 	}
 	if s.End != "" && s.End != stack.Root || len(s.Stack) == 0 {
 		label(Missing, Incomplete)
