@@ -26,10 +26,11 @@ type File struct {
 	PID, Parent int
 	Name        string   // as in /proc/PID/comm
 	Exe         string   // empty if unknown
+	Entry       uint64   // the executable's entry point
 	Threads     []Thread // the one that took Signal comes first
 	Map         vmem.Map
 	Signal      int    // that ended the process; 0 in a snapshot of a live one
-	SignalInfo  []byte // its siginfo_t, if recorded
+	SignalInfo  []byte // its siginfo_t; only the first field, the number, if no more is recorded
 	Warnings    []string
 
 	data     []byte
@@ -106,9 +107,13 @@ func parse(data []byte, options Options) (*File, error) {
 	if f.PID == 0 {
 		f.PID = f.Threads[0].TID
 	}
+	f.Entry = f.aux(atEntry)
 	f.sortSegments()
 	// Only qemu-user writes a crash with neither of these.
 	f.emulated = f.files == nil && f.SignalInfo == nil
+	if f.Signal != 0 && f.SignalInfo == nil {
+		f.SignalInfo = le.AppendUint32(nil, uint32(f.Signal))
+	}
 	if f.files == nil {
 		f.deduceFiles(options)
 	} else {

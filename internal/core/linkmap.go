@@ -35,7 +35,7 @@ func (f *File) deduceFiles(options Options) {
 	}
 	exe, err := f.openModule(file)
 	if err == nil {
-		exe.bias = f.aux(atEntry) - exe.entry
+		exe.bias = f.Entry - exe.entry
 		if err = f.checkExecutable(exe); err == nil {
 			err = f.addModule(exe, f.Exe)
 		}

@@ -12,7 +12,7 @@ import (
 // gcore writes no segment for code, so nothing else says what is executable.
 func (f *File) describeFiles(options Options) {
 	f.files = disjoint(f.files)
-	if m := vmem.Map(f.files).Find(f.aux(atEntry)); m != nil {
+	if m := vmem.Map(f.files).Find(f.Entry); m != nil {
 		f.Exe = m.Path
 	}
 	var head *header
