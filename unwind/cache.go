@@ -1,0 +1,108 @@
+package unwind
+
+import (
+	"runtime/debug"
+
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/unwind/internal/cfi"
+)
+
+// maxCached bounds each table of addresses. One that fills up starts again.
+const maxCached = 1 << 17
+
+// A Cache holds what is known of each module, for all the processes that map it.
+// It is not safe for concurrent use, and nor are its walkers with each other.
+type Cache struct {
+	modules map[*symbols.Module]*module
+}
+
+// NewCache returns an empty cache. Modules are read as walks reach them.
+func NewCache() *Cache { return &Cache{modules: map[*symbols.Module]*module{}} }
+
+// FunctionStart returns the start of the function that holds vaddr, according to
+// the module's call frame information. It serves for code that has no symbol,
+// in a module that a walk has been through.
+func (c *Cache) FunctionStart(m *symbols.Module, vaddr uint64) (start uint64, ok bool) {
+	if known := c.modules[m]; known != nil {
+		guard(func() {
+			fde, found := known.findFDE(vaddr)
+			start, ok = fde.Start, found
+		})
+	}
+	return start, ok
+}
+
+func (c *Cache) module(file *symbols.Module, arch *regs.Arch) *module {
+	m := c.modules[file]
+	if m == nil {
+		m = &module{Module: file, arch: arch, rules: map[uint64]*rule{}}
+		c.modules[file] = m
+	}
+	return m
+}
+
+// A module is the unwinding side of one ELF file. Its addresses are the file's own.
+type module struct {
+	*symbols.Module
+	arch       *regs.Arch
+	ehFrame    *cfi.Table
+	debugFrame *cfi.Table // opened at the first miss in ehFrame, since it may be in a debug file
+	rules      map[uint64]*rule
+}
+
+func (m *module) openEHFrame() {
+	header, vaddr := m.Section(".eh_frame_hdr")
+	if m.ehFrame = cfi.FromHeader(header, vaddr, m.arch.WordSize, m.Bytes); m.ehFrame == nil {
+		data, vaddr := m.Section(".eh_frame")
+		m.ehFrame = cfi.FromEHFrame(data, vaddr, m.arch.WordSize)
+	}
+}
+
+func (m *module) findFDE(vaddr uint64) (cfi.FDE, bool) {
+	if m.ehFrame == nil {
+		m.openEHFrame()
+	}
+	if fde, ok := m.ehFrame.Find(vaddr); ok {
+		return fde, true
+	}
+	if m.debugFrame == nil {
+		data, _ := m.Section(".debug_frame")
+		m.debugFrame = cfi.FromDebugFrame(data, m.arch.WordSize)
+	}
+	return m.debugFrame.Find(vaddr)
+}
+
+// cfiRule returns the rule at vaddr, or the reason that there is none.
+func (m *module) cfiRule(vaddr uint64) (*rule, Reason) {
+	if r := m.rules[vaddr]; r != nil {
+		return r, 0
+	}
+	fde, ok := m.findFDE(vaddr)
+	if !ok {
+		return nil, NoUnwindInfo
+	}
+	row, err := fde.Row(vaddr)
+	if err != nil {
+		return nil, BadUnwindInfo
+	}
+	if len(m.rules) == maxCached {
+		clear(m.rules)
+	}
+	r := compile(&row, m.arch)
+	m.rules[vaddr] = r
+	return r, 0
+}
+
+// guard runs read, and gives up on it if a mapped file has been cut short under it.
+func guard(read func()) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if failure := recover(); failure != nil {
+			if _, isFault := failure.(interface{ Addr() uintptr }); !isFault {
+				panic(failure)
+			}
+		}
+	}()
+	read()
+}

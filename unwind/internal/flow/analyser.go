@@ -1,0 +1,122 @@
+package flow
+
+import (
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/unwind/internal/cfi"
+)
+
+const (
+	// maxSteps bounds the instructions that one method follows for one question.
+	maxSteps = 200_000
+	// maxDecoded bounds the instructions that are kept between questions.
+	maxDecoded = 1 << 16
+)
+
+// An Analyser answers questions about one module's code.
+type Analyser struct {
+	model *Model
+	arch  *regs.Arch
+	code  Code
+
+	insts   map[uint64]*Inst // nil for what cannot be decoded
+	callees map[uint64]callee
+	extents [4]Extent // the last few that were asked for
+	budget  int
+	depth   int // of callees being searched
+}
+
+// NewAnalyser returns an analyser for code.
+func NewAnalyser(model *Model, code Code) *Analyser {
+	return &Analyser{model: model, arch: model.Arch, code: code, insts: map[uint64]*Inst{}, callees: map[uint64]callee{}}
+}
+
+// Row describes the frame at pc, which is a return address unless it is exact.
+// If it can, it does so in terms of the stack pointer alone.
+func (a *Analyser) Row(pc uint64, exact bool) (row cfi.Row, ok bool) {
+	if len(a.insts) > maxDecoded {
+		clear(a.insts)
+		clear(a.callees)
+	}
+	f := a.function(address(pc, exact))
+	if f.Entry != 0 {
+		a.budget = maxSteps
+		if row, ok = a.fromEntry(f, pc, exact); ok {
+			return row, true
+		}
+	}
+	if !f.Known {
+		a.budget = maxSteps
+		if row, ok = a.fromLikelyEntry(f, pc, exact); ok {
+			return row, true
+		}
+	}
+	a.budget = maxSteps
+	return a.toReturn(pc, exact)
+}
+
+// Starts reports whether pc is in the straight run of code that begins at a
+// program's entry point and makes its first call.
+func (a *Analyser) Starts(entry, pc uint64, exact bool) bool {
+	const maxLength = 64
+	reached, calls := false, false
+	a.budget = maxSteps
+	for addr, n := entry, 0; n < maxLength && address(pc, exact)-entry < 16*maxLength; n++ {
+		inst := a.decode(addr)
+		if inst == nil || inst.Control == Return {
+			return false
+		}
+		reached = reached || address(pc, exact)-addr < uint64(inst.Len)
+		calls = calls || inst.Control == Call
+		if ends(inst) || inst.Control == Call && a.afterCall(inst, addr).returns == never {
+			break
+		}
+		addr += uint64(inst.Len)
+	}
+	return reached && calls
+}
+
+// ends reports whether control never passes from inst to the next instruction.
+func ends(inst *Inst) bool {
+	return inst.Control == Jump || inst.Control == IndirectJump || inst.Control == Return || inst.Control == Trap
+}
+
+// address is a byte of the instruction that a frame is at.
+func address(pc uint64, exact bool) uint64 {
+	if exact {
+		return pc
+	}
+	return pc - 1
+}
+
+func (a *Analyser) decode(addr uint64) *Inst {
+	inst, ok := a.insts[addr]
+	if !ok {
+		if decoded, ok := a.model.Decode(a.code.Bytes(addr), addr); ok {
+			inst = &decoded
+		}
+		a.insts[addr] = inst
+	}
+	return inst
+}
+
+func (a *Analyser) function(addr uint64) Extent {
+	for _, f := range a.extents {
+		if f.Start <= addr && addr < f.End {
+			return f
+		}
+	}
+	copy(a.extents[1:], a.extents[:])
+	a.extents[0] = a.code.Function(addr)
+	return a.extents[0]
+}
+
+// pushed is the size of an empty frame: what a call puts on the stack.
+func (a *Analyser) pushed() int64 {
+	if a.arch.Link == regs.None {
+		return int64(a.arch.WordSize)
+	}
+	return 0
+}
+
+// stackAlignment is that of the stack pointer at a call, in each ABI that we support.
+const stackAlignment = 16

@@ -1,0 +1,143 @@
+package flow
+
+import "strings"
+
+// A callee is what is known of how a call comes back. Code after a call that
+// never returns belongs to another path or another function, and so to another frame.
+type callee struct {
+	returns certainty
+	pops    uint16
+}
+
+type certainty uint8
+
+const (
+	presumably certainty = iota
+	surely
+	never
+)
+
+const maxCalleeDepth = 32
+
+// afterCall says how the call at addr comes back.
+func (a *Analyser) afterCall(call *Inst, addr uint64) callee {
+	next := addr + uint64(call.Len)
+	for range 32 {
+		if inst := a.decode(next); inst == nil || inst.Control != Padding {
+			break
+		} else {
+			next += uint64(inst.Len)
+		}
+	}
+	if next == call.Target || next >= a.function(addr).End {
+		return callee{returns: never}
+	}
+	return a.target(call)
+}
+
+// target says how the function that inst calls or jumps to comes back.
+func (a *Analyser) target(inst *Inst) callee {
+	word := inst.Through
+	if inst.Target != 0 {
+		var isStub bool
+		if word, isStub = a.stub(inst.Target); !isStub {
+			return a.local(inst.Target)
+		}
+	}
+	if word != 0 && neverReturns(a.code.Import(word)) {
+		return callee{returns: never}
+	}
+	return callee{}
+}
+
+func (a *Analyser) stub(addr uint64) (uint64, bool) {
+	return a.model.Stub(a.code.Bytes(addr), addr, a.code.GOT())
+}
+
+func (a *Analyser) local(entry uint64) callee {
+	c, ok := a.callees[entry]
+	if !ok && a.depth < maxCalleeDepth {
+		a.callees[entry] = callee{} // for recursion
+		a.depth++
+		c = a.findReturn(entry)
+		a.depth--
+		if a.callees[entry] = c; a.budget <= 0 {
+			delete(a.callees, entry)
+		}
+	}
+	return c
+}
+
+// findReturn looks for a path from entry to a return. It looks past calls last,
+// since each costs a search of its own.
+func (a *Analyser) findReturn(entry uint64) callee {
+	result := callee{returns: never}
+	seen, paths, calls := map[uint64]bool{}, []uint64{entry}, []uint64(nil)
+	for len(paths)+len(calls) > 0 {
+		if len(paths) == 0 {
+			if call := a.decode(calls[0]); a.afterCall(call, calls[0]).returns != never {
+				paths = append(paths, calls[0]+uint64(call.Len))
+			}
+			calls = calls[1:]
+			continue
+		}
+		addr := paths[len(paths)-1]
+		if paths = paths[:len(paths)-1]; seen[addr] {
+			continue
+		}
+		seen[addr] = true
+		inst := a.decode(addr)
+		if a.budget--; inst == nil || a.budget <= 0 {
+			return callee{}
+		}
+		switch next := addr + uint64(inst.Len); inst.Control {
+		case Return:
+			return callee{surely, inst.Pops}
+		case Trap:
+		case Call:
+			calls = append(calls, addr)
+		case IndirectJump:
+			if a.target(inst).returns != never {
+				result = callee{}
+			}
+		case Jump:
+			if _, isStub := a.stub(inst.Target); !isStub {
+				paths = append(paths, inst.Target)
+			} else if a.target(inst).returns != never {
+				result = callee{}
+			}
+		case Branch, BranchIfEqual, BranchIfNotEqual:
+			paths = append(paths, inst.Target, next)
+		default:
+			paths = append(paths, next)
+		}
+	}
+	return result
+}
+
+// isTailCall reports whether a jump leaves its function for the start of another.
+func (a *Analyser) isTailCall(from, to uint64) bool {
+	if f := a.function(from); f.Known && f.Start <= to && to < f.End {
+		return false
+	}
+	if _, isStub := a.stub(to); isStub {
+		return true
+	}
+	f := a.function(to)
+	return f.Known && f.Entry == to
+}
+
+// neverReturns knows the functions of the C and C++ libraries that are declared so.
+func neverReturns(name string) bool {
+	switch name {
+	case "abort", "exit", "_exit", "_Exit", "quick_exit", "pthread_exit", "thrd_exit",
+		"err", "errx", "verr", "verrx", "longjmp", "_longjmp", "siglongjmp", "__longjmp_chk",
+		"__assert", "__assert_fail", "__assert_perror_fail", "__stack_chk_fail", "__chk_fail", "__fortify_fail",
+		"__libc_start_main", "__pthread_unwind_next", "_Unwind_Resume", "_ZSt9terminatev",
+		"__cxa_throw", "__cxa_rethrow", "__cxa_bad_cast", "__cxa_bad_typeid", "__cxa_pure_virtual",
+		"__cxa_call_unexpected", "__cxa_throw_bad_array_new_length":
+		return true
+	}
+	// std::__throw_length_error and its kin
+	return strings.HasPrefix(name, "_ZSt") && strings.HasPrefix(strings.TrimLeft(name[4:], "0123456789"), "__throw_")
+}

@@ -1,0 +1,204 @@
+package flow
+
+import (
+	"math/bits"
+
+	"github.com/fpstack/fpstack/regs"
+)
+
+// A run follows code from one instruction, on symbolic values, until nothing changes.
+type run struct {
+	*Analyser
+	blocks map[uint64]*state // at each address that something jumps to
+	queue  []uint64
+	seen   map[uint64]bool // instructions
+
+	// watch is the pc in question. For a return address, the state is that at its call.
+	watch   uint64
+	exact   bool
+	watched *state
+
+	exits    map[uint64]*state // at returns and sure tail calls: the frame is empty
+	switches map[uint64]*state // at other indirect jumps
+	calls    map[uint64]*state // at calls that we cannot see return
+	joined   bool              // the run has come to code that it had already been through
+	partial  bool              // some instruction could not be decoded
+	lastCase uint64            // the last address that was taken for a case of a switch
+}
+
+func (a *Analyser) newRun(watch uint64, exact bool) *run {
+	return &run{
+		Analyser: a, watch: watch, exact: exact,
+		blocks: map[uint64]*state{}, seen: map[uint64]bool{},
+		exits: map[uint64]*state{}, switches: map[uint64]*state{}, calls: map[uint64]*state{},
+	}
+}
+
+// explore follows every path from addr, and reports whether the budget lasted.
+func (r *run) explore(addr uint64, s *state) bool {
+	r.reach(addr, s)
+	for len(r.queue) > 0 && r.budget > 0 {
+		addr, r.queue = r.queue[0], r.queue[1:]
+		r.followBlock(addr, *r.blocks[addr])
+	}
+	return r.budget > 0
+}
+
+func (r *run) reach(addr uint64, s *state) {
+	if note(r.blocks, addr, s) {
+		r.queue = append(r.queue, addr)
+	}
+}
+
+// note meets s into the state at addr, and reports whether that is new or has changed.
+func note(states map[uint64]*state, addr uint64, s *state) bool {
+	if known := states[addr]; known != nil {
+		return known.meet(s)
+	}
+	own := *s
+	states[addr] = &own
+	return true
+}
+
+func (r *run) followBlock(addr uint64, s state) {
+	var previous *Inst
+	for ; r.budget > 0; r.budget-- {
+		inst := r.decode(addr)
+		if r.exact && addr == r.watch {
+			r.observe(&s)
+		}
+		if inst == nil {
+			r.partial = true
+			return
+		}
+		r.seen[addr] = true
+		next := addr + uint64(inst.Len)
+		r.execute(&s, inst, addr)
+		switch inst.Control {
+		case Branch, BranchIfEqual, BranchIfNotEqual:
+			taken := s
+			if inst.Control == BranchIfEqual {
+				r.equate(&taken, previous)
+			} else if inst.Control == BranchIfNotEqual {
+				r.equate(&s, previous)
+			}
+			r.jump(addr, inst.Target, &taken)
+		case Jump:
+			r.jump(addr, inst.Target, &s)
+			return
+		case IndirectJump:
+			if inst.Through != 0 {
+				note(r.exits, addr, &s)
+			} else {
+				note(r.switches, addr, &s)
+			}
+			return
+		case Return:
+			note(r.exits, addr, &s)
+			return
+		case Trap:
+			return
+		case Call:
+			if !r.exact && next == r.watch {
+				r.observe(&s)
+			}
+			if !r.call(&s, inst, addr) {
+				return
+			}
+		}
+		if addr, previous = next, inst; r.blocks[addr] != nil {
+			r.reach(addr, &s)
+			return
+		}
+	}
+}
+
+func (r *run) observe(s *state) {
+	if r.watched == nil {
+		own := *s
+		r.watched = &own
+	}
+	r.watched.meet(s)
+}
+
+func (r *run) jump(from, to uint64, s *state) {
+	if r.isTailCall(from, to) {
+		note(r.exits, from, s)
+		return
+	}
+	r.joined = r.joined || r.seen[to]
+	r.reach(to, s)
+}
+
+// call applies the call at addr, and reports whether it returns.
+func (r *run) call(s *state, inst *Inst, addr uint64) bool {
+	callee := r.afterCall(inst, addr)
+	sp := s.regs[r.arch.SP]
+	if callee.returns != surely {
+		note(r.calls, addr, s)
+		s.trustedAt = sp
+	}
+	r.clobber(s, ^(r.arch.CalleeSaved | 1<<r.arch.SP), addr)
+	s.dropSlots(func(old slot) bool { return old.addr.origin == sp.origin && old.addr.offset < sp.offset })
+	s.regs[r.arch.SP] = sp.plus(int64(callee.pops))
+	return callee.returns != never
+}
+
+func (a *Analyser) execute(s *state, inst *Inst, addr uint64) {
+	sp := a.arch.SP
+	for _, m := range inst.Moves {
+		at := s.get(m.Base).plus(m.Offset)
+		switch m.Op {
+		case Set:
+			if old := s.regs[sp]; m.Reg == sp && at.origin == old.origin && at.offset > old.offset {
+				// Words that are popped are done with, unlike those that a leaf keeps below sp.
+				s.dropSlots(func(p slot) bool {
+					return p.addr.origin == at.origin && old.offset <= p.addr.offset && p.addr.offset < at.offset
+				})
+			}
+			s.regs[m.Reg] = at
+		case Load:
+			s.regs[m.Reg] = s.load(at)
+		case Store:
+			content := s.get(m.Reg)
+			onStack := m.Base == sp || m.Base == a.arch.FP || at.origin == s.regs[sp].origin
+			s.store(at, content, onStack && a.matters(content))
+		}
+		if m.Reg == sp && s.regs[sp].kind == unknown {
+			a.clobber(s, 1<<sp, addr)
+		}
+	}
+	a.clobber(s, inst.Clobbers, addr)
+}
+
+// matters reports whether a value could be a part of a frame's description.
+func (a *Analyser) matters(v value) bool {
+	if v.kind == initial && v.reg != a.arch.SP {
+		return v.offset == 0 && (a.arch.CalleeSaved&(1<<v.reg) != 0 || v.reg == a.arch.Link)
+	}
+	return v.kind == initial || v.kind == moved
+}
+
+func (a *Analyser) clobber(s *state, mask, addr uint64) {
+	for mask &= 1<<len(s.regs) - 1; mask != 0; mask &= mask - 1 {
+		reg := regs.Reg(bits.TrailingZeros64(mask))
+		if s.regs[reg] = (value{}); reg == a.arch.SP {
+			s.regs[reg].origin = origin{kind: moved, at: int32(addr)}
+		}
+	}
+}
+
+// equate uses a comparison that has come out equal. It recovers the stack pointer
+// after the loop that probes each page of a large frame.
+func (a *Analyser) equate(s *state, compare *Inst) {
+	if compare == nil || len(compare.Moves) != 1 || compare.Moves[0].Op != Compare {
+		return
+	}
+	sp, other := compare.Moves[0].Reg, compare.Moves[0].Base
+	if other == a.arch.SP {
+		sp, other = other, sp
+	}
+	if sp == a.arch.SP {
+		s.regs[sp] = s.regs[other]
+	}
+}

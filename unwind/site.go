@@ -1,0 +1,138 @@
+package unwind
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+// A place is a pc, and whether it is exact or a return address.
+type place struct {
+	pc    uint64
+	exact bool
+}
+
+// A site is all that a walk needs to know about one place, worked out once.
+type site struct {
+	place
+	executable bool
+	afterCall  bool
+	planted    bool // a return address that no call made: the start of a trampoline
+	bottom     bool
+	resolved   bool   // cfi and noCFI are set
+	noCFI      Reason // why cfi is nil
+	cfi        *rule
+	signal     *trampoline
+	image      *symbols.Image
+	module     *module
+	// expires is the last walk that may use the site. Generated code can change.
+	expires uint64
+}
+
+// generatedLife is the number of walks for which a return address in generated
+// code is remembered. An exact pc there is read afresh for each walk.
+const generatedLife = 64
+
+// sites is a map with a direct-mapped cache in front, which is what warm walks hit.
+type sites struct {
+	recent [1 << 10]*site
+	all    map[place]*site
+	walk   uint64
+}
+
+func (s *sites) age() { s.walk++ }
+
+func (w *Walker) siteAt(pc uint64, exact bool) *site {
+	at, sites := place{pc, exact}, &w.sites
+	slot := &sites.recent[(pc^pc>>10)%uint64(len(sites.recent))]
+	if s := *slot; s != nil && s.place == at && s.expires >= sites.walk {
+		return s
+	}
+	s := sites.all[at]
+	if s == nil || s.expires < sites.walk {
+		if sites.all == nil || len(sites.all) == maxCached {
+			sites.all = map[place]*site{}
+		}
+		s = w.newSite(at)
+		sites.all[at] = s
+	}
+	*slot = s
+	return s
+}
+
+func (w *Walker) newSite(at place) *site {
+	s := &site{place: at, expires: ^uint64(0)}
+	mapping := w.space.Map().Find(Frame{PC: at.pc, Exact: at.exact}.Address())
+	if s.executable = mapping != nil && mapping.Perm&vmem.Exec != 0; !s.executable {
+		return s
+	}
+	if s.image = w.space.Find(max(mapping.Start, min(at.pc, mapping.End-1))); s.image == nil {
+		if s.expires = w.sites.walk; !at.exact {
+			s.expires += generatedLife
+		}
+	} else {
+		s.module = w.cache.module(s.image.Module, w.arch)
+	}
+	guard(func() { w.recognise(s, mapping) })
+	return s
+}
+
+// recognise looks for a call before a site, and for the routines that we know by sight.
+func (w *Walker) recognise(s *site, mapping *vmem.Mapping) {
+	before, after := w.codeAround(s, mapping)
+	s.afterCall = w.abi.endsInCall(before)
+	for i, t := range w.abi.signals {
+		if strings.HasSuffix(string(before), t.before) && strings.HasPrefix(string(after), t.code) {
+			s.signal, s.planted = &w.abi.signals[i], true
+			return
+		}
+	}
+	if !s.exact {
+		s.planted = !s.afterCall && matchesAny(strings.HasPrefix, after, w.abi.contextStarts)
+		s.bottom = s.planted || matchesAny(strings.HasSuffix, before, w.abi.threadStarts)
+	}
+}
+
+func matchesAny(match func(s, pattern string) bool, code []byte, patterns []string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return match(string(code), pattern) })
+}
+
+// codeAround returns the few bytes on each side of a site's pc.
+func (w *Walker) codeAround(s *site, mapping *vmem.Mapping) (before, after []byte) {
+	const reach = 16
+	back := min(reach, s.pc-mapping.Start)
+	var code []byte
+	if s.image != nil {
+		// A segment may start part of the way into its mapping.
+		for code = s.image.Bytes(s.pc - back - s.image.Bias); back > 0 && uint64(len(code)) < back; {
+			back--
+			code = s.image.Bytes(s.pc - back - s.image.Bias)
+		}
+	} else {
+		code = w.readLive(s.pc-back, min(s.pc+reach, mapping.End))
+	}
+	if uint64(len(code)) < back {
+		return nil, nil
+	}
+	return code[:back], code[back:min(len(code), int(back)+reach)]
+}
+
+// readLive reads the target as it is now, which only code may be.
+func (w *Walker) readLive(start, end uint64) []byte {
+	data := make([]byte, end-start)
+	n, _ := w.space.Target().Memory.ReadAt(data, int64(start)) // a short read is the report
+	return data[:n]
+}
+
+// resolve reads a site's CFI. That waits until no runtime has claimed the frame,
+// as a Go program's would cost the inflating of its .debug_frame.
+func (w *Walker) resolve(s *site) {
+	if s.resolved = true; s.image == nil || s.bottom {
+		return
+	}
+	vaddr := Frame{PC: s.pc, Exact: s.exact}.Address() - s.image.Bias
+	guard(func() { s.cfi, s.noCFI = s.module.cfiRule(vaddr) })
+	s.bottom = s.cfi != nil && s.cfi.outermost
+}
