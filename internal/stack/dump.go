@@ -62,10 +62,16 @@ type Wait struct {
 	Kind    WaitKind `json:"kind,omitempty"`    // empty for a runtime's own lock
 	Address Hex      `json:"address,omitempty"` // of the lock or futex word
 	Timed   bool     `json:"timed,omitempty"`   // it ends by itself, so it is no part of a deadlock
-	// OwnerExited says that Owner is gone. It is then the number found in the lock,
-	// which is of the target's own PID namespace.
-	OwnerExited bool `json:"owner_exited,omitempty"`
+	// OwnerGone is Exited or Forked if nobody is left to release the lock. Owner is then
+	// the number found in the lock, which is of the target's own PID namespace.
+	OwnerGone string `json:"owner_gone,omitempty"`
 }
+
+// The values of Wait.OwnerGone.
+const (
+	Exited = "exited"
+	Forked = "left behind by fork"
+)
 
 // A WaitKind sorts waits for scripts.
 type WaitKind string
@@ -94,8 +100,11 @@ func (w *Wait) String() string {
 			text += ", held by " + strconv.Itoa(w.Owner)
 		}
 	}
-	if w.OwnerExited {
+	switch w.OwnerGone {
+	case Exited:
 		text += ", which has exited"
+	case Forked:
+		text += ", which was left behind by fork"
 	}
 	if w.Timed && w.Kind != WaitSleep {
 		text += ", with a timeout"
@@ -116,8 +125,8 @@ type FindingKind string
 
 // The kinds of finding.
 const (
-	Deadlock    FindingKind = "deadlock"     // a cycle, perhaps of one thread
-	OwnerExited FindingKind = "owner-exited" // a lock that nobody is left to release
+	Deadlock  FindingKind = "deadlock"       // a cycle, perhaps of one thread
+	Abandoned FindingKind = "abandoned-lock" // a lock that nobody is left to release
 )
 
 // A Crash is the signal that ends a process.

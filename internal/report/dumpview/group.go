@@ -100,7 +100,7 @@ func ranks(dump *stack.Dump) map[int]rank {
 			}
 		}
 		for i := range p.Threads {
-			if w := p.Threads[i].Wait; waitsForLock(w) && !w.OwnerExited {
+			if w := p.Threads[i].Wait; waitsForLock(w) && w.OwnerGone == "" {
 				give(w.Owner, rankHolder)
 			}
 		}

@@ -141,7 +141,7 @@ func (e *encoder) wait(w *stack.Wait) {
 		e.hex(`,"address":`, w.Address)
 	}
 	e.flag(`,"timed":true`, w.Timed)
-	e.flag(`,"owner_exited":true`, w.OwnerExited)
+	e.optionalText(`,"owner_gone":`, w.OwnerGone)
 	e.raw("}")
 }
 

@@ -115,10 +115,13 @@ func (v *view) threadGroup(g *threadGroup) {
 		who = count(len(tids)) + " threads (" + v.span(slices.Compact(names)) + "; " + v.span(tids) + ")"
 	}
 	what := activities[0]
-	if g.rank == rankCrashed {
+	switch {
+	case g.rank == rankCrashed && first.Wait != nil:
+		what = "took the signal, " + printable.Text(first.Wait.String())
+	case g.rank == rankCrashed:
 		what = "crashed"
-	} else if len(activities) > 1 {
-		what = g.state
+	case len(activities) > 1:
+		what = printable.Text(g.state)
 	}
 	v.line()
 	v.line(v.paint(title, who), " ", v.paint(styleOf(g.rank), what), v.paint(notice, prefixed("; holds ", printable.Text(g.holds))))
