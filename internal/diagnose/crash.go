@@ -1,0 +1,175 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/syscalls"
+	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+// nullReach is how far from zero an address counts as a field of a null pointer. Nothing is mapped there by default.
+const nullReach = 64 << 10
+
+func (t *target) crash(s *Signal) *stack.Crash {
+	c := &stack.Crash{TID: s.TID, Signal: s.name(), Number: int(s.Number), Code: s.codeName()}
+	thread := &stack.Thread{TID: s.TID}
+	if i := slices.IndexFunc(t.Dump.Threads, func(thread stack.Thread) bool { return thread.TID == s.TID }); i >= 0 {
+		thread = &t.Dump.Threads[i]
+	}
+	switch {
+	case s.fault():
+		t.explainFault(c, s, thread)
+	case s.sent() && s.sender == t.threadIDs().localID:
+		c.Detail = "raised by the process itself"
+	case s.sent() && s.sender != 0:
+		c.Detail = fmt.Sprint("sent by process ", s.sender)
+	case s.known && s.code == byKernel && s.Number == unix.SIGSEGV:
+		// The kernel also sends this when there is no room on the stack to run a handler.
+		if set := t.registers(s.TID); set != nil && t.overflow(thread, set.SP()-signalFrameSize) != nil {
+			c.Cause, c.Detail = "stack overflow", "no room was left on the stack for a signal handler"
+		} else {
+			c.Detail = "the kernel gives no address: a pointer outside the address space, a misaligned vector or a privileged instruction"
+		}
+	}
+	if s.Number == unix.SIGABRT {
+		t.explainAbort(c, thread)
+	}
+	return c
+}
+
+func (t *target) explainFault(c *stack.Crash, s *Signal, thread *stack.Thread) {
+	switch s.Number {
+	case unix.SIGSEGV:
+		c.Cause, c.Detail = t.segmentationFault(s, thread)
+	case unix.SIGBUS:
+		inspector := NewInspector(t.Space)
+		c.Detail = inspector.where(s.addr)
+		if s.code == busMisaligned {
+			c.Cause = "misaligned access"
+		} else if m := t.Space.Map().Find(s.addr); s.code == busNoSuchPage && m != nil && inspector.pastEndOfFile(m, s.addr) {
+			c.Cause = "access past the end of a mapped file"
+		}
+	case unix.SIGILL:
+		c.Cause = "illegal instruction"
+	case unix.SIGFPE:
+		if c.Cause = "arithmetic error"; s.code == fpeIntegerZero {
+			c.Cause, c.Detail = "integer division error", "a division by zero, or of the most negative number by -1"
+		}
+	case unix.SIGTRAP:
+		c.Cause = "trap instruction"
+	case unix.SIGSYS:
+		c.Cause, c.Detail = "forbidden system call", "the call was "+syscalls.Name(t.arch, s.call)
+	}
+	if s.Number == unix.SIGSEGV || s.Number == unix.SIGBUS { // for the others it is only the pc
+		c.Address = (*stack.Hex)(&s.addr)
+	}
+}
+
+func (t *target) segmentationFault(s *Signal, thread *stack.Thread) (cause, detail string) {
+	set := t.registers(s.TID)
+	jumped := set != nil && set.PC() == s.addr
+	if s.addr < nullReach && t.Space.Map().Find(s.addr) == nil {
+		if detail = "null"; s.addr != 0 {
+			detail = fmt.Sprintf("null plus %d", s.addr)
+		}
+		if jumped {
+			return "call through a null pointer", detail
+		}
+		return "null pointer dereference", detail
+	}
+	if full := t.overflow(thread, s.addr); full != nil && !jumped {
+		return "stack overflow", fmt.Sprintf("the stack guard, just below this thread's stack of %s", stack.Size(full.End-full.Start))
+	}
+	detail = NewInspector(t.Space).where(s.addr)
+	switch m := t.Space.Map().Find(s.addr); {
+	case m == nil && jumped:
+		cause = "jump to unmapped memory"
+	case m == nil:
+		cause = "access to unmapped memory"
+	case s.code != segvForbidden:
+	case jumped && m.Perm&vmem.Exec == 0:
+		cause = "jump to memory that is not executable"
+	case m.Perm&^vmem.Shared == 0:
+		cause = "access to protected memory"
+	case m.Perm&(vmem.Read|vmem.Write) == vmem.Read:
+		cause = "write to read-only memory"
+	}
+	return cause, detail
+}
+
+const (
+	signalFrameSize = 4 << 10
+	probeReach      = 32 << 10 // how far below sp a push or a stack probe lands
+	guardReach      = 1 << 20  // how far below its stack a thread is taken to have run off the end of it
+)
+
+// overflow returns the thread's stack if a fault at addr means that it is used up: addr lies
+// below the stack, in memory that is no use, and the stack pointer has come down to there.
+func (t *target) overflow(thread *stack.Thread, addr uint64) *vmem.Mapping {
+	set, mappings := t.registers(thread.TID), t.Space.Map()
+	above := slices.IndexFunc(mappings, func(m vmem.Mapping) bool { return m.End > addr && m.Perm&vmem.Write != 0 })
+	if set == nil || above < 0 || addr+probeReach < set.SP() {
+		return nil
+	}
+	m, sp := &mappings[above], set.SP()
+	switch {
+	case m.Path != "" && m.Path[0] != '[':
+		return nil // a file is no stack
+	case m.Start <= addr:
+		// A guard need not be a mapping of its own: madvise can put one at the bottom of the stack's.
+		if addr-m.Start < probeReach && sp < addr+probeReach && sp+guardReach > addr {
+			return m
+		}
+	case sp > m.Start+probeReach:
+	case m.Start-min(sp, addr) <= guardReach && len(thread.Frames) > 1, thread.End == stack.Root:
+		// Callers were found, so the stack pointer is no garbage. One huge frame can leap far.
+		return m
+	}
+	return nil
+}
+
+func (t *target) explainAbort(c *stack.Crash, thread *stack.Thread) {
+	// abort is never far from the top, though a handler that raises the signal again may come first.
+	top := thread.Frames[:min(len(thread.Frames), 24)]
+	calls := func(names ...string) bool {
+		return slices.ContainsFunc(top, func(f stack.Frame) bool {
+			return slices.Contains(names, strings.TrimPrefix(f.Label(), "__GI_"))
+		})
+	}
+	var images []*symbols.Image
+	for _, f := range top {
+		images = append(images, t.Space.Find(uint64(f.PC)))
+	}
+	for _, image := range slices.Compact(images) {
+		if c.Message = t.abortMessage(image); c.Message != "" {
+			break
+		}
+	}
+	switch {
+	case calls("__assert_fail", "__assert_fail_base") || strings.Contains(c.Message, "Assertion `"):
+		c.Cause = "failed assertion"
+	case calls("std::terminate") && calls("__cxa_throw", "__cxa_rethrow"):
+		c.Cause = "uncaught C++ exception"
+	case calls("abort"):
+		c.Cause = "abort"
+	}
+}
+
+// abortMessage reads glibc's struct { unsigned size; char text[]; } *__abort_msg.
+func (t *target) abortMessage(image *symbols.Image) string {
+	if image == nil {
+		return ""
+	}
+	if symbol, ok := image.Lookup("__abort_msg"); ok {
+		if message, _ := t.word(image.Bias + symbol.Addr); message != 0 {
+			return strings.TrimSpace(t.text(message + 4))
+		}
+	}
+	return ""
+}

@@ -1,0 +1,169 @@
+// Package diagnose says what is wrong with a process: what each thread waits for,
+// which waits can never end, why it crashed, and why an address cannot be read.
+//
+// It needs no debug information. A blocked thread's system call gives the address
+// of a lock, and the lock's own memory gives its owner. A core file is read the
+// same way; only what comes from /proc (descriptors, kernel frames) is then absent.
+package diagnose
+
+import (
+	"encoding/binary"
+	"io"
+	"strconv"
+
+	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/symbols"
+)
+
+// A Process is a dumped process, with the evidence that is not in its dump.
+type Process struct {
+	Dump  *stack.Process // with Thread.Syscall filled in; Explain adds to it
+	Space *symbols.Space // its memory, its mappings and, if it is alive, its directory in /proc
+
+	Registers func(tid int) *regs.Set // of a thread's innermost frame, or nil
+	Unread    map[int]uint64          // for each thread whose stack ends on a failed read, the address
+	Signal    *Signal                 // the fatal one, if it has crashed
+	Partial   bool                    // Dump leaves out some of the threads
+	// Again dumps a live process anew, unexplained. It is called only to confirm
+	// a deadlock that runs through a runtime's own lock, such as the GIL.
+	Again func() *stack.Process
+}
+
+// Explain fills in the waits, findings and crashes of processes. It takes them
+// together, since a deadlock may span several.
+func Explain(processes []Process) {
+	g := graph{}
+	for _, p := range processes {
+		t := newTarget(p)
+		defer t.close()
+		t.explainWaits(g)
+		t.addKernelFrames()
+		t.explainEnds()
+		if p.Signal != nil {
+			p.Dump.Crash = t.crash(p.Signal)
+		}
+	}
+	g.report()
+}
+
+// A target is a process under diagnosis.
+type target struct {
+	Process
+	memory
+	proc *procfs.Dir // nil for a core
+	ids  *threadIDs
+	seen
+}
+
+// seen holds what was looked up for one thread and may serve the next. A second look starts without it.
+type seen struct {
+	futexes     map[futexCall]verdict
+	primitives  map[*stack.Frame]primitive
+	descriptors map[int32]string
+	sockets     map[string]map[string]string // by table, then by inode
+	fileLocks   []fileLock
+	children    []int
+}
+
+func newTarget(p Process) *target {
+	source := p.Space.Target()
+	t := &target{Process: p, memory: memory{source.Memory, source.Arch}}
+	if source.Proc != "" {
+		// If the process has just gone, it is like a core of which nothing can be confirmed.
+		t.proc, _ = procfs.OpenDir(source.Proc)
+	}
+	t.forget()
+	return t
+}
+
+func (t *target) forget() {
+	t.ids = nil
+	t.seen = seen{
+		futexes: map[futexCall]verdict{}, primitives: map[*stack.Frame]primitive{},
+		descriptors: map[int32]string{}, sockets: map[string]map[string]string{},
+	}
+}
+
+func (t *target) live() bool { return t.Space.Target().Proc != "" }
+
+func (t *target) close() {
+	if t.proc != nil {
+		t.proc.Close()
+	}
+}
+
+// file returns a file of the process's directory in /proc, or nil.
+func (t *target) file(name string) []byte {
+	if t.proc == nil {
+		return nil
+	}
+	text, _ := t.proc.Read(name, nil)
+	return text
+}
+
+func (t *target) threadFile(tid int, name string) []byte {
+	return t.file("task/" + strconv.Itoa(tid) + "/" + name)
+}
+
+func (t *target) explainEnds() {
+	if len(t.Unread) == 0 {
+		return
+	}
+	inspector := NewInspector(t.Space)
+	for i := range t.Dump.Threads {
+		thread := &t.Dump.Threads[i]
+		if addr, ok := t.Unread[thread.TID]; ok {
+			if reason := inspector.WhyUnreadable(addr); reason != "" {
+				thread.EndDetail = stack.Hex(addr).String() + " cannot be read: " + reason
+			}
+		}
+	}
+}
+
+type memory struct {
+	reader io.ReaderAt
+	arch   *regs.Arch
+}
+
+// bytes returns as many of size bytes as can be read.
+func (m memory) bytes(addr uint64, size int) []byte {
+	data := make([]byte, size)
+	n, _ := m.reader.ReadAt(data, int64(addr))
+	return data[:n]
+}
+
+// ints returns count 32-bit words, or nil.
+func (m memory) ints(addr uint64, count int) []uint32 {
+	data := m.bytes(addr, 4*count)
+	if len(data) < 4*count {
+		return nil
+	}
+	words := make([]uint32, count)
+	for i := range words {
+		words[i] = binary.LittleEndian.Uint32(data[4*i:])
+	}
+	return words
+}
+
+func (m memory) word(addr uint64) (uint64, bool) {
+	data := m.bytes(addr, m.arch.WordSize)
+	if len(data) < m.arch.WordSize {
+		return 0, false
+	}
+	return m.arch.Word(data), true
+}
+
+// maxText bounds a path or a message that is read from the target.
+const maxText = 4096
+
+func (m memory) text(addr uint64) string {
+	data := m.bytes(addr, maxText)
+	for i, c := range data {
+		if c == 0 {
+			return string(data[:i])
+		}
+	}
+	return string(data)
+}

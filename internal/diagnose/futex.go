@@ -1,0 +1,188 @@
+package diagnose
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+// The futex operations that block.
+const (
+	futexWait          = 0
+	futexLockPI        = 6
+	futexWaitBitset    = 9
+	futexWaitRequeuePI = 11
+	futexLockPI2       = 13
+
+	futexPrivate = 128
+	futexOpMask  = 127
+)
+
+// A futexCall is all that a thread shows of its wait, so threads with the same one wait for the same thing.
+type futexCall struct {
+	addr           uint64
+	op, value      uint32
+	private, timed bool
+	in             primitive
+}
+
+// A primitive is the libc function that made a futex call. Its name is there
+// even in a stripped libc.so, though not in a stripped static program.
+type primitive string
+
+const (
+	unnamed     primitive = ""
+	inMutex     primitive = "mutex"
+	inReadLock  primitive = "rwlock for reading"
+	inWriteLock primitive = "rwlock for writing"
+	inCondition primitive = "condition variable"
+	inSemaphore primitive = "semaphore"
+	inBarrier   primitive = "barrier"
+	inOnce      primitive = "pthread_once"
+	inJoin      primitive = "join"
+)
+
+func primitiveNamed(function string) primitive {
+	name := strings.TrimLeft(strings.TrimPrefix(function, "__GI_"), "_")
+	is := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
+	switch {
+	case is("pthread_mutex_"), name == "mtx_lock", name == "mtx_timedlock":
+		return inMutex
+	case is("pthread_rwlock_") && strings.Contains(name, "rdlock"):
+		return inReadLock
+	case is("pthread_rwlock_"):
+		return inWriteLock
+	case is("pthread_cond_"):
+		return inCondition
+	case is("sem_wait"), is("sem_timedwait"), is("sem_clockwait"), is("new_sem_wait"):
+		return inSemaphore
+	case is("pthread_barrier_wait"):
+		return inBarrier
+	case is("pthread_once"):
+		return inOnce
+	case is("pthread_") && strings.Contains(name, "join"):
+		return inJoin
+	}
+	return unnamed
+}
+
+func (t *target) primitive(frames []stack.Frame) primitive {
+	const maxDepth = 7 // the calls between a libc function and its system call
+	if len(frames) == 0 {
+		return unnamed
+	}
+	found, ok := t.primitives[&frames[0]]
+	for i, depth := 0, 0; !ok && found == unnamed && i < len(frames) && depth < maxDepth; i++ {
+		if frames[i].Via == "signal" || frames[i].Via == "guess" {
+			break // what a signal interrupted is not what its handler waits for
+		}
+		if found = primitiveNamed(frames[i].Function); !frames[i].Inlined {
+			depth++
+		}
+	}
+	t.primitives[&frames[0]] = found
+	return found
+}
+
+func (t *target) futexWait(thread *stack.Thread, args [6]uint64) verdict {
+	call := futexCall{
+		addr: args[0], op: uint32(args[1]) & futexOpMask, value: uint32(args[2]),
+		private: args[1]&futexPrivate != 0, timed: args[3] != 0, in: t.primitive(thread.Frames),
+	}
+	v, ok := t.futexes[call]
+	if !ok {
+		v = t.recognize(call)
+		v.Timed = call.timed
+		v.binding = v.binding && !call.timed
+		t.futexes[call] = v
+	}
+	if v.Owner == thread.TID && (call.op == futexLockPI || call.op == futexLockPI2) {
+		v.Owner, v.binding = 0, false // the kernel has just handed it the lock
+	}
+	return v
+}
+
+func (t *target) recognize(call futexCall) verdict {
+	switch call.op {
+	case futexWait, futexWaitBitset, futexWaitRequeuePI, futexLockPI, futexLockPI2:
+	default:
+		return verdict{}
+	}
+	if l, ok := t.findLock(call); ok {
+		return t.lockWait(l, call)
+	}
+	if tid := t.findJoined(call); tid != 0 {
+		return verdict{stack.Wait{Kind: stack.WaitJoin, What: "joining thread " + strconv.Itoa(tid), Owner: tid}, true}
+	}
+	w := stack.Wait{Kind: stack.WaitFutex, Address: stack.Hex(call.addr)}
+	switch call.in {
+	case inJoin:
+		w.Kind, w.What = stack.WaitJoin, "joining a thread"
+	case inMutex:
+		w.Kind, w.What = stack.WaitMutex, "mutex "+t.objectName(call.addr)
+		if call.op == futexWaitBitset && call.value == 0 {
+			// glibc then sleeps for good, on a word of its stack.
+			w.Address, w.What = 0, "a priority-inheritance mutex that the kernel refused: a deadlock, or its owner has exited"
+		}
+	case inReadLock, inWriteLock:
+		w.Kind, w.What = stack.WaitRWLock, "rwlock "+t.objectName(call.addr)
+	case unnamed:
+		w.What = "waiting on futex " + t.objectName(call.addr)
+	default:
+		w.What = fmt.Sprint("waiting on ", call.in, " ", t.objectName(call.addr))
+	}
+	return verdict{Wait: w}
+}
+
+func (t *target) lockWait(l lock, call futexCall) verdict {
+	v := verdict{Wait: stack.Wait{Kind: l.kind, What: string(l.kind) + " " + t.objectName(l.addr) + l.note, Address: stack.Hex(l.addr)}}
+	if l.owner == 0 {
+		return v
+	}
+	mapping := t.Space.Map().Find(l.addr)
+	shared := !call.private && (mapping == nil || mapping.Perm&vmem.Shared != 0)
+	switch v.Owner = t.thread(l.owner); {
+	case v.Owner != 0:
+	case !shared:
+		v.OwnerGone = t.absence(l.owner)
+	case t.elsewhere(l.owner):
+		v.Owner = l.owner
+	case t.proc != nil && t.threadIDs().depth == 0 && mapping != nil && mapping.Path == "/dev/zero":
+		// Only relatives share anonymous memory. A named segment may be held from another container.
+		v.OwnerGone = stack.Exited
+	}
+	if v.OwnerGone != "" {
+		v.Owner = l.owner
+	}
+	if v.binding = v.Owner != 0; !v.binding {
+		v.What += fmt.Sprintf(" (its owner, %d, is not among the threads in sight)", l.owner)
+	}
+	return v
+}
+
+// objectName gives the name of the global that holds addr, or else addr.
+func (t *target) objectName(addr uint64) string {
+	const largestPrimitive = 56 // an rwlock; an offset into a lock would only puzzle
+	name, symbol, offset := symbolAt(t.Space, addr)
+	switch {
+	case name == "":
+		return stack.Hex(addr).String()
+	case offset == 0 || symbol.Size <= largestPrimitive:
+		return name
+	}
+	return name + "+" + stack.Hex(offset).String()
+}
+
+func symbolAt(space *symbols.Space, addr uint64) (name string, symbol symbols.Symbol, offset uint64) {
+	if image := space.Find(addr); image != nil {
+		if symbol, ok := image.SymbolAt(addr - image.Bias); ok {
+			full, _ := symbols.Demangle(symbol.Name)
+			return full, symbol, addr - image.Bias - symbol.Addr
+		}
+	}
+	return "", symbol, 0
+}

@@ -1,0 +1,136 @@
+package diagnose
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+
+	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/regs"
+)
+
+// threadIDs finds threads by the numbers that the target knows them by. Locks hold
+// those, and in a PID namespace they are not the ones that we see.
+type threadIDs struct {
+	depth   int // of the target's PID namespace below ours
+	localID int // of the process
+	byLocal map[int]int
+	unread  []int // threads whose own number has not been looked up yet
+}
+
+func (t *target) threadIDs() *threadIDs {
+	if t.ids != nil {
+		return t.ids
+	}
+	t.ids = &threadIDs{localID: t.Dump.PID, byLocal: map[int]int{}}
+	if pids := procfs.Status(t.file("status")).Ints("NStgid"); len(pids) > 1 {
+		t.ids.depth, t.ids.localID = len(pids)-1, pids[len(pids)-1]
+	}
+	if t.proc == nil {
+		for i := range t.Dump.Threads {
+			t.ids.unread = append(t.ids.unread, t.Dump.Threads[i].TID)
+		}
+	} else if tasks, err := procfs.OpenDir(t.proc.Path + "/task"); err == nil {
+		defer tasks.Close()
+		t.ids.unread, _ = tasks.IDs()
+	}
+	// A main thread that has exited stays listed until the others have.
+	if leader, err := procfs.ParseStat(t.threadFile(t.Dump.PID, "stat")); err == nil && leader.Dead() {
+		t.ids.unread = slices.DeleteFunc(t.ids.unread, func(tid int) bool { return tid == t.Dump.PID })
+	}
+	return t.ids
+}
+
+// thread returns our number for the living thread that the target calls local, or 0.
+func (t *target) thread(local int) int {
+	ids := t.threadIDs()
+	for ; ids.byLocal[local] == 0 && len(ids.unread) > 0; ids.unread = ids.unread[1:] {
+		ids.byLocal[ids.local(ids.unread[0])] = ids.unread[0]
+	}
+	return ids.byLocal[local]
+}
+
+// local returns the target's number for a thread or process, or -1.
+func (ids *threadIDs) local(id int) int {
+	if ids.depth == 0 {
+		return id
+	}
+	status, _ := procfs.ReadStatus(id)
+	if numbers := status.Ints("NSpid"); len(numbers) > ids.depth {
+		return numbers[ids.depth]
+	}
+	return -1
+}
+
+// absence says why no thread has the number that is in a lock in private memory, or "" if that is not certain.
+func (t *target) absence(local int) string {
+	older := local < t.threadIDs().localID
+	switch {
+	case t.live() && t.proc == nil, !t.live() && (t.Partial || !t.coreHasLocalIDs()):
+		return ""
+	case !t.live() && older:
+		return stack.Forked
+	case t.forked() && (older || t.elsewhere(local)):
+		return stack.Forked
+	}
+	return stack.Exited
+}
+
+// elsewhere reports whether a thread of another process has this number.
+func (t *target) elsewhere(local int) bool {
+	if !t.live() || t.threadIDs().depth > 0 || local == t.Dump.PID {
+		return false
+	}
+	stat, err := procfs.ReadStat(local)
+	return err == nil && !stat.Dead()
+}
+
+// forked reports whether the process still runs the memory that fork gave it.
+func (t *target) forked() bool {
+	const flagsField, forkedWithoutExec = 6, 0x40
+	stat := t.threadFile(t.Dump.PID, "stat")
+	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	if len(fields) <= flagsField {
+		return false
+	}
+	flags, _ := strconv.ParseUint(string(fields[flagsField]), 10, 64)
+	return flags&forkedWithoutExec != 0
+}
+
+// coreHasLocalIDs reports whether a core numbers its threads as the process did, which
+// one that gcore wrote from outside a container does not. libc keeps each thread's
+// number beside its thread pointer.
+func (t *target) coreHasLocalIDs() bool {
+	const reach = 2560 // the size of glibc's struct pthread, rounded up
+	if len(t.Dump.Threads) == 0 {
+		return false
+	}
+	tid := t.Dump.Threads[0].TID
+	set := t.registers(tid)
+	if set == nil {
+		return false
+	}
+	register := regs.ThreadPointer
+	if t.arch == regs.Loong64 {
+		register, _ = t.arch.Register("r2")
+	}
+	pointer, known := set.Get(register)
+	if t.arch != regs.AMD64 {
+		pointer -= reach // there the structure lies below the pointer
+	}
+	const chunk = 128 // small, since the mapping may end anywhere
+	for at := uint64(0); known && at < reach; at += chunk {
+		if slices.Contains(t.ints(pointer+at, chunk/4), uint32(tid)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *target) registers(tid int) *regs.Set {
+	if t.Registers == nil {
+		return nil
+	}
+	return t.Registers(tid)
+}

@@ -1,0 +1,169 @@
+package diagnose
+
+// This file knows how glibc (2.25 on) and musl (1.2) lay out their locks and threads.
+// Any code can wait on a futex, so memory is taken for a lock only if the call is the
+// one that libc makes for it, and every field is as libc leaves it while it is held.
+
+import (
+	"fmt"
+
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// The parts of a lock word that holds its owner, as the kernel defines them.
+const (
+	hasWaiters = 0x80000000
+	ownerMask  = 0x3fffffff
+	maxTID     = 1 << 22
+)
+
+type lock struct {
+	kind  stack.WaitKind
+	addr  uint64
+	owner int // as the target numbers it; 0 if that is not recorded
+	note  string
+}
+
+func (t *target) findLock(call futexCall) (lock, bool) {
+	if call.op == futexLockPI || call.op == futexLockPI2 {
+		return t.inheritingMutex(call)
+	}
+	for _, layout := range [...]func(futexCall) (lock, bool){t.glibcMutex, t.muslMutex, t.glibcRWLock} {
+		// Without a function's name to go by, an owner that exists is the proof that this is a lock.
+		if l, ok := layout(call); ok && l.owner <= maxTID && (call.in != unnamed || l.owner != 0 && t.thread(l.owner) != 0) {
+			return l, true
+		}
+	}
+	return lock{}, false
+}
+
+// mayBeMutex allows for a condition variable, which takes its mutex again before it returns.
+func (c futexCall) mayBeMutex() bool {
+	return c.in == unnamed || c.in == inMutex || c.in == inCondition
+}
+
+// inheritingMutex reads a priority-inheritance lock, whose word the kernel itself defines.
+func (t *target) inheritingMutex(call futexCall) (lock, bool) {
+	word := t.ints(call.addr, 1)
+	if word == nil {
+		return lock{}, false
+	}
+	return lock{kind: stack.WaitMutex, addr: call.addr, owner: int(word[0] & ownerMask)}, true
+}
+
+// glibcMutex reads { lock, count, owner, users, kind }; with 32 bits, kind comes before users.
+func (t *target) glibcMutex(call futexCall) (lock, bool) {
+	const (
+		contended  = 2
+		recursive  = 1
+		typeBits   = 3
+		robust     = 16
+		protecting = 64
+		knownBits  = typeBits | robust | protecting | 128 | 256 | 512 // shared; elided or not
+		ceiling    = 0xfff80000                                       // of a priority-protected mutex, in its lock word
+	)
+	if !call.mayBeMutex() || call.op == futexWaitBitset && !call.timed || call.value&^ceiling != contended && call.value&hasWaiters == 0 {
+		return lock{}, false
+	}
+	m := t.ints(call.addr, 5)
+	if m == nil || m[0] != call.value {
+		return lock{}, false
+	}
+	count, owner, users, kind := m[1], m[2], m[3], m[4]
+	if t.arch.WordSize == 4 {
+		users, kind = kind, users
+	}
+	l := lock{kind: stack.WaitMutex, addr: call.addr, owner: int(owner)}
+	switch {
+	case kind&^knownBits != 0 || users > maxTID:
+		return l, false
+	case kind&robust != 0:
+		const inconsistent = 0x7fffffff // in place of the owner, after the last one died
+		l.owner = int(call.value & ownerMask)
+		return l, call.value&hasWaiters != 0 && (owner == inconsistent || int(owner) == l.owner)
+	case kind&protecting != 0:
+		return l, owner != 0
+	}
+	return l, call.value == contended && owner != 0 && users != 0 && (count != 0) == (kind&typeBits == recursive)
+}
+
+// muslMutex reads { type, lock, waiters }. A mutex of the default type does not record its owner.
+func (t *target) muslMutex(call futexCall) (lock, bool) {
+	const typeBits, shared, busy = 15, 128, 16
+	if !call.mayBeMutex() || call.op != futexWait || call.value&hasWaiters == 0 {
+		return lock{}, false
+	}
+	m := t.ints(call.addr-4, 3)
+	if m == nil || m[0]&^(typeBits|shared) != 0 || m[1] != call.value || m[2] == 0 || m[2] > maxTID {
+		return lock{}, false
+	}
+	l := lock{kind: stack.WaitMutex, addr: call.addr - 4}
+	if m[0]&typeBits == 0 {
+		return l, call.value == hasWaiters|busy
+	}
+	l.owner = int(call.value & ownerMask)
+	return l, true
+}
+
+// glibcRWLock reads { readers, writers, phase futex, writers' futex, 0, 0, writer }. Waits
+// are on one of the two futexes. Readers are only counted.
+func (t *target) glibcRWLock(call futexCall) (lock, bool) {
+	const (
+		writePhase, writeLocked = 1, 2
+		readerShift             = 3
+		futexUsed               = 2
+		phaseAt, writersAt      = 2, 3
+	)
+	if call.in != unnamed && call.in != inReadLock && call.in != inWriteLock || call.op != futexWaitBitset || call.value|1 != futexUsed|1 {
+		return lock{}, false
+	}
+	for _, waitedAt := range [...]uint64{phaseAt, writersAt} {
+		l := lock{kind: stack.WaitRWLock, addr: call.addr - 4*waitedAt}
+		m := t.ints(l.addr, 8)
+		if m == nil || l.addr%uint64(t.arch.WordSize) != 0 || m[waitedAt] != call.value || m[0]&writeLocked == 0 ||
+			m[phaseAt] > 3 || m[writersAt]|futexUsed != 3 || m[4]|m[5] != 0 {
+			continue
+		}
+		if m[0]&writePhase == 0 {
+			l.note = fmt.Sprintf(", held for reading (count %d)", m[0]>>readerShift)
+		} else if l.owner = int(m[6]); t.arch.WordSize == 4 {
+			l.owner = int(m[7]) // its flags come first
+		}
+		return l, true
+	}
+	return lock{}, false
+}
+
+// findJoined returns the thread whose exit the call waits for, or 0.
+func (t *target) findJoined(call futexCall) int {
+	if call.in != unnamed && call.in != inJoin {
+		return 0
+	}
+	size := uint64(t.arch.WordSize)
+	// glibc waits on the thread's number, which the kernel clears. Close after it comes the
+	// thread's list of robust mutexes, with the distance from a mutex's link to its lock word.
+	if !call.private && call.value != 0 && call.value <= maxTID {
+		linkToLock := uint64(1<<32 - 20)
+		if size == 8 {
+			linkToLock = 1<<64 - 32
+		}
+		for at := uint64(1); at <= 4; at++ {
+			if word, _ := t.word(call.addr + at*size); word == linkToLock {
+				return t.thread(int(call.value))
+			}
+		}
+	}
+	// musl waits on a state in { self, ..., tid, errno, state }.
+	const joinable = 2
+	if call.op == futexWait && call.private && call.value == joinable {
+		for at := uint64(5); at <= 8; at++ {
+			self := call.addr - at*size
+			if word, _ := t.word(self); word == self {
+				if m := t.ints(call.addr-8, 3); m != nil && m[2] == joinable {
+					return t.thread(int(m[0]))
+				}
+			}
+		}
+	}
+	return 0
+}
