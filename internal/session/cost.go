@@ -1,0 +1,49 @@
+package session
+
+import (
+	"fmt"
+	"time"
+)
+
+// cost is what the target has paid for being looked at.
+type cost struct {
+	stops               int
+	paused, longest     time.Duration
+	repaired, disturbed int
+}
+
+func (c *cost) addStop(pause time.Duration) {
+	c.stops++
+	c.paused += pause
+	c.longest = max(c.longest, pause)
+}
+
+// harm gives a line for each way in which system calls were touched.
+func (c *cost) harm() []string {
+	var lines []string
+	if c.repaired > 0 {
+		lines = append(lines, fmt.Sprintf("%s interrupted and restarted; the program saw no EINTR", count(c.repaired, "system call")))
+	}
+	if c.disturbed > 0 {
+		lines = append(lines, fmt.Sprintf("%s may have been disturbed by a stop (a short read or write, or EINTR); --stop never avoids that", count(c.disturbed, "system call")))
+	}
+	return lines
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// A throttle keeps a chore to a small share of our time, however long it takes.
+type throttle struct{ next time.Time }
+
+// run does the chore, unless it was done less than rest times its duration ago.
+func (t *throttle) run(rest time.Duration, chore func()) {
+	if start := time.Now(); !start.Before(t.next) {
+		chore()
+		t.next = start.Add((1 + rest) * time.Since(start))
+	}
+}

@@ -1,0 +1,109 @@
+package session
+
+import (
+	"slices"
+
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/unwind"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+// A program is one address space, live or in a core, with all that it takes to unwind in it.
+type program struct {
+	*session
+	lang.Process
+	walker   *unwind.Walker
+	runtimes [len(detectors)]lang.Runtime // nil where absent
+	frames   []lang.Frame                 // the array that walks reuse
+	woven    lang.Thread
+	warnings []string
+}
+
+// A reading is one thread, captured and unwound. Its slices are valid until the next one.
+type reading struct {
+	regs    regs.Set
+	stack   vmem.Frozen
+	float   []byte // the NT_PRFPREG set, if it was asked for and could be had
+	syscall int    // or syscalls.None
+	args    [6]uint64
+
+	frames   []lang.Frame
+	end      unwind.End
+	rootSP   uint64 // the stack pointer of the outermost physical frame
+	astray   bool   // a frame is in no code that we know of
+	doubtful bool   // a runtime's data did not validate
+}
+
+// newProgram prepares a program. pid is zero for a core.
+func (s *session) newProgram(pid int, target symbols.Target, mappings vmem.Map, localID func(int) int) *program {
+	p := &program{session: s}
+	p.Process = lang.Process{
+		PID: pid, Arch: target.Arch, Memory: target.Memory, Space: s.modules.NewSpace(target, mappings),
+		LocalID: localID, Plumbing: s.Internals, Warn: p.warn,
+	}
+	p.detectRuntimes()
+	return p
+}
+
+// detectRuntimes looks for the runtimes not found yet, and readies the walker for the current mappings.
+func (p *program) detectRuntimes() {
+	var steppers []unwind.Stepper
+	found := false
+	for i, detect := range detectors {
+		if p.runtimes[i] == nil {
+			p.runtimes[i] = detect(&p.Process)
+			found = found || p.runtimes[i] != nil
+		}
+		if stepper, ok := p.runtimes[i].(unwind.Stepper); ok {
+			steppers = append(steppers, stepper)
+		}
+	}
+	if found || p.walker == nil {
+		p.walker = p.rules.NewWalker(p.Space, p.Unwind, steppers...)
+	} else {
+		p.walker.Flush()
+	}
+}
+
+// unwind fills in the frames of a reading from its registers and stack.
+func (p *program) unwind(tid int, r *reading) {
+	frames := p.frames[:0]
+	r.astray = false
+	for p.walker.Start(&r.regs, r.stack); p.walker.Next(); {
+		frame := p.walker.Frame()
+		frames = append(frames, lang.Frame{Frame: frame})
+		r.rootSP = frame.SP
+		if frame.Image == nil && !r.astray {
+			m := p.Space.Map().Find(frame.Address())
+			r.astray = m == nil || m.Perm&vmem.Exec == 0
+		}
+	}
+	p.frames, r.end = frames, p.walker.End()
+	p.woven = lang.Thread{TID: tid, Regs: &r.regs, Stack: r.stack, End: r.end}
+	for _, runtime := range p.runtimes {
+		if runtime != nil {
+			frames = runtime.Weave(&p.woven, frames)
+		}
+	}
+	r.frames, r.doubtful = frames, p.woven.Doubtful
+}
+
+// Frames implements [lang.Walk].
+func (p *program) Frames(registers *regs.Set, memory vmem.Frozen) ([]lang.Frame, unwind.End) {
+	r := reading{regs: *registers, stack: memory}
+	p.unwind(0, &r)
+	return r.frames, r.end
+}
+
+// Name implements [lang.Walk].
+func (p *program) Name(frames []lang.Frame) []stack.Frame { return p.names.frames(frames) }
+
+func (p *program) warn(line string) {
+	const most = 100
+	if len(p.warnings) < most && !slices.Contains(p.warnings, line) {
+		p.warnings = append(p.warnings, line)
+	}
+}

@@ -1,0 +1,59 @@
+// Package session does the commands' work: it captures threads, unwinds the
+// copies and names the addresses, and returns plain data.
+package session
+
+import (
+	"regexp"
+
+	"github.com/fpstack/fpstack/ptrace"
+	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/unwind"
+)
+
+// Options are what all the commands share.
+type Options struct {
+	Symbols symbols.Options
+	Unwind  unwind.Options
+	Stop    StopPolicy
+	Thread  *regexp.Regexp // matches the names or IDs of the threads wanted; nil for all
+	Follow  bool           // take the descendants of a PID too
+
+	Internals          bool // keep runtimes' own frames
+	Args, Locals, Regs bool
+}
+
+// A StopPolicy says when a thread may be stopped.
+type StopPolicy int
+
+// The policies.
+const (
+	// StopAuto stops running threads, and a blocked one only if it must and its call survives that.
+	StopAuto StopPolicy = iota
+	// StopNever makes no ptrace call.
+	StopNever
+	// StopAlways stops blocked threads too, whatever that does to their calls.
+	StopAlways
+)
+
+// A session is the state of one command, shared by all the processes that it looks at.
+type session struct {
+	Options
+	modules *symbols.Cache
+	rules   *unwind.Cache
+	names   *namer
+	capture ptrace.Capture
+	cost    cost
+	// repeated is set when threads are read again and again, so that what is known of them can go stale.
+	repeated bool
+}
+
+func newSession(options Options) *session {
+	s := &session{Options: options, modules: symbols.NewCache(options.Symbols), rules: unwind.NewCache()}
+	s.names = newNamer(s.rules)
+	if options.Args || options.Locals {
+		s.capture.Float = make([]byte, 0, 1024)
+	}
+	return s
+}
+
+func (s *session) close() { _ = s.modules.Close() }

@@ -1,0 +1,62 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/fpstack/fpstack/internal/access"
+	"github.com/fpstack/fpstack/ptrace"
+)
+
+// unreadThreads collects the threads that gave no stack, by their reason.
+type unreadThreads struct {
+	count   int
+	reasons []string
+	tids    map[string][]int
+	// refused is an error of permission, if there was one.
+	refused error
+}
+
+// note records a thread, and returns its reason in words.
+func (u *unreadThreads) note(l *live, tid int, err error) string {
+	var reason string
+	switch {
+	case errors.Is(err, ptrace.ErrRunning):
+		reason = "running, and --stop never forbids the stop that it takes to read a running thread"
+	case errors.Is(err, ptrace.ErrNoStop):
+		reason = "did not stop in time; it may be starved of CPU, or busy in the kernel"
+	default:
+		if errors.Is(err, fs.ErrPermission) {
+			u.refused = err
+		}
+		reason = access.Explain(l.PID, err).Error()
+	}
+	if u.tids == nil {
+		u.tids = map[string][]int{}
+	}
+	if u.tids[reason] == nil {
+		u.reasons = append(u.reasons, reason)
+	}
+	if !slices.Contains(u.tids[reason], tid) {
+		u.tids[reason] = append(u.tids[reason], tid)
+		u.count++
+	}
+	return reason
+}
+
+func (u *unreadThreads) warnings() []string {
+	const listed = 8
+	var lines []string
+	for _, reason := range u.reasons {
+		tids := u.tids[reason]
+		list := strings.Trim(fmt.Sprint(tids[:min(len(tids), listed)]), "[]")
+		if len(tids) > listed {
+			list += " ..."
+		}
+		lines = append(lines, fmt.Sprintf("could not read %s (%s): %s", count(len(tids), "thread"), list, reason))
+	}
+	return lines
+}
