@@ -1,0 +1,113 @@
+package python
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/testprog"
+)
+
+// A build is an installed CPython.
+type build struct {
+	Path, Include string
+	Library       string // the file that holds the interpreter
+	Version       version
+	FreeThreaded  bool
+	private       bool // an ordinary user cannot run it
+}
+
+const debian = "/usr/bin/python3"
+
+// builds finds Debian's, pyenv's and conda-forge's interpreters, or those that FPSTACK_PYTHONS lists.
+var builds = sync.OnceValue(func() (found []build) {
+	home, _ := os.UserHomeDir()
+	patterns := strings.Fields(os.Getenv("FPSTACK_PYTHONS"))
+	if len(patterns) == 0 {
+		patterns = []string{
+			debian,
+			cmp.Or(os.Getenv("PYENV_ROOT"), home+"/.pyenv") + "/versions/3.*/bin/python3",
+			cmp.Or(os.Getenv("FPSTACK_TOOLS"), "/opt/fpstack-tools") + "/python-*/bin/python3",
+		}
+	}
+	const describe = `import json, sys, sysconfig
+library = [l.split()[-1] for l in open("/proc/self/maps") if "/libpython" in l] + [sys.executable]
+print(json.dumps({"Include": sysconfig.get_path("include"), "Library": library[0],
+	"Version": sys.hexversion, "FreeThreaded": "t" in sys.abiflags}))`
+	for _, pattern := range patterns {
+		paths, _ := filepath.Glob(pattern)
+		for _, path := range paths {
+			b := build{Path: path}
+			out, err := testprog.Command(path, "-c", describe).Output()
+			if b.private = err != nil; b.private {
+				out, _ = exec.Command(path, "-c", describe).Output()
+			}
+			if json.Unmarshal(out, &b) == nil {
+				found = append(found, b)
+			}
+		}
+	}
+	return found
+})
+
+// eachBuild runs a test on every supported interpreter.
+func eachBuild(t *testing.T, test func(*testing.T, build)) {
+	ran := false
+	for _, b := range builds() {
+		if b.Version >= v3_9 {
+			ran = true
+			origin := filepath.Base(filepath.Dir(filepath.Dir(b.Path)))
+			t.Run(fmt.Sprintf("%v.%d_%s", b.Version, b.Version>>8&0xff, origin), func(t *testing.T) {
+				t.Parallel()
+				test(t, b)
+			})
+		}
+	}
+	if !ran {
+		testprog.Missing(t, "no CPython from 3.9 on is installed")
+	}
+}
+
+// allow lets a command that concerns a private build run as we do.
+func (b build) allow(cmd *exec.Cmd) *exec.Cmd {
+	if b.private {
+		cmd.SysProcAttr.Credential = nil
+	}
+	return cmd
+}
+
+// command runs a script of testdata/python, with the native library as its first argument.
+func (b build) command(t *testing.T, script string, args ...string) *exec.Cmd {
+	source, err := os.ReadFile(testprog.Path("testdata/python/" + script))
+	path := filepath.Join(testprog.TempDir(t), script)
+	if err := cmp.Or(err, os.WriteFile(path, source, 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	library := testprog.C(t, "python/native.c", "-shared", "-fPIC")
+	return b.allow(testprog.Command(b.Path, append([]string{"-X", "utf8", path, library}, args...)...))
+}
+
+func (b build) fpstack(t *testing.T, args ...any) string {
+	t.Helper()
+	result := testprog.Run(t, b.allow(testprog.FpstackCommand(t, args...)))
+	if result.Status != 0 {
+		t.Fatalf("fpstack %v: %+v", args, result)
+	}
+	return result.Stdout
+}
+
+func (b build) dump(t *testing.T, args ...any) stack.Process {
+	t.Helper()
+	var dump stack.Dump
+	if err := json.Unmarshal([]byte(b.fpstack(t, append([]any{"dump", "--format", "json"}, args...)...)), &dump); err != nil {
+		t.Fatal(err)
+	}
+	return dump.Processes[0]
+}

@@ -1,0 +1,162 @@
+package python
+
+import (
+	"bytes"
+	"encoding/binary"
+	"os/exec"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/testprog"
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+// Where things are in a made-up process.
+const (
+	rootAt, interpreterAt, stateAt, cframeAt = 0x08, 0x100, 0x300, 0x400
+	frameAt, entryAt, codeAt, nameAt         = 0x500, 0x580, 0x600, 0x700
+	codeClass, textClass, bytesClass         = 1, 2, 3
+	madeUpTID                                = 7
+)
+
+// madeUp is the memory of a 3.12 process with one thread, in one function called f.
+type madeUp []byte
+
+func (m madeUp) put(addr, value uint64) { binary.LittleEndian.PutUint64(m[addr:], value) }
+
+func newMadeUp() madeUp {
+	m, l := make(madeUp, 0x800), fixedLayout(v3_12)
+	m.put(rootAt+l.runtime.interpreters, interpreterAt)
+	m.put(interpreterAt+l.interpreter.threads, stateAt)
+	m.put(stateAt+l.thread.tid, madeUpTID)
+	m.put(stateAt+l.thread.top, cframeAt)
+	m.put(cframeAt+l.cframe.frame, frameAt)
+	m.put(frameAt+l.frame.code, codeAt)
+	m.put(frameAt+l.frame.instruction, codeAt+l.code.bytecode)
+	m.put(frameAt+l.frame.previous, entryAt)
+	m[entryAt+l.frame.state] = ownedByInterpreter
+	m.put(codeAt+l.object.class, codeClass)
+	m.put(codeAt+l.code.name, nameAt)
+	m.put(nameAt+l.object.class, textClass)
+	m.put(nameAt+l.text.length, 1)
+	m.put(nameAt+l.text.state, 0b11100) // ASCII, compact, one byte wide
+	m[nameAt+l.text.asciiData] = 'f'
+	return m
+}
+
+func (m madeUp) runtime(v version, warn func(string)) *runtime {
+	p := &lang.Process{PID: 1, Memory: bytes.NewReader(m), LocalID: func(tid int) int { return tid }, Warn: warn}
+	r := assemble(p, fixedLayout(v), rootAt, classes{codeClass, textClass, bytesClass})
+	r.threads.tidOffset = 8
+	return r
+}
+
+// sample returns the names of the thread's frames.
+func sample(r *runtime) (names []string, doubtful bool) {
+	var snapshot vmem.Snapshot
+	snapshot.Reset(1 << 14)
+	r.Prepare(madeUpTID)
+	r.Capture(madeUpTID, nil, &snapshot)
+	thread := lang.Thread{TID: madeUpTID, Stack: &snapshot}
+	for _, f := range r.Weave(&thread, nil) {
+		names = append(names, f.Site.Calls[0].Function)
+	}
+	return names, thread.Doubtful
+}
+
+func TestReusedAddressesAreNotMisnamed(t *testing.T) {
+	m := newMadeUp()
+	r := m.runtime(v3_12, nil)
+	for _, name := range []string{"f", "g"} {
+		m[nameAt+r.text.asciiData] = name[0]
+		if got, doubtful := sample(r); doubtful || !slices.Equal(got, []string{name}) {
+			t.Errorf("got %q (doubtful: %v), want %s", got, doubtful, name)
+		}
+		time.Sleep(trustFor)
+	}
+	m.put(codeAt+r.object.class, textClass)
+	if got, doubtful := sample(r); !doubtful || got != nil {
+		t.Errorf("what is no longer code gave %q (doubtful: %v)", got, doubtful)
+	}
+}
+
+func TestEndlessChainIsCutOff(t *testing.T) {
+	m, warned := newMadeUp(), false
+	r := m.runtime(v3_12, func(string) { warned = true })
+	m.put(frameAt+r.frame.previous, frameAt)
+	if got, _ := sample(r); len(got) != maxFrames || !warned {
+		t.Errorf("got %d frames (warned: %v)", len(got), warned)
+	}
+}
+
+func TestCaptureDoesNotAllocate(t *testing.T) {
+	r := newMadeUp().runtime(v3_12, nil)
+	r.Prepare(madeUpTID)
+	var snapshot vmem.Snapshot
+	allocations := testing.AllocsPerRun(10, func() {
+		snapshot.Reset(1 << 14)
+		r.Capture(madeUpTID, nil, &snapshot)
+	})
+	if allocations != 0 || snapshot.Bytes(entryAt) == nil {
+		t.Errorf("%v allocations; copied the last frame: %v", allocations, snapshot.Bytes(entryAt) != nil)
+	}
+}
+
+func TestTIDOffsets(t *testing.T) {
+	for _, c := range []struct {
+		compiler, emulator, libc string
+		arch                     *regs.Arch
+	}{
+		{"x86_64-linux-gnu-gcc", "qemu-x86_64", "/lib/libc.so.6", regs.AMD64},
+		{"musl-gcc", "qemu-x86_64", "/lib/ld-musl-x86_64.so.1", regs.AMD64},
+		{"aarch64-linux-gnu-gcc", "qemu-aarch64", "/lib/libc.so.6", regs.ARM64},
+	} {
+		program := testprog.Compile(t, c.compiler, "python/tidoffset.c", "-static")
+		offset := tidOffset(c.arch, vmem.Map{{Path: c.libc}})
+		testprog.Must(t, exec.Command(testprog.Need(t, c.emulator, c.emulator+"-static"), program, strconv.Itoa(int(offset))))
+	}
+}
+
+func FuzzMemory(f *testing.F) {
+	for series := range byte(4) {
+		f.Add(series, []byte(newMadeUp()))
+	}
+	f.Fuzz(func(t *testing.T, series byte, memory []byte) {
+		names, _ := sample(madeUp(memory).runtime(v3_9+version(series%4)<<16, func(string) {}))
+		if len(names) > maxFrames {
+			t.Errorf("%d frames", len(names))
+		}
+	})
+}
+
+func FuzzLineTables(f *testing.F) {
+	f.Add([]byte("\x80\x00\xf0\x43\x7f\x01\xe8\x03\xf8"), 4)
+	f.Fuzz(func(t *testing.T, table []byte, offset int) {
+		for _, v := range []version{v3_9, v3_10, v3_11} {
+			if line := lineAt(v, table, 10, offset); offset < 0 && line != 10 {
+				t.Errorf("%v: a function that has not started is at line %d", v, line)
+			}
+		}
+	})
+}
+
+func FuzzPublishedLayout(f *testing.F) {
+	f.Add(byte(0), make([]byte, publishedSize))
+	f.Fuzz(func(t *testing.T, series byte, rest []byte) {
+		v := v3_13 + version(series%3)<<16
+		l := publishedLayout(v, append(binary.LittleEndian.AppendUint64([]byte(cookie), uint64(v)), rest...))
+		if l == nil {
+			return
+		}
+		if max(l.threadSize(), l.frameSize(), l.codeSize()) > maxOffset+8 {
+			t.Fatalf("unbounded: %+v", l)
+		}
+		r := newMadeUp().runtime(v3_12, func(string) {})
+		*r.layout = *l
+		sample(r)
+	})
+}

@@ -1,0 +1,142 @@
+package python
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/unwind"
+)
+
+// A role is what a native frame is to the interpreter.
+type role uint8
+
+const (
+	work     role = iota // tells the reader something
+	plumbing             // only gets from one call to the next
+	evalLoop
+)
+
+// nativeCode tells the roles of native frames.
+type nativeCode struct {
+	image *symbols.Image
+	arch  *regs.Arch
+	loop  symbols.Symbol
+	// embedded is set if the image is an application with the interpreter linked in,
+	// where code without a name may be the application's own.
+	embedded bool
+
+	roles     map[uint64]role // by vaddr
+	functions *unwind.Cache
+	coldLoop  uint64 // where the loop's cold part starts; 0 if it has none
+}
+
+func newNativeCode(image *symbols.Image, arch *regs.Arch) nativeCode {
+	loop, _ := image.Lookup("_PyEval_EvalFrameDefault")
+	name := strings.TrimPrefix(path.Base(image.Path), "lib")
+	return nativeCode{image: image, arch: arch, loop: loop, embedded: !strings.HasPrefix(name, "python")}
+}
+
+func (n *nativeCode) contains(f *lang.Frame) bool {
+	return f.Image != nil && f.Image.Module == n.image.Module
+}
+
+func (n *nativeCode) roleOf(f *lang.Frame) role {
+	if !n.contains(f) {
+		return work
+	}
+	vaddr := f.Address() - f.Image.Bias
+	r, ok := n.roles[vaddr]
+	if !ok {
+		r = n.classify(vaddr)
+		remember(&n.roles, vaddr, r)
+	}
+	return r
+}
+
+func (n *nativeCode) classify(vaddr uint64) role {
+	if vaddr-n.loop.Addr < n.loop.Size {
+		return evalLoop
+	}
+	symbol, named := n.image.SymbolAt(vaddr)
+	switch {
+	case named && symbol.Name == n.loop.Name+".cold", !named && n.inColdLoop(vaddr):
+		return evalLoop
+	case named && isPlumbing(symbol.Name), !named && !n.embedded:
+		return plumbing
+	}
+	return work
+}
+
+// inColdLoop reports whether vaddr is in the rarely run part of the eval loop, which
+// GCC moves far away on x86 and which has no symbol in a stripped interpreter.
+func (n *nativeCode) inColdLoop(vaddr uint64) bool {
+	if n.functions == nil {
+		n.functions = unwind.NewCache()
+		if target, ok := n.commonBranchTarget(); ok {
+			n.coldLoop, _ = n.functions.FunctionStart(n.image.Module, target)
+		}
+	}
+	if n.coldLoop == 0 {
+		return false
+	}
+	start, ok := n.functions.FunctionStart(n.image.Module, vaddr)
+	return ok && start == n.coldLoop
+}
+
+// commonBranchTarget returns an address in the cold part, to which go the hundreds of
+// conditional jumps that leave the loop. The median is safe from the few bytes that only look like one.
+func (n *nativeCode) commonBranchTarget() (uint64, bool) {
+	const maxLoopSize, fewest = 1 << 20, 32
+	if n.arch != regs.AMD64 {
+		return 0, false
+	}
+	code := n.image.Bytes(n.loop.Addr)
+	code = code[:min(uint64(len(code)), n.loop.Size, maxLoopSize)]
+	start, end, _ := n.image.Text()
+	var targets []uint64
+	for i := uint64(0); i+6 <= uint64(len(code)); i++ {
+		if code[i] == 0x0f && code[i+1]&0xf0 == 0x80 { // jcc rel32
+			target := n.loop.Addr + i + 6 + uint64(int32(word32(code, i+2)))
+			if target-n.loop.Addr >= n.loop.Size && target >= start && target < end {
+				targets = append(targets, target)
+			}
+		}
+	}
+	if len(targets) < fewest {
+		return 0, false
+	}
+	slices.Sort(targets)
+	return targets[len(targets)/2], true
+}
+
+// isPlumbing judges a function of the interpreter by its name. What is left
+// is mostly built-in functions, such as time_sleep and list_sort_impl.
+func isPlumbing(name string) bool {
+	name, _, _ = strings.Cut(name, ".") // .cold, .lto_priv.0, ...
+	hasPrefix := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
+	if slices.ContainsFunc(waitPrefixes[:], hasPrefix) {
+		return false
+	}
+	return slices.ContainsFunc(plumbingPrefixes[:], hasPrefix) || strings.Contains(name, "vectorcall")
+}
+
+// waitPrefixes are the parts of the C API that say what a thread waits for.
+var waitPrefixes = [...]string{"PyGILState_Ensure", "PyEval_RestoreThread", "PyEval_AcquireThread", "PyThread_acquire_lock"}
+
+var plumbingPrefixes = [...]string{
+	"Py", "_Py", "_TAIL_CALL_",
+	// Starting a program, a module or a thread.
+	"pymain_", "pyrun_", "run_mod", "run_eval_code", "builtin_exec", "builtin_eval", "builtin___build_class__",
+	"import_", "thread_run", "t_bootstrap", "pythread_wrapper",
+	// Calls.
+	"call_function", "call_method", "call_unbound", "call_attribute", "call_trace", "call_instrumentation", "do_call_core",
+	"trace_call_function", "function_code_fastcall", "cfunction_", "object_vacall", "callmethod", "type_call",
+	"slot_", "wrap_", "wrapper_call", "wrapperdescr_", "property_descr_", "partial_call", "context_run",
+	"binary_op", "binary_iop", "ternary_op", "do_richcompare",
+	// Generators and coroutines.
+	"gen_", "_gen_", "async_gen_", "coro_", "builtin_next",
+}
