@@ -1,0 +1,186 @@
+package node
+
+import (
+	"encoding/binary"
+
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// A codeKey identifies generated code. Its addresses alone would not: when code
+// dies, its successor may be given the very same ones.
+type codeKey struct {
+	start, size uint64
+	kind        int64
+	data        ref   // bytecode, or deoptimisation data
+	table       ref   // of bytecode offsets, or of positions
+	serial      int64 // unique to one optimisation in an isolate
+}
+
+// A code is the instructions that V8 generated for one function or regular expression.
+type code struct {
+	codeKey
+	shapes    shapes        // read on first use
+	positions positionTable // likewise, if optimised
+	owner     *function     // if baseline: whose the sites are
+	sites     cache[int64, *lang.Site]
+}
+
+// codeAt returns the generated code that holds addr now, or nil.
+func (r *runtime) codeAt(addr uint64) *code {
+	key, ok := r.readCode(r.streams[addr], addr)
+	if !ok {
+		if key, ok = r.searchCode(addr); !ok {
+			return nil
+		}
+		r.streams.put(addr, key.start)
+	}
+	if c := r.codes[key]; c != nil {
+		return c
+	}
+	return r.codes.put(key, &code{codeKey: key})
+}
+
+// readCode checks that instructions begin at start and include addr: the header
+// before them and its Code object must point at each other.
+func (r *runtime) readCode(start, addr uint64) (codeKey, bool) {
+	h := &r.heap
+	stream := h.as(ref(start-uint64(r.streamHeader)+1), r.types.stream)
+	object := h.as(h.field(stream, streamCode), r.types.code)
+	if object == 0 || uint64(h.field(object, codeStart)) != start {
+		return codeKey{}, false
+	}
+	key := codeKey{
+		start: start, size: uint64(max(h.int32(object, r.codeSize), 0)), kind: h.int32(object, r.codeFlags) & r.kindMask,
+		data: h.field(object, r.codeTables), table: h.field(object, r.codeTables+word),
+	}
+	if key.kind > r.baselineKind {
+		key.serial, _ = h.element(key.data, r.deopt.id).smi()
+	}
+	return key, addr-start < key.size
+}
+
+// searchCode looks back from addr for the header. The closure's own code would not
+// do: a frame may run code that was replaced since, or compiled for one loop.
+func (r *runtime) searchCode(addr uint64) (codeKey, bool) {
+	const alignment, page, maxDistance = 32, 4096, 2 << 20
+	header := uint64(r.streamHeader)
+	var data [page]byte
+	for base := addr &^ (page - 1); addr-base < maxDistance; base -= page {
+		if n, _ := r.heap.memory.ReadAt(data[:], int64(base)); n < page {
+			break
+		}
+		for end := uint64(page); end >= max(header, 2*word); end -= alignment {
+			first, second := binary.LittleEndian.Uint64(data[end-header:]), binary.LittleEndian.Uint64(data[end-header+streamCode:])
+			if base+end > addr || first%word != 1 || second%word != 1 {
+				continue
+			}
+			if key, ok := r.readCode(base+end, addr); key.start != 0 {
+				return key, ok
+			}
+		}
+	}
+	return codeKey{}, false
+}
+
+// shapeAt returns the state of the frame at an instruction of c.
+func (r *runtime) shapeAt(c *code, pc uint64) shape {
+	if c.shapes == nil {
+		instructions, ok := r.heap.read(c.start, int64(c.size))
+		if !ok {
+			return framed
+		}
+		c.shapes = r.machine.traceEnds(instructions)
+	}
+	return c.shapes.at(pc - c.start)
+}
+
+// baselineSite names an address in baseline code, or returns nil.
+func (r *runtime) baselineSite(c *code, addr uint64, closure ref) *lang.Site {
+	bytecode := r.unwrapBytecode(c.data)
+	if bytecode == 0 {
+		return nil
+	}
+	f := r.owner(bytecode, closure)
+	if f == nil {
+		return nil
+	}
+	if f != c.owner {
+		c.owner, c.sites = f, nil
+	}
+	offset := int64(addr - c.start)
+	if site := c.sites[offset]; site != nil {
+		return site
+	}
+	table, ok := r.heap.bytes(c.table)
+	instructions, ok2 := r.heap.bytes(bytecode)
+	if !ok || !ok2 {
+		return nil
+	}
+	return c.sites.put(offset, r.bytecodeSite(f, bytecode, baselineOffset(table, instructions, r.builtins.bytecodeSizes, offset)))
+}
+
+// optimisedSite names a frame of Maglev's or TurboFan's code with the calls inlined there, or returns nil.
+func (r *runtime) optimisedSite(c *code, frame *lang.Frame) *lang.Site {
+	const inliningSize, maxInlined = 16, 256 // an inlining is the call's position, then the callee's index
+	h := &r.heap
+	offset := r.sourceOffset(c, frame)
+	if site := c.sites[offset]; site != nil {
+		return site
+	}
+	if c.positions == nil {
+		table, ok := h.bytes(c.table)
+		if !ok {
+			return nil
+		}
+		c.positions = parsePositions(table, r.flaggedPosition)
+	}
+	outer := r.function(h.element(c.data, r.deopt.shared))
+	if outer == nil {
+		return nil
+	}
+	var calls []stack.Frame
+	at := c.positions.at(offset)
+	if at.inlining() >= 0 {
+		inlinings, ok := h.bytes(h.element(c.data, r.deopt.inlinings))
+		for at.inlining() >= 0 {
+			if !ok || (at.inlining()+1)*inliningSize > int64(len(inlinings)) || len(calls) == maxInlined {
+				return nil
+			}
+			entry, f := inlinings[at.inlining()*inliningSize:], outer
+			if index := int32(binary.LittleEndian.Uint32(entry[word:])); index >= 0 {
+				if f = r.function(h.element(h.element(c.data, r.deopt.literals), int64(index))); f == nil {
+					return nil
+				}
+			}
+			calls = append(calls, f.call(at.script()))
+			at = position(binary.LittleEndian.Uint64(entry))
+		}
+	}
+	return c.sites.put(offset, r.site(append(calls, outer.call(at.script()))...))
+}
+
+// sourceOffset returns the offset in c at which to look a frame up. When V8 throws
+// optimised code away, it points the return addresses into it at exits after its
+// end, which have no position; each exit's record has the call that it stands for.
+func (r *runtime) sourceOffset(c *code, frame *lang.Frame) int64 {
+	// After the inlinings come the first exit's offset, the counts of eager and lazy exits, and the records.
+	const exitSize, recordSize, recordPC = 4, 3, 2
+	number := func(index int64) int64 {
+		value, _ := r.heap.element(c.data, r.deopt.inlinings+index).smi()
+		return value
+	}
+	exits, eager, lazy := number(1), number(2), number(3)
+	past := int64(frame.PC-c.start) - exits
+	if exits <= 0 || past < 0 || eager+lazy == 0 {
+		return int64(frame.Address() - c.start)
+	}
+	exit := past / exitSize
+	if exit < eager || exit >= eager+lazy {
+		if past == 0 && !frame.Exact {
+			return exits - 1
+		}
+		return noPosition
+	}
+	return number(4+exit*recordSize+recordPC) - 1
+}

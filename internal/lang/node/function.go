@@ -1,0 +1,205 @@
+package node
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// A scriptKey identifies a Script: the ID is unique in an isolate, and the address tells isolates apart.
+type scriptKey struct {
+	object ref
+	id     int64
+}
+
+type script struct {
+	name      string
+	firstLine int
+	starts    []int32
+	counted   bool // starts is valid
+	attempts  int
+}
+
+type functionKey struct {
+	script    *script
+	literalID int64 // the function's number in its script
+}
+
+// A function is what a SharedFunctionInfo says.
+type function struct {
+	name   string
+	script *script // nil for a builtin
+
+	positions positionTable // of its bytecode; read on first use
+	sites     cache[int64, *lang.Site]
+}
+
+// noPosition is a place in a function that is not known.
+const noPosition = -2
+
+// function reads a SharedFunctionInfo, or returns nil.
+func (r *runtime) function(shared ref) *function {
+	h := &r.heap
+	if h.typeOf(shared) == r.types.wrapper {
+		shared = h.field(shared, wrapped)
+	}
+	if h.typeOf(shared) != r.types.shared {
+		return nil
+	}
+	object := h.field(shared, r.sharedScript)
+	if h.typeOf(object) == r.types.debugInfo {
+		object = h.field(object, debugInfoScript)
+	}
+	var key functionKey
+	switch h.typeOf(object) {
+	case noType:
+		return nil
+	case r.types.script:
+		if key = (functionKey{r.script(object), h.int32(shared, r.sharedLiteralID)}); key.script == nil {
+			return nil
+		}
+		if f := r.functions[key]; f != nil {
+			return f
+		}
+	}
+	name, ok := r.functionName(h.field(shared, r.sharedName))
+	if !ok {
+		return nil
+	}
+	f := &function{name: name, script: key.script}
+	if key.script != nil {
+		r.functions.put(key, f)
+	}
+	return f
+}
+
+// functionName takes a name, or finds it in a ScopeInfo: after the names and the
+// properties of the locals come the name, its slot, and the name that V8 inferred.
+func (r *runtime) functionName(nameOrScope ref) (string, bool) {
+	const scopeTypeMask, maxInlinedLocals = 15, 75
+	h := &r.heap
+	candidates := []ref{nameOrScope}
+	if scope := h.as(nameOrScope, r.types.scope); scope != 0 {
+		if h.int32(scope, r.scopeFlags)&scopeTypeMask != r.functionScope {
+			return "", true
+		}
+		locals := h.smi(scope, word+r.scopeLocals*word)
+		names := locals
+		if locals >= maxInlinedLocals {
+			names = 1 // a hash table
+		}
+		at := word + (r.scopeVars+names+locals)*word
+		candidates = []ref{h.field(scope, at), h.field(scope, at+2*word)}
+	}
+	for _, candidate := range candidates {
+		if candidate.isObject() && h.typeOf(candidate) == noType {
+			return "", false
+		}
+		if h.isString(candidate) {
+			if name, ok := h.text(candidate); name != "" || !ok {
+				return name, ok
+			}
+		}
+	}
+	return "", true
+}
+
+func (r *runtime) script(object ref) *script {
+	const maxAttempts = 3 // the source may have been moving, or may never be readable
+	h := &r.heap
+	key := scriptKey{object, h.smi(object, scriptID)}
+	s := r.scripts[key]
+	if s == nil {
+		s = &script{firstLine: int(h.smi(object, scriptLineOffset)) + 1}
+		name, ok := h.field(object, r.scriptName), true
+		if h.isString(name) {
+			s.name, ok = h.text(name)
+		}
+		if !ok || name.isObject() && h.typeOf(name) == noType {
+			return nil
+		}
+		r.scripts.put(key, s)
+	}
+	if !s.counted && s.attempts < maxAttempts {
+		s.attempts++
+		s.starts, s.counted = h.lineStarts(h.field(object, r.scriptSource))
+	}
+	return s
+}
+
+// call describes f at a position in its script.
+func (f *function) call(position int64) stack.Frame {
+	call := stack.Frame{Function: f.name, Lang: stack.JavaScript}
+	if f.name == "" {
+		call.Function = "(anonymous)"
+	}
+	if s := f.script; s != nil {
+		call.File = s.name
+		if s.counted && position >= 0 {
+			before, _ := slices.BinarySearch(s.starts, int32(position)+1)
+			call.Line = max(s.firstLine+before, 0)
+		}
+	}
+	return call
+}
+
+// bytecodeOf returns the BytecodeArray of a SharedFunctionInfo.
+func (r *runtime) bytecodeOf(shared ref) ref {
+	h := &r.heap
+	data := h.field(h.as(shared, r.types.shared), sharedData)
+	if h.typeOf(data) == r.types.code {
+		data = h.field(data, r.codeTables)
+	}
+	return r.unwrapBytecode(data)
+}
+
+func (r *runtime) unwrapBytecode(data ref) ref {
+	if r.heap.typeOf(data) == r.types.interpreterData {
+		data = r.heap.field(data, wrapped)
+	}
+	return r.heap.as(data, r.types.bytecode)
+}
+
+// owner returns the function of some bytecode. Only the frame's closure leads
+// there, and a young one is soon moved and overwritten; the last answer may still hold.
+func (r *runtime) owner(bytecode, closure ref) *function {
+	shared := r.owners[bytecode]
+	if r.bytecodeOf(shared) != bytecode {
+		if shared = r.heap.field(closure, r.functionShared); r.bytecodeOf(shared) != bytecode {
+			return nil
+		}
+		r.owners.put(bytecode, shared)
+	}
+	return r.function(shared)
+}
+
+// bytecodeSite describes f at an offset in its bytecode, which is -1 on entry.
+func (r *runtime) bytecodeSite(f *function, bytecode ref, offset int64) *lang.Site {
+	if site := f.sites[offset]; site != nil {
+		return site
+	}
+	if f.positions == nil {
+		table, ok := r.heap.bytes(r.heap.field(bytecode, r.bytecodeTable))
+		if !ok { // V8 may make it later
+			return r.site(f.call(noPosition))
+		}
+		f.positions = parsePositions(table, r.flaggedPosition)
+	}
+	return f.sites.put(offset, r.site(f.call(f.positions.at(offset).script())))
+}
+
+// site returns the one Site for these calls, however often their code was compiled or moved.
+func (r *runtime) site(calls ...stack.Frame) *lang.Site {
+	var key []byte
+	for i := range calls {
+		calls[i].Inlined = i < len(calls)-1
+		key = strconv.AppendQuote(strconv.AppendQuote(key, calls[i].Function), calls[i].File)
+		key = append(strconv.AppendInt(key, int64(calls[i].Line), 10), calls[i].Lang...)
+	}
+	if site := r.sites[string(key)]; site != nil {
+		return site
+	}
+	return r.sites.put(string(key), &lang.Site{Calls: calls})
+}

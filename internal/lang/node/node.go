@@ -1,0 +1,107 @@
+// Package node puts the JavaScript frames of Node.js among the native ones.
+//
+// V8 runs JavaScript on the thread's own stack, in frames chained by the frame
+// pointer. Below the saved frame pointer lies either an even marker, for a frame
+// of V8's own, or a context, a JSFunction and, if the function is not optimised,
+// its BytecodeArray. The pc is in one of two kinds of code:
+//
+//   - A builtin, which is part of the ELF file but has no call frame information.
+//     The interpreter is made of these, and keeps its position in the frame.
+//   - An InstructionStream on the heap, whose header points to a Code object. That
+//     has a table from instructions to bytecode (baseline), or to positions in the
+//     source and the calls inlined there (Maglev and TurboFan).
+//
+// Both lead to a SharedFunctionInfo, which has the name and the Script.
+//
+// The heap is read after the thread has moved on, and the collector moves objects
+// and reuses their addresses. So each object's type is checked, and nothing is
+// remembered under an address alone.
+package node
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+type runtime struct {
+	process *lang.Process
+	*layout
+	machine  *machine
+	builtins *builtins
+	heap     heap
+
+	scripts   cache[scriptKey, *script]
+	functions cache[functionKey, *function]
+	owners    cache[ref, ref]       // a BytecodeArray's SharedFunctionInfo, when last seen
+	streams   cache[uint64, uint64] // where the code around a pc began, when last seen
+	codes     cache[codeKey, *code]
+	sites     cache[string, *lang.Site]
+	woven     []lang.Frame
+}
+
+// unreadable is a V8 that we do not know. It leaves the native frames as they are.
+type unreadable struct{}
+
+func (unreadable) Weave(_ *lang.Thread, frames []lang.Frame) []lang.Frame { return frames }
+
+// Detect implements [lang.Detector].
+func Detect(p *lang.Process) lang.Runtime {
+	image := findV8(p.Space)
+	if image == nil {
+		return nil
+	}
+	found := scanSymbols(image)
+	layout, err := newLayout(found.constants)
+	machine := machineOf(p.Arch)
+	if err == nil && machine == nil {
+		err = fmt.Errorf("V8 cannot be read on %s", p.Arch.Name)
+	}
+	if err != nil {
+		p.Warn(fmt.Sprintf("no JavaScript frames: %v", err))
+		return unreadable{}
+	}
+	builtins := newBuiltins(p, image, machine, found)
+	if len(found.builtins) == 0 {
+		p.Warn(fmt.Sprintf("%s is stripped, so some JavaScript frames lack their line and inlined calls; install its debug symbols", image.Path))
+	}
+	return &runtime{
+		process: p, layout: layout, machine: machine, builtins: builtins,
+		heap: heap{memory: p.Memory, layout: layout},
+	}
+}
+
+// findV8 returns libnode if it is mapped, else the executable, if that has V8's metadata.
+func findV8(space *symbols.Space) *symbols.Image {
+	image := space.Main()
+	for _, m := range space.Map() {
+		if m.Perm&vmem.Exec == 0 && m.Offset == 0 && strings.HasPrefix(path.Base(m.Path), "libnode.so") {
+			image = space.Find(m.Start)
+			break
+		}
+	}
+	if image == nil {
+		return nil
+	}
+	if _, ok := image.Lookup(metadataPrefix + "SmiTag"); !ok {
+		return nil
+	}
+	return image
+}
+
+// A cache is a map that starts afresh when it is full, so that a long recording stays flat.
+type cache[K comparable, V any] map[K]V
+
+const maxCached = 1 << 15
+
+func (c *cache[K, V]) put(key K, value V) V {
+	if *c == nil || len(*c) >= maxCached {
+		*c = cache[K, V]{}
+	}
+	(*c)[key] = value
+	return value
+}

@@ -1,0 +1,73 @@
+package node
+
+import (
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/unwind"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+// A place is the kind of code that a frame is in. The zero value is native code.
+type place struct {
+	builtin uint64 // the pc as the file's address, if in a builtin
+	code    *code
+	wasm    bool
+	shape   shape
+}
+
+func (r *runtime) place(frame *unwind.Frame, stack vmem.Frozen) place {
+	if vaddr, ok := r.builtins.locate(frame.Address()); ok {
+		vaddr += frame.PC - frame.Address()
+		return place{builtin: vaddr, shape: r.builtins.shapeAt(vaddr)}
+	}
+	if frame.Image != nil {
+		return place{}
+	}
+	// Only WebAssembly's own code and the builtins run on its frames, so this spares a long search.
+	if r.slot(frame, stack, r.frame.marker) == ref(r.frame.wasmMarker) {
+		return place{wasm: true}
+	}
+	p := place{code: r.codeAt(frame.Address()), shape: framed}
+	if p.code != nil && frame.Exact {
+		p.shape = r.shapeAt(p.code, frame.PC)
+	}
+	return p
+}
+
+// slot reads a word of a frame; zero if it has not been pushed yet.
+func (r *runtime) slot(frame *unwind.Frame, stack vmem.Frozen, offset int64) ref {
+	if addr := frame.FP + uint64(offset); frame.FP != 0 && addr >= frame.SP {
+		if data := stack.Bytes(addr); len(data) >= word {
+			return ref(r.process.Arch.Word(data))
+		}
+	}
+	return 0
+}
+
+// Step implements [unwind.Stepper].
+func (r *runtime) Step(c *unwind.Cursor) unwind.Verdict {
+	if c.Depth() == 0 {
+		r.heap.expire()
+	}
+	frame := c.Frame()
+	p := r.place(&frame, c.Memory())
+	if p.builtin == 0 && p.code == nil {
+		return unwind.NotMine
+	}
+	if !p.shape.frameless() {
+		return c.FollowFramePointer()
+	}
+	sp := frame.SP
+	pc, ok := c.Regs().Get(p.shape.register)
+	if p.shape.slot != noSlot {
+		at := sp + uint64(p.shape.slot)
+		if pc, ok = c.Word(at); !ok {
+			return c.End(unwind.End{Reason: unwind.NotCopied, Addr: at})
+		}
+		sp = at + word
+	}
+	if !ok {
+		return c.End(unwind.End{Reason: unwind.NeedsRegister, Addr: frame.PC})
+	}
+	c.Regs().Keep(1<<r.process.Arch.FP | 1<<regs.ThreadPointer)
+	return c.Return(pc, sp)
+}

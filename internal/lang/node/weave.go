@@ -1,0 +1,142 @@
+package node
+
+import (
+	"strings"
+
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// Weave implements [lang.Runtime].
+func (r *runtime) Weave(t *lang.Thread, frames []lang.Frame) []lang.Frame {
+	defer r.heap.expire()
+	woven := r.woven[:0]
+	inV8 := false // the last frame was a builtin, or the way into one
+	for i, frame := range frames {
+		if frame.Site != nil {
+			woven = append(woven, frame)
+			continue
+		}
+		p := r.place(&frame.Frame, t.Stack)
+		inV8 = p.builtin != 0 || inV8 && r.entersJavaScript(&frame)
+		var site *lang.Site
+		switch {
+		case p.builtin != 0:
+			if r.process.Plumbing {
+				woven = append(woven, r.builtinFrame(frame, p.builtin))
+			}
+			if !p.shape.frameless() {
+				site = r.frameSite(t, &frame, i == 1 && frames[0].FP == frame.FP)
+			}
+		case p.code != nil:
+			site = r.codeSite(t, &frame, p)
+		case p.wasm:
+			site = r.site(stack.Frame{Function: "(wasm)", Lang: stack.JIT})
+		case !inV8 || r.process.Plumbing:
+			woven = append(woven, frame)
+		}
+		if site != nil {
+			frame.Site, frame.Image = site, nil
+			woven = append(woven, frame)
+		}
+	}
+	r.woven = woven
+	return append(frames[:0], woven...)
+}
+
+// entersJavaScript reports whether a frame is of the C++ between V8's API and its entry builtin.
+func (r *runtime) entersJavaScript(frame *lang.Frame) bool {
+	if frame.Image == nil || frame.Image.Module != r.builtins.image.Module {
+		return false
+	}
+	vaddr := frame.Address() - frame.Image.Bias
+	for _, entry := range r.builtins.entries {
+		if vaddr-entry.Addr < entry.Size {
+			return true
+		}
+	}
+	return false
+}
+
+// builtinFrame names a builtin. Nobody else could, if the frame is in a copy of it.
+func (r *runtime) builtinFrame(frame lang.Frame, vaddr uint64) lang.Frame {
+	if b := r.builtins.find(vaddr - (frame.PC - frame.Address())); b != nil {
+		frame.Site = r.site(stack.Frame{
+			Function: strings.Clone(b.name), Module: r.builtins.image.Path, Offset: stack.Hex(b.start), Lang: stack.Native,
+		})
+	}
+	return frame
+}
+
+// frameSite names a frame by what it holds, as a builtin's pc says nothing. It returns
+// nil for plumbing. dispatching says that the thread is in a frameless callee of this one.
+func (r *runtime) frameSite(t *lang.Thread, frame *lang.Frame, dispatching bool) *lang.Site {
+	h := &r.heap
+	slot := func(offset int64) ref { return r.slot(&frame.Frame, t.Stack, offset) }
+	closure := slot(r.frame.function)
+	if !slot(r.frame.marker).isObject() || !closure.isObject() {
+		return nil
+	}
+	bytecode := h.as(slot(r.frame.bytecode), r.types.bytecode)
+	if bytecode != 0 {
+		if f := r.owner(bytecode, closure); f != nil {
+			saved, ok := slot(r.frame.offset).smi()
+			offset := r.bytecodeOffset(bytecode, saved, ok)
+			// The interpreter saves its position only for a call; until then it is in a register.
+			if array, _ := t.Regs.Get(r.bytecodeRegister); dispatching && ref(array) == bytecode {
+				live, ok := t.Regs.Get(r.offsetRegister)
+				if at := r.bytecodeOffset(bytecode, int64(live), ok); at != noPosition {
+					offset = at
+				}
+			}
+			return r.bytecodeSite(f, bytecode, offset)
+		}
+	}
+	// A builtin function such as forEach, or a frame whose own pc is out of reach.
+	if kind := h.typeOf(closure); bytecode == 0 && r.types.firstFunction <= kind && kind <= r.types.lastFunction {
+		if f := r.function(h.field(closure, r.functionShared)); f != nil {
+			if f.script == nil && f.name == "" {
+				return nil // what resumes an async function, and the like
+			}
+			return r.site(f.call(noPosition))
+		}
+	}
+	return r.unknown(t)
+}
+
+// bytecodeOffset checks the interpreter's position, which it counts from the tagged pointer.
+func (r *runtime) bytecodeOffset(bytecode ref, raw int64, known bool) int64 {
+	if offset := raw + 1 - r.bytecodeData; known && offset >= -1 && offset < r.heap.smi(bytecode, r.arrayLength) {
+		return offset
+	}
+	return noPosition
+}
+
+// codeSite names a frame in generated code. It returns nil for plumbing.
+func (r *runtime) codeSite(t *lang.Thread, frame *lang.Frame, p place) *lang.Site {
+	var site *lang.Site
+	switch c := p.code; {
+	case c.kind > r.baselineKind:
+		site = r.optimisedSite(c, frame)
+	case c.kind == r.baselineKind:
+		closure := r.slot(&frame.Frame, t.Stack, r.frame.function)
+		site = r.baselineSite(c, frame.Address(), closure)
+		if site == nil && (p.shape.frameless() || closure == 0) {
+			return nil // the call has not begun
+		}
+	case c.kind == r.regexpKind:
+		return r.site(stack.Frame{Function: "(regexp)", Lang: stack.JavaScript})
+	default:
+		return r.frameSite(t, frame, false) // a copy of the interpreter's entry, or a wrapper
+	}
+	if site == nil {
+		return r.unknown(t)
+	}
+	return site
+}
+
+// unknown stands for a JavaScript frame whose objects have moved or died.
+func (r *runtime) unknown(t *lang.Thread) *lang.Site {
+	t.Doubtful = true
+	return r.site(stack.Frame{Function: "[unknown]", Lang: stack.JavaScript})
+}
