@@ -1,6 +1,11 @@
 package session
 
-import "github.com/fpstack/fpstack/internal/lang"
+import (
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/lang/golang"
+	"github.com/fpstack/fpstack/internal/lang/node"
+	"github.com/fpstack/fpstack/internal/lang/python"
+)
 
 // detectors lists the runtimes in the order in which they step and weave.
-var detectors = [...]lang.Detector{}
+var detectors = [...]lang.Detector{golang.Detect, python.Detect, node.Detect}

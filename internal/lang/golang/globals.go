@@ -1,0 +1,99 @@
+package golang
+
+import "iter"
+
+// A stripped program does not say where the runtime's variables are, so they are
+// found by their shape. The linker orders variables by size, which puts these early.
+
+const (
+	maxGoroutines = 1 << 22
+	maxThreads    = 1 << 16
+	maxCandidates = 1 << 18 // pointers followed in one search
+)
+
+// pointers yields each offset in data that holds an aligned, mapped address, with
+// the data from there on, which is at least three words.
+func (r *Runtime) pointers(data []byte) iter.Seq2[uint64, []byte] {
+	return func(yield func(uint64, []byte) bool) {
+		size, budget := r.arch.WordSize, maxCandidates
+		for at := 0; at+3*size <= len(data) && budget > 0; at += size {
+			const firstPage = 4096
+			if word := r.arch.Word(data[at:]); word >= firstPage && word%uint64(size) == 0 {
+				budget--
+				if !yield(uint64(at), data[at:]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// search returns the address of the first pointer in the runtime's zeroed data that
+// matches, or zero. It reads a piece at a time, as the rest can be large.
+func (r *Runtime) search(matches func(words []byte) bool) uint64 {
+	const piece, overlap = 16 << 10, 3 * 8
+	bss := r.module.bss
+	for lo := bss.lo; lo < bss.hi && lo-bss.lo < maxSection; lo += piece {
+		for at, words := range r.pointers(r.bytes(span{lo, min(lo+piece+overlap, bss.hi)})) {
+			if matches(words) {
+				return lo + at
+			}
+		}
+	}
+	return 0
+}
+
+// findThreadList finds runtime.allm: a pointer to an m, which its system g points back to.
+func (r *Runtime) findThreadList() uint64 {
+	return r.search(func(words []byte) bool {
+		thread := r.arch.Word(words)
+		system, ok := r.word(thread + r.layout.m.system)
+		return ok && system != 0 && r.pointsTo(system+r.layout.g.m, thread)
+	})
+}
+
+// findGoroutineList finds runtime.allgs: a slice whose first g points to itself and runs runtime.main.
+func (r *Runtime) findGoroutineList() uint64 {
+	size := r.arch.WordSize
+	return r.search(func(words []byte) bool {
+		length, capacity := r.arch.Word(words[size:]), r.arch.Word(words[2*size:])
+		if length == 0 || length > capacity || capacity > 16*maxGoroutines {
+			return false
+		}
+		first, ok := r.word(r.arch.Word(words))
+		if !ok || first == 0 || !r.pointsTo(first+r.layout.g.self, first) {
+			return false
+		}
+		entry, _ := r.word(first + r.layout.g.entry)
+		return r.functionName(entry) == "runtime.main"
+	})
+}
+
+// findWaitReasons returns runtime.waitReasonStrings and what follows it. Its
+// numbering changes with most releases, but it always opens with the same words.
+func (r *Runtime) findWaitReasons() []byte {
+	const first, second = "GC assist marking", "IO wait"
+	data, size := r.bytes(r.module.data), r.arch.WordSize
+	for at := 0; at+6*size <= len(data); at += size {
+		if r.arch.Word(data[at+3*size:]) == uint64(len(first)) &&
+			r.stringAt(data[at:], 1) == first && r.stringAt(data[at:], 2) == second {
+			return data[at:]
+		}
+	}
+	return nil
+}
+
+// stringAt returns element i of an array of short constant strings, or "".
+func (r *Runtime) stringAt(array []byte, i byte) string {
+	const maxLength = 64
+	size := r.arch.WordSize
+	header := from(array, uint64(2*size*int(i)))
+	if len(header) < 2*size {
+		return ""
+	}
+	content, length := r.file(r.arch.Word(header)), r.arch.Word(header[size:])
+	if length > uint64(min(len(content), maxLength)) {
+		return ""
+	}
+	return string(content[:length])
+}

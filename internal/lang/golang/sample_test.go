@@ -1,0 +1,96 @@
+package golang
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/fpstack/fpstack/internal/testprog"
+)
+
+// followsChain reports whether, in a stack of the program busy, each of main's
+// functions has the caller that it has in the source.
+func followsChain(names []string) bool {
+	callers := map[string][]string{
+		"main.loop": {"runtime.goexit"}, "main.grow.func1": {"runtime.goexit"},
+		"main.outer": {"main.loop", "main.grow.func1"}, "main.middle": {"main.outer"}, "main.inner": {"main.middle"},
+		"main.grow.func1.1": {"main.inner"}, "main.deepen": {"main.deepen", "main.grow.func1.1"},
+		"main.main": {"runtime.main"},
+	}
+	wrapper := regexp.MustCompile(`^main\.main\.(gowrap|func)\d$`)
+	names = slices.DeleteFunc(names, wrapper.MatchString)
+	for i, name := range names {
+		want, ok := callers[name]
+		if !ok {
+			want = []string{"main.inner"}
+		}
+		if strings.HasPrefix(name, "main.") && (i == 0 || !slices.Contains(want, names[i-1])) {
+			return false
+		}
+	}
+	return len(names) > 0 && slices.Contains([]string{"runtime.goexit", "runtime.mstart", "runtime.mcall", "runtime.morestack", "runtime.clone"}, names[0])
+}
+
+// sample records a program until it has enough stacks, and one that matches wanted.
+// It fails if over 1% are cut short, or if any other is not right.
+func sample(t *testing.T, pid int, wanted string, right func(names []string) bool) {
+	t.Helper()
+	enough := 200
+	if *everyBuild {
+		enough = 2000
+	}
+	total, cut, seen := 0, 0, false
+	testprog.Eventually(t, "a stack matches "+wanted, func() bool {
+		result := testprog.Fpstack(t, "record", "-p", pid, "-F", 2000, "-d", "250ms", "--format", "folded")
+		if result.Status != 0 {
+			t.Fatal(result.Stderr)
+		}
+		for stack, count := range testprog.Folded(t, result.Stdout) {
+			total += count
+			switch {
+			case strings.HasPrefix(stack, "[incomplete"):
+				cut += count
+				t.Logf("%d cut short: %s", count, stack)
+			case !right(strings.Split(stack, ";")):
+				t.Errorf("%d wrong: %s", count, stack)
+			default:
+				seen = seen || regexp.MustCompile(wanted).MatchString(stack)
+			}
+		}
+		// A few cut short in a small sample say little.
+		return seen && total >= enough && (cut*100 <= total || total >= 2000)
+	})
+	t.Logf("%d of %d samples whole", total-cut, total)
+	if cut*100 > total {
+		t.Error("that is under 99%")
+	}
+}
+
+func TestSampling(t *testing.T) {
+	works := map[string]string{
+		"compute":  `main.inner;main.compute$`,
+		"allocate": `main.allocate;.*runtime.systemstack;`,
+		"clock":    `main.clock;time.Now;.*(vdso|clock_gettime)`,
+		"grow":     `main.deepen;runtime.morestack;runtime.newstack;`,
+		"signal":   `main.raise;.*runtime.sigtramp;`,
+		"yield":    `^runtime.mcall;runtime.gosched_m`,
+	}
+	eachBuild(t, []build{{}}, []build{{}, {arch: "386"}}, func(t *testing.T, b build) {
+		for work, wanted := range works {
+			t.Run(work, func(t *testing.T) { sample(t, b.start(t, "busy", work).PID, wanted, followsChain) })
+		}
+	})
+}
+
+func TestSamplingThroughCgo(t *testing.T) {
+	chain := regexp.MustCompile(`^((main.enter|c_thread)( c_descend( main.goDescend( c_descend( main.goDescend)?)?)?)?)?$`)
+	eachBuild(t, []build{{mode: "pie"}}, []build{{}, {arch: "386"}}, func(t *testing.T, b build) {
+		sample(t, b.start(t, "mixed", "busy").PID, `c_thread;.*main.goDescend;.*c_descend;.*runtime.cgocallbackg`, func(names []string) bool {
+			ours := slices.DeleteFunc(names, func(name string) bool {
+				return !strings.HasPrefix(name, "c_") && name != "main.goDescend" && name != "main.enter"
+			})
+			return chain.MatchString(strings.Join(ours, " "))
+		})
+	})
+}

@@ -1,0 +1,179 @@
+package golang
+
+import (
+	"encoding/binary"
+	"io"
+	"os"
+	"runtime"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/ptrace"
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/unwind"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+// self describes the test's own process, which is Go.
+func self(t testing.TB) lang.Process {
+	t.Helper()
+	process, err := ptrace.Open(os.Getpid())
+	if err != nil {
+		t.Fatal(err)
+	}
+	cache := symbols.NewCache(symbols.Options{NoLines: true})
+	t.Cleanup(func() { _, _ = cache.Close(), process.Close() })
+	mappings, err := process.Mappings()
+	if err != nil {
+		t.Fatal(err)
+	}
+	space := cache.NewSpace(symbols.Target{Arch: process.Arch(), Memory: process, Proc: process.Dir()}, mappings)
+	return lang.Process{
+		PID: os.Getpid(), Arch: process.Arch(), Space: space, Memory: process,
+		LocalID: func(tid int) int { return tid }, Warn: func(string) {},
+	}
+}
+
+func loaded(t testing.TB, p lang.Process) *Runtime {
+	t.Helper()
+	r, ok := Detect(&p).(*Runtime)
+	if !ok {
+		t.Fatalf("%s was not detected", runtime.Version())
+	}
+	if !r.load() {
+		t.Fatal(r.loadError)
+	}
+	return r
+}
+
+func TestNamesMatchTheRuntimes(t *testing.T) {
+	r := loaded(t, self(t))
+	checked, inlined := 0, 0
+	for addr := r.module.text.lo; addr < r.module.text.hi; addr += 101 {
+		p := r.place(addr)
+		if p == nil {
+			continue
+		}
+		calls := r.callsAt(p, addr)
+		f := runtime.FuncForPC(uintptr(addr))
+		file, line := f.FileLine(uintptr(addr))
+		if line == 0 || f.Name() == "" { // the runtime takes the first name in the table for none
+			continue
+		}
+		frame := calls[0].frame()
+		got, want := []any{frame.Label(), frame.File, frame.Line, p.code.lo}, []any{f.Name(), file, line, uint64(f.Entry())}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Fatalf("at %#x (-runtime +ours):\n%s", addr, diff)
+		}
+		checked, inlined = checked+1, inlined+len(calls)-1
+	}
+	if checked < 1000 || inlined < 100 {
+		t.Errorf("only %d addresses, with %d inlined calls", checked, inlined)
+	}
+}
+
+func TestMinorVersion(t *testing.T) {
+	for version, want := range map[string]int{
+		"go1.21.13": 21, "go1.26": 26, "go1.25rc2": 25, "go1.24.1 X:boringcrypto": 24, "go1.26.0-X:jsonv2": 26,
+		"go1.26-devel_1234abc": 0, "devel go1.24-1234abc": 0, "go1.": 0, "go2.21": 0,
+	} {
+		if got := minorVersion(version); got != want {
+			t.Errorf("minorVersion(%q) = %d, want %d", version, got, want)
+		}
+	}
+}
+
+func FuzzTable(f *testing.F) {
+	// One function of 16 bytes, inlined into itself without end. All its tables are the run at values[1].
+	seed := binary.LittleEndian.AppendUint32(nil, tableMagic)
+	seed = append(seed, 0, 0, 1, 4)
+	for _, word := range []uint32{1, 1, 0, 0, 0, 0, 40, 44, 0x100200, 0, 12, 16, 0, 0, 0, 0, 1, 1, 1, 3, 0, 0, 4 << 24, 1, 1, 1, 0, 0, 0, 0} {
+		seed = binary.LittleEndian.AppendUint32(seed, word)
+	}
+	f.Add(seed, make([]byte, inlineEntrySize), uint64(3))
+	f.Fuzz(func(t *testing.T, raw, data []byte, pc uint64) {
+		for _, arch := range []*regs.Arch{regs.I386, regs.AMD64} {
+			table, err := parseTable(arch, raw, data)
+			if err != nil {
+				continue
+			}
+			wrapperID(table)
+			if function, ok := table.find(pc); ok {
+				roleOf(function)
+				function.frameSize(pc)
+				if n := len(function.calls(pc)); n == 0 || n > maxInlined+1 {
+					t.Errorf("%d calls", n)
+				}
+			}
+		}
+	})
+}
+
+// damaged is memory with bytes changed: each three of the script say which read, where, and how.
+type damaged struct {
+	io.ReaderAt
+	script []byte
+	reads  byte
+}
+
+func (d *damaged) ReadAt(buf []byte, addr int64) (int, error) {
+	n, err := d.ReaderAt.ReadAt(buf, addr)
+	for s := d.script; len(s) >= 3 && n > 0; s = s[3:] {
+		if s[0] == d.reads {
+			buf[int(s[1])%n] ^= s[2]
+		}
+	}
+	d.reads++
+	return n, err
+}
+
+// FuzzRuntime takes a thread from anywhere in the runtime's code, over damaged memory, through all that a dump does.
+func FuzzRuntime(f *testing.F) {
+	target := self(f)
+	sound := loaded(f, target)
+	var switches []span
+	for i := range sound.module.table.count {
+		if p := sound.place(sound.module.text.lo + sound.module.table.entry(i)); p != nil && p.role != ordinary {
+			switches = append(switches, p.code)
+		}
+	}
+	for i := range switches {
+		f.Add([]byte{byte(7 * i), byte(8 * i), 0xff, byte(i), 9, 0x80}, uint8(i), uint16(40), int8(0))
+	}
+	tables := unwind.NewCache()
+	f.Fuzz(func(t *testing.T, script []byte, function uint8, offset uint16, depth int8) {
+		p := target
+		p.Memory = &damaged{ReaderAt: target.Memory, script: script}
+		r := Detect(&p).(*Runtime)
+		r.Prepare(p.PID)
+
+		var snapshot vmem.Snapshot
+		snapshot.Reset(1 << 20)
+		set, code := regs.Set{Arch: p.Arch}, switches[int(function)%len(switches)]
+		sound.Prepare(p.PID)
+		system, _ := sound.word(sound.threads.of(p.PID) + sound.layout.m.system)
+		sp, _ := sound.word(system + sound.layout.g.sp)
+		set.Put(p.Arch.PC, code.lo+uint64(offset)%(code.hi-code.lo))
+		set.Put(p.Arch.SP, sp+uint64(depth)*8)
+		snapshot.Copy(p.Memory, set.SP(), 1024)
+		r.Capture(p.PID, &set, &snapshot)
+
+		var frames []lang.Frame
+		walker := tables.NewWalker(p.Space, unwind.Options{}, r)
+		for walker.Start(&set, &snapshot); walker.Next(); {
+			frames = append(frames, lang.Frame{Frame: walker.Frame()})
+		}
+		r.Weave(&lang.Thread{TID: p.PID, Regs: &set, Stack: &snapshot}, frames)
+		dump := stack.Process{Threads: []stack.Thread{{TID: p.PID, End: walker.End().Reason.String()}}}
+		r.Annotate(&dump, nil)
+		for _, g := range dump.Goroutines {
+			if g.End == "" || g.State == "" || g.Moved && len(g.Frames) > 0 {
+				t.Errorf("%+v", g)
+			}
+		}
+	})
+}

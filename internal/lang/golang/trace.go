@@ -1,0 +1,178 @@
+package golang
+
+import (
+	"encoding/binary"
+	"slices"
+	"strings"
+
+	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/unwind"
+)
+
+const (
+	maxGoroutineStack = 64 << 20 // bytes read of one goroutine's stack
+	maxTraceFrames    = 1 << 20  // physical frames of one goroutine
+	maxListFrames     = 1 << 22  // named frames of all distinct stacks together
+)
+
+// start returns the pc and sp at which a parked goroutine's stack begins.
+func (g *g) start() (pc, sp uint64) {
+	if g.syscallSP != 0 {
+		return g.syscallPC, g.syscallSP
+	}
+	return g.pc, g.sp
+}
+
+// inUse returns the part of a parked goroutine's stack to read.
+func (g *g) inUse() span {
+	_, sp := g.start()
+	if !g.stack.holds(sp) {
+		return span{}
+	}
+	return span{sp, sp + min(g.stack.hi-sp, maxGoroutineStack)}
+}
+
+// A trace is a named stack, shared by all the goroutines that have it.
+type trace struct {
+	frames []stack.Frame
+	end    string
+	system bool
+}
+
+// A stackSet walks goroutines, and names each distinct stack once.
+type stackSet struct {
+	*Runtime
+	traces map[string]*trace
+	budget int
+
+	window window
+	path   []position
+	key    []byte
+}
+
+func newStackSet(r *Runtime) stackSet {
+	return stackSet{Runtime: r, traces: map[string]*trace{}, budget: maxListFrames}
+}
+
+// A window is a copy of a goroutine's stack.
+type window struct {
+	arch  *regs.Arch
+	start uint64
+	data  []byte
+}
+
+func (w *window) Word(addr uint64) (uint64, bool) {
+	if rest := from(w.data, addr-w.start); len(rest) >= w.arch.WordSize {
+		return w.arch.Word(rest), true
+	}
+	return 0, false
+}
+
+// walk returns the stack of a parked goroutine, given a copy of the part in use.
+func (s *stackSet) walk(g *g, data []byte) *trace {
+	pc, sp := g.start()
+	at := s.savedPosition(pc, sp, g.link)
+	s.window, s.path = window{s.arch, sp, data}, s.path[:0]
+	reason := s.follow(at)
+
+	s.key = append(binary.LittleEndian.AppendUint64(s.key[:0], g.entry), byte(reason))
+	for _, at := range s.path {
+		s.key = binary.LittleEndian.AppendUint64(s.key, at.pc)
+	}
+	t, ok := s.traces[string(s.key)]
+	if !ok {
+		frames, whole := s.name()
+		if !whole {
+			reason = unwind.TooDeep
+		}
+		t = s.newTrace(g, frames, reason.String())
+		if s.budget > 0 {
+			s.traces[string(s.key)] = t
+		}
+	}
+	return t
+}
+
+// follow fills the path. It stays on the goroutine's stack, where a callback's frame leads past those of C.
+func (s *stackSet) follow(at position) unwind.Reason {
+	for len(s.path) < maxTraceFrames {
+		p, _ := s.placeOf(at.pc, at.exact)
+		if p == nil {
+			return unwind.NoUnwindInfo
+		}
+		s.path = append(s.path, at)
+		if p.role == bottom {
+			return unwind.Root
+		}
+		next, failure, ok := s.caller(p, at, &s.window)
+		if !ok {
+			return failure.Reason
+		}
+		at = next
+	}
+	return unwind.TooDeep
+}
+
+// name expands the path, for as long as the budget lasts.
+func (s *stackSet) name() (frames []stack.Frame, whole bool) {
+	callee := ""
+	for _, at := range s.path {
+		p, addr := s.placeOf(at.pc, at.exact)
+		if s.budget -= len(s.callsAt(p, addr)); s.budget < 0 {
+			return frames, false
+		}
+		for _, frame := range s.site(p, addr, callee).Calls {
+			frames = append(frames, s.locate(frame, at.pc))
+		}
+		callee = p.calls[len(p.calls)-1].function
+	}
+	return frames, true
+}
+
+// ofThread returns the stack of a goroutine that was caught on a thread, C frames and all.
+func (s *stackSet) ofThread(g *g, t *stack.Thread) *trace {
+	return s.newTrace(g, slices.Clone(t.Frames), t.End)
+}
+
+// missing stands in for a stack that could not be had.
+func (s *stackSet) missing(g *g, still bool) *trace {
+	switch {
+	case still:
+		return s.newTrace(g, nil, unwind.NotCopied.String())
+	case s.target.PID == 0:
+		return s.newTrace(g, nil, "its thread was not found")
+	}
+	return s.newTrace(g, nil, "kept running")
+}
+
+// newTrace tells the runtime's goroutines from the program's, whose frames it then
+// thins as runtime.Stack does. One that is running a finalizer is the program's.
+func (s *stackSet) newTrace(g *g, frames []stack.Frame, end string) *trace {
+	entry := s.functionName(g.entry)
+	system := strings.HasPrefix(entry, "runtime.") && entry != "runtime.main" && entry != "runtime.corostart" &&
+		!slices.ContainsFunc(frames, func(f stack.Frame) bool {
+			return f.Lang == stack.Go && !isInternal(f) && !strings.HasPrefix(f.Function, "internal/") && !strings.HasPrefix(f.Function, "runtime")
+		})
+	if !system && !s.target.Plumbing && slices.ContainsFunc(frames, func(f stack.Frame) bool { return !isInternal(f) }) {
+		frames = slices.DeleteFunc(frames, isInternal)
+	}
+	return &trace{frames, end, system}
+}
+
+// isInternal reports whether a frame is of a part of the runtime that programs cannot name.
+func isInternal(f stack.Frame) bool {
+	name, inRuntime := strings.CutPrefix(f.Function, "runtime.")
+	switch {
+	case f.Lang != stack.Go || name == "gopanic":
+		return false
+	case !inRuntime:
+		return !strings.Contains(name, ".")
+	}
+	for part := range strings.SplitSeq(strings.TrimPrefix(name, "(*"), ".") {
+		if part == "" || part[0] < 'A' || part[0] > 'Z' {
+			return true
+		}
+	}
+	return false
+}
