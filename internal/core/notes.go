@@ -16,6 +16,7 @@ const (
 	noteProcess    = 3
 	noteAuxv       = 6
 	note386TLS     = 0x200
+	noteX86State   = 0x202
 	noteARMTLS     = 0x401
 	noteFile       = 0x46494c45
 	note386Vectors = 0x46e62b7f
@@ -111,6 +112,8 @@ func (f *File) readThreadNote(t *Thread, kind uint32, body []byte) {
 			f.SignalInfo = body
 		}
 	case kind == noteFloat && f.Arch != regs.I386, kind == note386Vectors:
+		t.Vectors = body
+	case kind == noteX86State && t.Vectors == nil: // it starts the same way, and is all that gcore writes for i386
 		t.Vectors = body
 	case kind == noteARMTLS && len(body) >= 8:
 		t.Regs.Put(regs.ThreadPointer, le.Uint64(body))
