@@ -1,4 +1,60 @@
 package session
 
-// explain adds what each thread waits for, and the findings.
-func explain([]*dumped) {}
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/fpstack/fpstack/internal/diagnose"
+	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/unwind"
+)
+
+// explain adds what each thread waits for, the findings and the crashes.
+func explain(processes []*dumped) {
+	evidence := make([]diagnose.Process, len(processes))
+	for i, d := range processes {
+		evidence[i] = diagnose.Process{
+			Dump: &d.result, Space: d.Space, Partial: d.Thread != nil,
+			Registers: d.registers, Unread: d.unread(), Signal: d.signal(), Again: d.secondDump,
+		}
+	}
+	diagnose.Explain(evidence)
+}
+
+func (d *dumped) registers(tid int) *regs.Set {
+	i := slices.IndexFunc(d.result.Threads, func(t stack.Thread) bool { return t.TID == tid })
+	if i < 0 || d.details[i].regs.Arch == nil {
+		return nil
+	}
+	return &d.details[i].regs
+}
+
+// unread returns, by TID, the addresses that walks could not read.
+func (d *dumped) unread() map[int]uint64 {
+	addresses := map[int]uint64{}
+	for i := range d.details {
+		if end := d.details[i].end; end.Reason == unwind.NotCopied {
+			addresses[d.result.Threads[i].TID] = end.Addr
+		}
+	}
+	return addresses
+}
+
+func (d *dumped) signal() *diagnose.Signal {
+	switch {
+	case d.crash == nil:
+		return nil
+	case d.crash.native:
+		return diagnose.ParseSignal(d.crash.tid, d.crash.siginfo, bits.UintSize/8)
+	}
+	return diagnose.ParseSignal(d.crash.tid, d.crash.siginfo, d.Arch.WordSize)
+}
+
+func (d *dumped) secondDump() *stack.Process {
+	second, err := d.again()
+	if err != nil {
+		return nil
+	}
+	return &second.result
+}

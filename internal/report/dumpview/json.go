@@ -20,6 +20,11 @@ func JSON(w io.Writer, dump *stack.Dump) error {
 	e.number(`{"schema":`, stack.Schema)
 	e.raw(`,"processes":`)
 	list(&e, dump.Processes, e.process)
+	return e.finish()
+}
+
+// finish closes the outermost object.
+func (e *encoder) finish() error {
 	e.raw("}\n")
 	e.flush()
 	if e.err != nil {

@@ -92,11 +92,13 @@ func pad(text string, width int) string {
 }
 
 // prefixed puts a prefix before text, unless there is no text.
-func prefixed(prefix, text string) string {
+func prefixed(prefix, text string) string { return enclosed(prefix, text, "") }
+
+func enclosed(before, text, after string) string {
 	if text == "" {
 		return ""
 	}
-	return prefix + text
+	return before + text + after
 }
 
 func count(n int) string {
