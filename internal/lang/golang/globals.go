@@ -1,6 +1,9 @@
 package golang
 
-import "iter"
+import (
+	"iter"
+	"strings"
+)
 
 // A stripped program does not say where the runtime's variables are, so they are
 // found by their shape. The linker orders variables by size, which puts these early.
@@ -11,30 +14,49 @@ const (
 	maxCandidates = 1 << 18 // pointers followed in one search
 )
 
-// pointers yields each offset in data that holds an aligned, mapped address, with
-// the data from there on, which is at least three words.
+// pointers yields each offset in data that holds what may be an address of the
+// runtime's, with the data from there on, which is at least three words.
 func (r *Runtime) pointers(data []byte) iter.Seq2[uint64, []byte] {
 	return func(yield func(uint64, []byte) bool) {
-		size, budget := r.arch.WordSize, maxCandidates
-		for at := 0; at+3*size <= len(data) && budget > 0; at += size {
-			const firstPage = 4096
-			if word := r.arch.Word(data[at:]); word >= firstPage && word%uint64(size) == 0 {
-				budget--
-				if !yield(uint64(at), data[at:]) {
-					return
-				}
+		size := r.arch.WordSize
+		for at := 0; at+3*size <= len(data); at += size {
+			if r.mayFollow(r.arch.Word(data[at:])) && !yield(uint64(at), data[at:]) {
+				return
 			}
 		}
 	}
+}
+
+// mayFollow keeps a search out of other files: reading a device's memory can have effects.
+func (r *Runtime) mayFollow(addr uint64) bool {
+	const firstPage = 4096
+	if addr < firstPage || addr%uint64(r.arch.WordSize) != 0 {
+		return false
+	}
+	m := r.space.Map().Find(addr) // the heap may have grown since the mappings were read
+	return m == nil || !strings.HasPrefix(m.Path, "/") || m.Path == r.image.Path
+}
+
+// follow reads a pointer that lies at an offset from a candidate address.
+func (r *Runtime) follow(candidate, offset uint64) uint64 {
+	if r.mayFollow(candidate) {
+		if word, ok := r.word(candidate + offset); ok {
+			return word
+		}
+	}
+	return 0
 }
 
 // search returns the address of the first pointer in the runtime's zeroed data that
 // matches, or zero. It reads a piece at a time, as the rest can be large.
 func (r *Runtime) search(matches func(words []byte) bool) uint64 {
 	const piece, overlap = 16 << 10, 3 * 8
-	bss := r.module.bss
+	bss, budget := r.module.bss, maxCandidates
 	for lo := bss.lo; lo < bss.hi && lo-bss.lo < maxSection; lo += piece {
 		for at, words := range r.pointers(r.bytes(span{lo, min(lo+piece+overlap, bss.hi)})) {
+			if budget--; budget < 0 {
+				return 0
+			}
 			if matches(words) {
 				return lo + at
 			}
@@ -47,8 +69,7 @@ func (r *Runtime) search(matches func(words []byte) bool) uint64 {
 func (r *Runtime) findThreadList() uint64 {
 	return r.search(func(words []byte) bool {
 		thread := r.arch.Word(words)
-		system, ok := r.word(thread + r.layout.m.system)
-		return ok && system != 0 && r.pointsTo(system+r.layout.g.m, thread)
+		return r.follow(r.follow(thread, r.layout.m.system), r.layout.g.m) == thread
 	})
 }
 
@@ -60,12 +81,9 @@ func (r *Runtime) findGoroutineList() uint64 {
 		if length == 0 || length > capacity || capacity > 16*maxGoroutines {
 			return false
 		}
-		first, ok := r.word(r.arch.Word(words))
-		if !ok || first == 0 || !r.pointsTo(first+r.layout.g.self, first) {
-			return false
-		}
-		entry, _ := r.word(first + r.layout.g.entry)
-		return r.functionName(entry) == "runtime.main"
+		first := r.follow(r.arch.Word(words), 0)
+		return first != 0 && r.follow(first, r.layout.g.self) == first &&
+			r.functionName(r.follow(first, r.layout.g.entry)) == "runtime.main"
 	})
 }
 

@@ -46,9 +46,3 @@ func (m memory) word(addr uint64) (uint64, bool) {
 	ok := m.read(addr, word[:m.arch.WordSize])
 	return binary.LittleEndian.Uint64(word[:]), ok
 }
-
-// pointsTo reports whether the word at addr is value.
-func (m memory) pointsTo(addr, value uint64) bool {
-	word, ok := m.word(addr)
-	return ok && word == value
-}

@@ -43,7 +43,7 @@ func newMadeUp() madeUp {
 	m.put(codeAt+l.code.name, nameAt)
 	m.put(nameAt+l.object.class, textClass)
 	m.put(nameAt+l.text.length, 1)
-	m.put(nameAt+l.text.state, 0b11100) // ASCII, compact, one byte wide
+	m.put(nameAt+l.text.state, 0b1100100) // ASCII, compact, one byte wide
 	m[nameAt+l.text.asciiData] = 'f'
 	return m
 }

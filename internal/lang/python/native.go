@@ -1,7 +1,6 @@
 package python
 
 import (
-	"path"
 	"slices"
 	"strings"
 
@@ -36,8 +35,7 @@ type nativeCode struct {
 
 func newNativeCode(image *symbols.Image, arch *regs.Arch) nativeCode {
 	loop, _ := image.Lookup("_PyEval_EvalFrameDefault")
-	name := strings.TrimPrefix(path.Base(image.Path), "lib")
-	return nativeCode{image: image, arch: arch, loop: loop, embedded: !strings.HasPrefix(name, "python")}
+	return nativeCode{image: image, arch: arch, loop: loop, embedded: !namedPython(image.Path)}
 }
 
 func (n *nativeCode) contains(f *lang.Frame) bool {

@@ -57,19 +57,30 @@ func Detect(p *lang.Process) lang.Runtime {
 	return r
 }
 
+// findInterpreter runs for every process, so it searches no symbol table without a reason.
 func findInterpreter(space *symbols.Space) *symbols.Image {
-	defines := func(image *symbols.Image) bool { return addressOf("Py_GetVersion", image) != 0 }
+	const everyVersion = "Py_GetVersion"
 	for _, m := range space.Map() {
-		if m.Perm&vmem.Exec != 0 && strings.HasPrefix(path.Base(m.Path), "libpython") {
-			if image := space.Find(m.Start); defines(image) {
+		if m.Perm&vmem.Exec != 0 && namedPython(m.Path) {
+			if image := space.Find(m.Start); addressOf(everyVersion, image) != 0 {
 				return image
 			}
 		}
 	}
-	if image := space.Main(); defines(image) {
-		return image
+	// An application may have the interpreter linked in.
+	main := space.Main()
+	if main == nil {
+		return nil
+	}
+	_, exported := main.Exported(everyVersion)
+	if section, _ := main.Section(".PyRuntime"); exported || section != nil {
+		return main
 	}
 	return nil
+}
+
+func namedPython(file string) bool {
+	return strings.HasPrefix(strings.TrimPrefix(path.Base(file), "lib"), "python")
 }
 
 // addressOf returns the address of a symbol in the first image that defines it, or 0.
