@@ -22,6 +22,12 @@ type Options struct {
 	Args, Locals, Regs bool
 }
 
+// A Target is running processes, or else a command to launch.
+type Target struct {
+	PIDs    []int
+	Command []string
+}
+
 // A StopPolicy says when a thread may be stopped.
 type StopPolicy int
 

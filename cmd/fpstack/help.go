@@ -1,0 +1,42 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// help opens with examples, which are what most readers came for.
+func help(cmd *cobra.Command, _ []string) {
+	var text strings.Builder
+	if cmd.Example != "" {
+		fmt.Fprintf(&text, "Examples:\n%s\n\n", cmd.Example)
+	}
+	fmt.Fprintf(&text, "%s\n", strings.TrimSpace(cmp.Or(cmd.Long, cmd.Short+".")))
+	if cmd.HasAvailableSubCommands() {
+		text.WriteString("\nCommands:\n")
+		for _, sub := range cmd.Commands() {
+			if sub.IsAvailableCommand() {
+				fmt.Fprintf(&text, "  %-11s %s\n", sub.Name(), sub.Short)
+			}
+		}
+		fmt.Fprintf(&text, "\nEach has more: %s COMMAND --help\n", cmd.CommandPath())
+	} else {
+		const width = 100
+		fmt.Fprintf(&text, "\nUsage:\n  %s\n\nFlags:\n%s", cmd.UseLine(), cmd.Flags().FlagUsagesWrapped(width))
+	}
+	fmt.Fprint(cmd.OutOrStdout(), text.String())
+}
+
+// version is the module's, which Go derives from the tag or commit that was built.
+func version() string {
+	name := "(unknown version)"
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		name = info.Main.Version
+	}
+	return fmt.Sprintf("%s %s/%s %s", name, runtime.GOOS, runtime.GOARCH, runtime.Version())
+}
