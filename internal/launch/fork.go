@@ -3,6 +3,7 @@ package launch
 import (
 	"fmt"
 	"os"
+	"sync"
 	"syscall"
 	"unsafe"
 
@@ -11,12 +12,8 @@ import (
 	"github.com/fpstack/fpstack/internal/tracee"
 )
 
-// inherited points at what Go's runtime saved of the signal state that we were
-// started with, before changing it. No API gives these; inherited.s fills them in.
-var inherited struct {
-	handlers *[65]uintptr
-	mask     *uint64
-}
+// inherited is read at the first launch, which must come before we change a signal ourselves.
+var inherited = sync.OnceValue(inheritedSignals)
 
 // A plan is all that the child needs, made beforehand: after the fork it has no Go runtime.
 type plan struct {
@@ -25,12 +22,12 @@ type plan struct {
 	gate, gateWriter, failure uintptr
 	openFiles                 unix.Rlimit
 	actions                   [65]tracee.Sigaction
-	allSignals, ourMask       uint64
+	allSignals, ourMask, mask uint64
 	message                   byte
 }
 
 func newPlan(path string, argv []string) (*plan, error) {
-	p := &plan{allSignals: ^uint64(0), openFiles: inheritedFileLimit()}
+	p := &plan{allSignals: ^uint64(0), mask: inherited().blocked, openFiles: inheritedFileLimit()}
 	var err error
 	// As in execvp, a file with no #! line is a shell script.
 	if p.shellArgv, err = syscall.SlicePtrFromStrings(append([]string{"/bin/sh", path}, argv[1:]...)); err == nil {
@@ -42,11 +39,8 @@ func newPlan(path string, argv []string) (*plan, error) {
 		return nil, fmt.Errorf("cannot start %s: %w", path, err)
 	}
 	p.path = p.shellArgv[1]
-	for signal, handler := range inherited.handlers {
-		// The runtime saves no handler for the signals that it leaves alone.
-		var now tracee.Sigaction
-		_ = tracee.SwapSigaction(uintptr(signal), nil, &now)
-		if handler == tracee.Ignore || now.Handler == tracee.Ignore {
+	for signal, ignored := range inherited().ignored {
+		if ignored {
 			p.actions[signal].Handler = tracee.Ignore
 		}
 	}
@@ -85,7 +79,7 @@ func (p *plan) fork() (pid uintptr, errno syscall.Errno) {
 	call(unix.SYS_CLOSE, p.gateWriter, 0, 0, 0)
 	call(unix.SYS_READ, p.gate, uintptr(unsafe.Pointer(&p.message)), 1, 0)
 	if p.message != 0 {
-		call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(inherited.mask)), 0, 8)
+		call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&p.mask)), 0, 8)
 		env := uintptr(unsafe.Pointer(unsafe.SliceData(p.env)))
 		errno = call(unix.SYS_EXECVE, uintptr(unsafe.Pointer(p.path)), uintptr(unsafe.Pointer(unsafe.SliceData(p.argv))), env, 0)
 		if shell := unsafe.SliceData(p.shellArgv); errno == unix.ENOEXEC {
