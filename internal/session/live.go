@@ -34,7 +34,7 @@ func (s *session) openLive(process *ptrace.Process) (*live, error) {
 	l := &live{process: process}
 	l.status, _ = procfs.ReadStatus(process.PID())
 	target := symbols.Target{Arch: process.Arch(), Memory: process, Proc: process.Dir()}
-	l.program = s.newProgram(process.PID(), target, mappings, l.localID)
+	l.program = s.newProgram(process.PID(), s.modules.NewSpace(target, mappings), process, l.localID)
 	return l, nil
 }
 

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"io"
 	"slices"
 
 	"github.com/fpstack/fpstack/internal/lang"
@@ -38,10 +39,10 @@ type reading struct {
 }
 
 // newProgram prepares a program. pid is zero for a core.
-func (s *session) newProgram(pid int, target symbols.Target, mappings vmem.Map, localID func(int) int) *program {
+func (s *session) newProgram(pid int, space *symbols.Space, memory io.ReaderAt, localID func(int) int) *program {
 	p := &program{session: s}
 	p.Process = lang.Process{
-		PID: pid, Arch: target.Arch, Memory: target.Memory, Space: s.modules.NewSpace(target, mappings),
+		PID: pid, Arch: space.Target().Arch, Memory: memory, Space: space,
 		LocalID: localID, Plumbing: s.Internals, Warn: p.warn,
 	}
 	p.detectRuntimes()
