@@ -43,10 +43,10 @@ func writeText(w io.Writer, p *stack.Profile, o Options) error {
 	waited := p.Waits != nil && len(p.Waits.Samples) > 0
 	if r.table.Total.Size() > 0 {
 		r.hottest()
-		r.tree("Call tree", treeRows-waitRows*btoi(waited))
+		r.tree(r.directed("Call tree"), treeRows-waitRows*btoi(waited))
 	}
 	if waited {
-		newTextReport(r.Writer, p.Waits, o).tree("Where it waited", waitRows)
+		newTextReport(r.Writer, p.Waits, o).tree(r.directed("Where it waited"), waitRows)
 	}
 	notes := append(incompleteNote(p, r.table), p.Notes...)
 	if len(notes) > 0 {

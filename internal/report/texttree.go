@@ -1,6 +1,7 @@
 package report
 
 import (
+	"bufio"
 	"fmt"
 	"math"
 	"slices"
@@ -21,6 +22,24 @@ type pruning struct {
 // prunings are tried in turn until the tree fits.
 var prunings = [...]pruning{{0.5, false}, {1, false}, {2, false}, {1, true}, {2, true}, {3, true}, {5, true}, {10, true}}
 
+// Callers lays out the inverted tree of t, pruned to fit so many lines if it can be.
+func Callers(t *calls.Table, title string, lines int, o Options) []string {
+	const headingLines = 2
+	var text strings.Builder
+	o.Invert = true
+	r := &textReport{bufio.NewWriter(&text), o, t}
+	r.tree(title, lines-headingLines)
+	_ = r.Flush() // a Builder takes all
+	return strings.Split(strings.Trim(text.String(), "\n"), "\n")
+}
+
+func (r *textReport) directed(title string) string {
+	if r.Invert {
+		return title + ", callees first"
+	}
+	return title + ", callers first"
+}
+
 func (r *textReport) tree(title string, budget int) {
 	tree := r.table.Tree(calls.Shape{Invert: r.Invert, FoldRecursion: true})
 	var layout treeLayout
@@ -40,11 +59,6 @@ func (r *textReport) tree(title string, budget int) {
 				}
 			}
 		}
-	}
-	if r.Invert {
-		title += ", callees first"
-	} else {
-		title += ", callers first"
 	}
 	if layout.pruned {
 		title += fmt.Sprintf(", without branches under %g%%", layout.percent)

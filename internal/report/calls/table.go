@@ -88,6 +88,7 @@ type Stack struct {
 	Sites []int32 // outermost first, at least one
 	Task  *stack.Task
 	Weight
+	cut bool // its innermost frames were taken off
 }
 
 // A Table is a profile in which frames are small numbers.

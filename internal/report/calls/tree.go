@@ -67,7 +67,7 @@ func (t *Table) Tree(shape Shape) *Tree {
 		if t.Functions[steps[last].function].Kind == State {
 			last--
 		}
-		steps[last].leaf = true
+		steps[last].leaf = !s.cut
 		if shape.Invert {
 			slices.Reverse(steps[owners:])
 		}
