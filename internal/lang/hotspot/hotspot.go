@@ -1,0 +1,111 @@
+// Package hotspot walks the Java frames of a HotSpot JVM by the frame pointer.
+//
+// The native walker cannot do that alone. The interpreter makes return addresses
+// that follow no call. And without -XX:+PreserveFramePointer compiled code leaves
+// the register pointing at some older frame, so that a walk would skip frames and
+// still reach the root. The VM's tables for debuggers say whether the flag is on,
+// and where the interpreter is.
+//
+// The perf map names compiled methods, but has one name for the whole interpreter.
+// An interpreted frame holds its Method, which never moves, so it is named from that.
+package hotspot
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/unwind"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+const word = 8
+
+type runtime struct {
+	memory
+	vm       *vm // nil until it has been read
+	attempts int
+	methods  map[methodKey]*lang.Site
+	cutShort bool // the last walk ended for want of the flag
+}
+
+// Detect implements [lang.Detector].
+func Detect(p *lang.Process) lang.Runtime {
+	for _, m := range p.Space.Map() {
+		if m.Perm&vmem.Exec != 0 && strings.HasSuffix(m.Path, "/libjvm.so") && (p.Arch == regs.AMD64 || p.Arch == regs.ARM64) {
+			if image := p.Space.Find(m.Start); image != nil {
+				return &runtime{memory: memory{Process: p, image: image}}
+			}
+		}
+	}
+	return nil
+}
+
+// generated reports whether a frame is in the code of a VM that we can read.
+func (r *runtime) generated(frame *unwind.Frame) bool {
+	const maxAttempts = 8 // a starting VM runs some generated code before it has an interpreter
+	if frame.Image != nil {
+		return false
+	}
+	if m := r.Space.Map().Find(frame.Address()); m == nil || m.Perm&vmem.Exec == 0 {
+		return false
+	}
+	if r.vm == nil && r.attempts < maxAttempts {
+		r.attempts++
+		r.err = nil
+		if v, err := r.readVM(); err == nil {
+			r.vm = v
+		}
+	}
+	return r.vm != nil
+}
+
+func (v *vm) interprets(frame *unwind.Frame) bool {
+	return frame.Address()-v.interpreter < v.interpreterSize
+}
+
+// Step implements [unwind.Stepper].
+func (r *runtime) Step(c *unwind.Cursor) unwind.Verdict {
+	frame := c.Frame()
+	switch {
+	case !r.generated(&frame):
+		return unwind.NotMine
+	case r.vm.interprets(&frame), frame.PC == r.vm.callStubReturn:
+	case !r.vm.keepsFramePointer:
+		r.cutShort = true
+		return c.End(unwind.End{Reason: unwind.NoUnwindInfo, Addr: frame.PC})
+	case frame.Exact && r.Arch == regs.AMD64:
+		var code [maxLookAhead]byte
+		n, _ := r.Memory.ReadAt(code[:], int64(frame.PC)) // the count is the report
+		if edge, ok := frameEdge(code[:n]); ok {
+			return edge.step(c)
+		}
+	}
+	return c.FollowFramePointer()
+}
+
+// Weave implements [lang.Runtime]. It runs after the perf map has had its say.
+func (r *runtime) Weave(t *lang.Thread, frames []lang.Frame) []lang.Frame {
+	for i := range frames {
+		switch frame := &frames[i]; {
+		case frame.Site == nil || frame.Site.Calls[0].Lang != stack.JIT:
+		case !r.generated(&frame.Frame):
+			if r.err != nil && t.End.Reason != unwind.Root {
+				r.Warn(fmt.Sprintf("this JVM cannot be read (%v); if its stacks are cut short, start it with -XX:+PreserveFramePointer", r.err))
+			}
+		case r.vm.interprets(&frame.Frame):
+			frame.Site = r.interpreted(&frame.Frame, t.Stack)
+		case frame.PC == r.vm.callStubReturn:
+			frame.Site = callStub
+		case frame.Site.Calls[0].Function == "" && r.PID != 0:
+			r.Warn(fmt.Sprintf("compiled Java methods have no name until they are in the JVM's perf map: run jcmd %d Compiler.perfmap", r.PID))
+		}
+	}
+	if r.cutShort {
+		r.cutShort = false
+		r.Warn("Java stacks are cut short at compiled code: start the JVM with -XX:+PreserveFramePointer")
+	}
+	return frames
+}
