@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/fpstack/fpstack/internal/report/folded"
@@ -17,6 +19,25 @@ import (
 
 // maxInput limits a saved profile's size, after inflating.
 const maxInput = 512 << 20
+
+// ReadFile is ReadProfile for a path, or "-" for standard input. Its errors leave the path to the caller.
+func ReadFile(path string) (p *stack.Profile, err error) {
+	file := os.Stdin
+	if path != "-" {
+		file, err = os.Open(path)
+	}
+	if err == nil {
+		defer file.Close()
+		p, err = ReadProfile(file)
+	}
+	if failure, ok := errors.AsType[*os.PathError](err); ok {
+		return nil, failure.Err
+	}
+	if err == nil && p.Title == "" && path != "-" {
+		p.Title = filepath.Base(path)
+	}
+	return p, err
+}
 
 // ReadProfile reads a pprof or folded file, with or without gzip. Its content tells which.
 func ReadProfile(r io.Reader) (*stack.Profile, error) {
