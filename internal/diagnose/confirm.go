@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// settle separates two proofs. It spares programs that pass a mutex from thread to thread like a semaphore.
+	// settle separates two proofs of a hang that may yet pass.
 	settle = 100 * time.Millisecond
 	// attempts allows for members that a signal wakes in vain.
 	attempts = 3
@@ -24,7 +24,7 @@ const (
 // confirm returns the suspects that are hangs.
 func confirm(suspects []suspect) []suspect {
 	proven := prove(suspects)
-	if slices.ContainsFunc(proven, suspect.live) {
+	if slices.ContainsFunc(proven, suspect.mayPass) {
 		time.Sleep(settle)
 		proven = prove(proven)
 	}
@@ -44,6 +44,14 @@ func confirm(suspects []suspect) []suspect {
 }
 
 func (s suspect) live() bool { return s.waiters[0].target.live() }
+
+// mayPass reports whether one proof is too little. A program that uses a mutex as a semaphore
+// has threads that wait for themselves or for one that has exited, until a third unlocks it.
+// And a runtime's word on its own lock is less sure than the kernel's.
+func (s suspect) mayPass() bool {
+	return s.live() && (s.kind == stack.Abandoned || len(s.waiters) == 1 ||
+		slices.ContainsFunc(s.waiters, func(w *waiter) bool { return w.byRuntime }))
+}
 
 // prove looks at all suspects in one go, so that what they share is read once.
 func prove(suspects []suspect) []suspect {

@@ -17,7 +17,7 @@ type waiter struct {
 	byRuntime bool // a runtime reported the wait
 }
 
-// A suspect is a hang that a second look has yet to confirm: a cycle, or the waiters of an abandoned lock.
+// A suspect is a hang that a second look has yet to confirm: a cycle, or the waiters of a lock that they cannot get.
 type suspect struct {
 	kind    stack.FindingKind
 	waiters []*waiter
@@ -47,6 +47,9 @@ func (g graph) suspects() []suspect {
 				found = append(found, suspect{kind: stack.Abandoned})
 			}
 			found[abandoned[id]].waiters = append(found[abandoned[id]].waiters, w)
+		}
+		if w.thread.Wait.What == refusedMutex {
+			found = append(found, suspect{stack.Refused, []*waiter{w}})
 		}
 		var path []*waiter
 		for ; w != nil && reachedFrom[w] == 0; w = g.next(w) {
@@ -98,7 +101,7 @@ func (g graph) report() {
 		}
 		finding := stack.Finding{Kind: s.kind, Threads: tids(s.waiters), Behind: tids(stuck[len(s.waiters):])}
 		slices.Sort(finding.Behind)
-		finding.Summary = summarize(&finding, first.thread.Wait)
+		finding.Summary = summarize(&finding, first.thread.Wait, len(s.targets()))
 		dump.Findings = append(dump.Findings, finding)
 		if s.kind == stack.Deadlock {
 			for _, t := range s.targets() {
@@ -118,13 +121,17 @@ func (s suspect) targets() []*target {
 	return targets
 }
 
-func summarize(f *stack.Finding, first *stack.Wait) string {
+func summarize(f *stack.Finding, first *stack.Wait, processes int) string {
 	var text string
 	switch {
 	case first.OwnerGone == stack.Forked:
 		text = fmt.Sprintf("ABANDONED LOCK: %s was held by thread %d when this process was forked", first.What, first.Owner)
 	case first.OwnerGone == stack.Exited:
 		text = fmt.Sprintf("ABANDONED LOCK: thread %d has exited without releasing %s", first.Owner, first.What)
+	case f.Kind == stack.Refused:
+		text = fmt.Sprintf("REFUSED LOCK: the kernel found that thread %d would deadlock, or that the owner has exited", f.Threads[0])
+	case processes > 1:
+		text = fmt.Sprintf("DEADLOCK of %d threads in %d processes", len(f.Threads), processes)
 	case len(f.Threads) == 1:
 		text = fmt.Sprintf("DEADLOCK: thread %d waits for itself", f.Threads[0])
 	default:

@@ -34,15 +34,18 @@ type Process struct {
 // Explain fills in the waits, findings and crashes of processes. It takes them
 // together, since a deadlock may span several.
 func Explain(processes []Process) {
+	targets := make([]*target, len(processes))
+	for i, p := range processes {
+		targets[i] = newTarget(p, targets)
+		defer targets[i].close()
+	}
 	g := graph{}
-	for _, p := range processes {
-		t := newTarget(p)
-		defer t.close()
+	for _, t := range targets {
 		t.explainWaits(g)
 		t.addKernelFrames()
 		t.explainEnds()
-		if p.Signal != nil {
-			p.Dump.Crash = t.crash(p.Signal)
+		if t.Signal != nil {
+			t.Dump.Crash = t.crash(t.Signal)
 		}
 	}
 	g.report()
@@ -52,8 +55,9 @@ func Explain(processes []Process) {
 type target struct {
 	Process
 	memory
-	proc *procfs.Dir // nil for a core
-	ids  *threadIDs
+	proc  *procfs.Dir // nil for a core
+	ids   *threadIDs
+	peers []*target // all the processes of the dump
 	seen
 }
 
@@ -67,9 +71,9 @@ type seen struct {
 	children    []int
 }
 
-func newTarget(p Process) *target {
+func newTarget(p Process, peers []*target) *target {
 	source := p.Space.Target()
-	t := &target{Process: p, memory: memory{source.Memory, source.Arch}}
+	t := &target{Process: p, peers: peers, memory: memory{source.Memory, source.Arch}}
 	if source.Proc != "" {
 		// If the process has just gone, it is like a core of which nothing can be confirmed.
 		t.proc, _ = procfs.OpenDir(source.Proc)

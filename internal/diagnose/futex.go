@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -37,12 +38,12 @@ type primitive string
 const (
 	unnamed     primitive = ""
 	inMutex     primitive = "mutex"
-	inReadLock  primitive = "rwlock for reading"
-	inWriteLock primitive = "rwlock for writing"
+	inRWLock    primitive = "read-write lock"
+	inLibcLock  primitive = "libc's own lock"
 	inCondition primitive = "condition variable"
 	inSemaphore primitive = "semaphore"
 	inBarrier   primitive = "barrier"
-	inOnce      primitive = "pthread_once"
+	inOnce      primitive = "once control"
 	inJoin      primitive = "join"
 )
 
@@ -52,10 +53,10 @@ func primitiveNamed(function string) primitive {
 	switch {
 	case is("pthread_mutex_"), name == "mtx_lock", name == "mtx_timedlock":
 		return inMutex
-	case is("pthread_rwlock_") && strings.Contains(name, "rdlock"):
-		return inReadLock
 	case is("pthread_rwlock_"):
-		return inWriteLock
+		return inRWLock
+	case name == "lll_lock_wait_private":
+		return inLibcLock
 	case is("pthread_cond_"):
 		return inCondition
 	case is("sem_wait"), is("sem_timedwait"), is("sem_clockwait"), is("new_sem_wait"):
@@ -118,25 +119,43 @@ func (t *target) recognize(call futexCall) verdict {
 	if tid := t.findJoined(call); tid != 0 {
 		return verdict{stack.Wait{Kind: stack.WaitJoin, What: "joining thread " + strconv.Itoa(tid), Owner: tid}, true}
 	}
-	w := stack.Wait{Kind: stack.WaitFutex, Address: stack.Hex(call.addr)}
+	return t.ownerlessWait(call)
+}
+
+// ownerlessWait names a wait by its function alone. The futex may be anywhere in the
+// object, or on the waiter's stack, so its address is given only where it is the object's.
+func (t *target) ownerlessWait(call futexCall) verdict {
+	v := verdict{Wait: stack.Wait{Kind: stack.WaitFutex, Address: stack.Hex(call.addr)}}
+	named := func(what primitive) string {
+		if name := t.globalName(call.addr); name != "" {
+			return string(what) + " " + name
+		}
+		return "a " + string(what)
+	}
 	switch call.in {
 	case inJoin:
-		w.Kind, w.What = stack.WaitJoin, "joining a thread"
+		v.Kind, v.What = stack.WaitJoin, "joining a thread"
 	case inMutex:
-		w.Kind, w.What = stack.WaitMutex, "mutex "+t.objectName(call.addr)
-		if call.op == futexWaitBitset && call.value == 0 {
-			// glibc then sleeps for good, on a word of its stack.
-			w.Address, w.What = 0, "a priority-inheritance mutex that the kernel refused: a deadlock, or its owner has exited"
+		v.Kind, v.What = stack.WaitMutex, named(inMutex)
+		if call.value == 0 {
+			// When the kernel sees that the wait could never end, libc sleeps for good on a word of its stack.
+			v.Address, v.What, v.binding = 0, refusedMutex, true
 		}
-	case inReadLock, inWriteLock:
-		w.Kind, w.What = stack.WaitRWLock, "rwlock "+t.objectName(call.addr)
+	case inRWLock:
+		v.Kind, v.What = stack.WaitRWLock, named(inRWLock)
+	case inLibcLock:
+		v.Kind, v.What = stack.WaitMutex, "libc's lock "+t.objectName(call.addr)
 	case unnamed:
-		w.What = "waiting on futex " + t.objectName(call.addr)
+		v.What = "waiting on futex " + t.objectName(call.addr)
+	case inSemaphore:
+		v.What = "waiting on semaphore " + t.objectName(call.addr)
 	default:
-		w.What = fmt.Sprint("waiting on ", call.in, " ", t.objectName(call.addr))
+		v.What = "waiting on " + named(call.in)
 	}
-	return verdict{Wait: w}
+	return v
 }
+
+const refusedMutex = "a priority-inheritance mutex, which the kernel has refused it"
 
 func (t *target) lockWait(l lock, call futexCall) verdict {
 	v := verdict{Wait: stack.Wait{Kind: l.kind, What: string(l.kind) + " " + t.objectName(l.addr) + l.note, Address: stack.Hex(l.addr)}}
@@ -145,12 +164,13 @@ func (t *target) lockWait(l lock, call futexCall) verdict {
 	}
 	mapping := t.Space.Map().Find(l.addr)
 	shared := !call.private && (mapping == nil || mapping.Perm&vmem.Shared != 0)
-	switch v.Owner = t.thread(l.owner); {
+	if v.Owner = t.thread(l.owner); v.Owner == 0 && shared {
+		v.Owner = t.elsewhere(l.owner)
+	}
+	switch {
 	case v.Owner != 0:
 	case !shared:
 		v.OwnerGone = t.absence(l.owner)
-	case t.elsewhere(l.owner):
-		v.Owner = l.owner
 	case t.proc != nil && t.threadIDs().depth == 0 && mapping != nil && mapping.Path == "/dev/zero":
 		// Only relatives share anonymous memory. A named segment may be held from another container.
 		v.OwnerGone = stack.Exited
@@ -166,12 +186,13 @@ func (t *target) lockWait(l lock, call futexCall) verdict {
 
 // objectName gives the name of the global that holds addr, or else addr.
 func (t *target) objectName(addr uint64) string {
+	return cmp.Or(t.globalName(addr), stack.Hex(addr).String())
+}
+
+func (t *target) globalName(addr uint64) string {
 	const largestPrimitive = 56 // an rwlock; an offset into a lock would only puzzle
 	name, symbol, offset := symbolAt(t.Space, addr)
-	switch {
-	case name == "":
-		return stack.Hex(addr).String()
-	case offset == 0 || symbol.Size <= largestPrimitive:
+	if name == "" || offset == 0 || symbol.Size <= largestPrimitive {
 		return name
 	}
 	return name + "+" + stack.Hex(offset).String()

@@ -13,10 +13,11 @@ import (
 // threadIDs finds threads by the numbers that the target knows them by. Locks hold
 // those, and in a PID namespace they are not the ones that we see.
 type threadIDs struct {
-	depth   int // of the target's PID namespace below ours
-	localID int // of the process
-	byLocal map[int]int
-	unread  []int // threads whose own number has not been looked up yet
+	depth     int    // of the target's PID namespace below ours
+	namespace string // its name, if depth is not zero
+	localID   int    // of the process
+	byLocal   map[int]int
+	unread    []int // threads whose own number has not been looked up yet
 }
 
 func (t *target) threadIDs() *threadIDs {
@@ -26,6 +27,7 @@ func (t *target) threadIDs() *threadIDs {
 	t.ids = &threadIDs{localID: t.Dump.PID, byLocal: map[int]int{}}
 	if pids := procfs.Status(t.file("status")).Ints("NStgid"); len(pids) > 1 {
 		t.ids.depth, t.ids.localID = len(pids)-1, pids[len(pids)-1]
+		t.ids.namespace, _ = t.proc.Link("ns/pid")
 	}
 	if t.proc == nil {
 		for i := range t.Dump.Threads {
@@ -71,19 +73,30 @@ func (t *target) absence(local int) string {
 		return ""
 	case !t.live() && older:
 		return stack.Forked
-	case t.forked() && (older || t.elsewhere(local)):
+	case t.forked() && (older || t.elsewhere(local) != 0):
 		return stack.Forked
 	}
 	return stack.Exited
 }
 
-// elsewhere reports whether a thread of another process has this number.
-func (t *target) elsewhere(local int) bool {
-	if !t.live() || t.threadIDs().depth > 0 || local == t.Dump.PID {
-		return false
+// elsewhere returns our number for the thread of another process that the target calls local, or 0.
+// In a PID namespace, it knows only the processes of the dump.
+func (t *target) elsewhere(local int) int {
+	if t.proc == nil {
+		return 0
 	}
-	stat, err := procfs.ReadStat(local)
-	return err == nil && !stat.Dead()
+	if t.threadIDs().depth == 0 {
+		if stat, err := procfs.ReadStat(local); err != nil || stat.Dead() || local == t.Dump.PID {
+			return 0
+		}
+		return local
+	}
+	for _, peer := range t.peers {
+		if peer.proc != nil && t.threadIDs().namespace == peer.threadIDs().namespace && peer.thread(local) != 0 {
+			return peer.thread(local)
+		}
+	}
+	return 0
 }
 
 // forked reports whether the process still runs the memory that fork gave it.

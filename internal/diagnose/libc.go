@@ -114,7 +114,7 @@ func (t *target) glibcRWLock(call futexCall) (lock, bool) {
 		futexUsed               = 2
 		phaseAt, writersAt      = 2, 3
 	)
-	if call.in != unnamed && call.in != inReadLock && call.in != inWriteLock || call.op != futexWaitBitset || call.value|1 != futexUsed|1 {
+	if call.in != unnamed && call.in != inRWLock || call.op != futexWaitBitset || call.value|1 != futexUsed|1 {
 		return lock{}, false
 	}
 	for _, waitedAt := range [...]uint64{phaseAt, writersAt} {

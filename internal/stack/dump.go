@@ -127,6 +127,8 @@ type FindingKind string
 const (
 	Deadlock  FindingKind = "deadlock"       // a cycle, perhaps of one thread
 	Abandoned FindingKind = "abandoned-lock" // a lock that nobody is left to release
+	// Refused is a priority-inheritance mutex that the kernel found to be deadlocked or abandoned.
+	Refused FindingKind = "refused-lock"
 )
 
 // A Crash is the signal that ends a process.

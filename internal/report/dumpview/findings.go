@@ -2,6 +2,7 @@ package dumpview
 
 import (
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -82,14 +83,6 @@ func (v *view) culprit(t *stack.Thread) string {
 
 // systemFrame reports whether a frame is of the C or C++ library, even one linked statically or inlined.
 func systemFrame(f *stack.Frame) bool {
-	hasPrefix := func(s string, prefixes ...string) bool {
-		for _, prefix := range prefixes {
-			if strings.HasPrefix(s, prefix) {
-				return true
-			}
-		}
-		return false
-	}
 	if f.Lang != stack.Native && f.Lang != "" {
 		return false
 	}
@@ -97,4 +90,8 @@ func systemFrame(f *stack.Frame) bool {
 		hasPrefix(path.Base(f.Module), "libc.so", "libc-", "libpthread", "ld-", "libstdc++", "libc++", "libgcc_s", "[vdso]", "linux-") ||
 		hasPrefix(f.Label(), "__", "pthread_", "std::", "core::") ||
 		f.Function == "abort" || f.Function == "raise"
+}
+
+func hasPrefix(s string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
 }

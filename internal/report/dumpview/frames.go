@@ -152,9 +152,12 @@ func (v *view) location(f *stack.Frame) string {
 
 // kernel prints where a thread is in the kernel: on one line, since it is seldom the point.
 func (v *view) kernel(t *stack.Thread) {
-	names := make([]string, len(t.Kernel))
+	var names []string
 	for i := range t.Kernel {
-		names[i] = printable.Text(t.Kernel[i].Function)
+		if i > 0 && !v.Full && entersKernel(t.Kernel[i].Function) {
+			break
+		}
+		names = append(names, printable.Text(t.Kernel[i].Function))
 	}
 	switch {
 	case len(names) == 0 && t.WaitChannel != "":
@@ -176,12 +179,22 @@ func (v *view) kernel(t *stack.Thread) {
 	}
 }
 
+// entersKernel reports whether a kernel function only leads from a system call to its work.
+func entersKernel(function string) bool {
+	return strings.HasPrefix(function, "__") && strings.Contains(function, "_sys_") ||
+		hasPrefix(function, "do_syscall", "entry_", "invoke_syscall", "x64_sys_call")
+}
+
 // end says why a stack is short.
-func (v *view) end(reason, detail string) {
-	if reason == stack.Root || reason == "" {
+func (v *view) end(frames []stack.Frame, reason, detail string) {
+	if reason == stack.Root || reason == "" || reason == "exited" {
 		return
 	}
-	if detail != "" {
+	if len(frames) == 0 {
+		v.line("  ", v.paint(notice, "no stack: "+printable.Text(cmp.Or(detail, reason))))
+		return
+	}
+	if detail != "" && detail != "at "+frames[len(frames)-1].PC.String() {
 		reason += ": " + detail
 	}
 	v.line("  ", v.paint(notice, "stack ends early: "+printable.Text(reason)))

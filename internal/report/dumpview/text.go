@@ -138,7 +138,7 @@ func (v *view) threadGroup(g *threadGroup) {
 	v.registers(first.Registers)
 	v.kernel(first)
 	v.frames(first.Frames)
-	v.end(first.End, first.EndDetail)
+	v.end(first.Frames, first.End, first.EndDetail)
 }
 
 // activity says what a thread is doing, as exactly as is known.
@@ -149,8 +149,10 @@ func activity(t *stack.Thread) string {
 		what = t.Wait.String()
 	case t.Syscall != nil:
 		what = "in " + t.Syscall.Name
+	case t.State == "zombie":
+		return "has exited"
 	default:
-		return t.State
+		return printable.Text(t.State)
 	}
 	if t.State != "sleeping" && t.State != "" && t.State != "unknown" {
 		what = t.State + ", " + what
@@ -194,7 +196,7 @@ func (v *view) goroutines(goroutines []stack.Goroutine) {
 		v.line()
 		v.line(v.paint(title, who), " ", what)
 		v.frames(first.Frames)
-		v.end(first.End, "")
+		v.end(first.Frames, first.End, "")
 		if first.Creator != nil {
 			v.line("  ", v.paint(faint, "created by "), v.name(first.Creator), "  ", v.paint(source, v.location(first.Creator)))
 		}
