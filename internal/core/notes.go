@@ -26,7 +26,7 @@ const (
 // The keys of the auxiliary vector, from linux/auxvec.h.
 const (
 	atProgramHeaders = 3
-	atProgramCount   = 4
+	atProgramCount   = 5
 	atPageSize       = 6
 	atEntry          = 9
 	atRandom         = 25
