@@ -101,6 +101,9 @@ func (t *target) futexWait(thread *stack.Thread, args [6]uint64) verdict {
 		v.binding = v.binding && !call.timed
 		t.futexes[call] = v
 	}
+	if t.refused(thread, call) {
+		return verdict{stack.Wait{Kind: stack.WaitMutex, What: refusedMutex, Timed: call.timed}, !call.timed}
+	}
 	if v.Owner == thread.TID && (call.op == futexLockPI || call.op == futexLockPI2) {
 		v.Owner, v.binding = 0, false // the kernel has just handed it the lock
 	}
@@ -137,10 +140,6 @@ func (t *target) ownerlessWait(call futexCall) verdict {
 		v.Kind, v.What = stack.WaitJoin, "joining a thread"
 	case inMutex:
 		v.Kind, v.What = stack.WaitMutex, named(inMutex)
-		if call.value == 0 {
-			// When the kernel sees that the wait could never end, libc sleeps for good on a word of its stack.
-			v.Address, v.What, v.binding = 0, refusedMutex, true
-		}
 	case inRWLock:
 		v.Kind, v.What = stack.WaitRWLock, named(inRWLock)
 	case inLibcLock:
@@ -156,6 +155,17 @@ func (t *target) ownerlessWait(call futexCall) verdict {
 }
 
 const refusedMutex = "a priority-inheritance mutex, which the kernel has refused it"
+
+// refused reports whether the kernel has told libc that a wait for a mutex could never
+// end. libc then sleeps for good, on a zero in its own frame.
+func (t *target) refused(thread *stack.Thread, call futexCall) bool {
+	const libcFrames = 512
+	if call.in != inMutex || call.value != 0 || call.op != futexWait && call.op != futexWaitBitset {
+		return false
+	}
+	set := t.registers(thread.TID)
+	return set != nil && call.addr-set.SP() < libcFrames
+}
 
 func (t *target) lockWait(l lock, call futexCall) verdict {
 	v := verdict{Wait: stack.Wait{Kind: l.kind, What: string(l.kind) + " " + t.objectName(l.addr) + l.note, Address: stack.Hex(l.addr)}}

@@ -9,7 +9,7 @@ import (
 )
 
 // Maps returns the mappings of a process or, if addr is not nil, what is at that address.
-func Maps(pid int, addr *uint64, options Options) (*stack.Maps, error) {
+func Maps(pid int, addr *uint64, options symbols.Options) (*stack.Maps, error) {
 	process, err := ptrace.Open(pid)
 	if err != nil {
 		return nil, access.Explain(pid, err)
@@ -19,7 +19,7 @@ func Maps(pid int, addr *uint64, options Options) (*stack.Maps, error) {
 	if err != nil {
 		return nil, access.Explain(pid, err)
 	}
-	modules := symbols.NewCache(options.Symbols)
+	modules := symbols.NewCache(options)
 	defer modules.Close()
 	// No runtime is looked for, since that would read pages and so change the answer.
 	target := symbols.Target{Arch: process.Arch(), Memory: process, Proc: process.Dir()}
