@@ -15,7 +15,7 @@ type abi struct {
 	addressMask uint64
 	record      frameRecord
 	signals     []trampoline
-	atEntry     *rule // holds at the first instruction of any function
+	atEntry     *rule // of an empty frame
 	// contextStarts are the first instructions of the routine that makecontext
 	// plants as the return address of a coroutine's function.
 	contextStarts []string
@@ -54,13 +54,18 @@ func abiOf(arch *regs.Arch) (a *abi) {
 	default:
 		a = loong64ABI()
 	}
-	row := cfi.Row{CFA: cfi.Rule{Kind: cfi.Value, Base: arch.SP}, Return: arch.PC}
+	a.atEntry = compile(emptyFrame(arch), arch)
+	return a
+}
+
+// emptyFrame is the row that holds at the first instruction of any function.
+func emptyFrame(arch *regs.Arch) *cfi.Row {
+	row := &cfi.Row{CFA: cfi.Rule{Kind: cfi.Value, Base: arch.SP}, Return: arch.PC}
 	if arch.Link == regs.None {
 		row.CFA.Offset = int64(arch.WordSize)
 		row.Regs[arch.PC] = cfi.Rule{Kind: cfi.Stored, Base: cfi.FrameAddress, Offset: -row.CFA.Offset}
 	}
-	a.atEntry = compile(&row, arch)
-	return a
+	return row
 }
 
 func amd64ABI() *abi {

@@ -1,10 +1,92 @@
 package unwind
 
-func (w *Walker) followCFI(s *site) Verdict { return w.follow(s.cfi, ViaCFI) }
+import (
+	"github.com/fpstack/fpstack/unwind/internal/cfi"
+	"github.com/fpstack/fpstack/unwind/internal/flow"
+)
 
-func (w *Walker) followCode(s *site) Verdict {
-	if s.image != nil {
-		return w.stop(s.noCFI, s.pc)
+// followCFI steps by call frame information. Where that counts from a register
+// that is unknown or in doubt, the instructions may give the frame's size instead.
+func (w *Walker) followCFI(s *site) Verdict {
+	r := s.cfi
+	if r.fromSP || w.options.Method != Auto || w.looseSP {
+		return w.follow(r, ViaCFI)
 	}
-	return w.followFramePointer(false)
+	if !w.doubtful {
+		if verdict := w.follow(r, ViaCFI); verdict == stepped || w.end.Reason != NeedsRegister {
+			return verdict
+		}
+	}
+	if sized := w.analyse(s); sized != nil && sized.fromSP {
+		return w.follow(sized, ViaAnalysis)
+	}
+	return w.follow(r, ViaCFI)
+}
+
+// followCode steps out of code that has no call frame information.
+func (w *Walker) followCode(s *site) Verdict {
+	if r := w.analyse(s); r != nil {
+		return w.follow(r, ViaAnalysis)
+	}
+	// Generated code keeps frame pointers. So do compilers for the machines whose instructions we cannot read.
+	if s.image == nil || w.abi.model == nil && !s.exact {
+		return w.followFramePointer(false)
+	}
+	return w.stop(s.noCFI, s.pc)
+}
+
+// analyse returns the rule that a site's instructions imply, or nil.
+func (w *Walker) analyse(s *site) *rule {
+	if s.analysed || w.abi.model == nil {
+		return s.implied
+	}
+	s.analysed = true
+	if s.image != nil {
+		guard(func() { s.implied = s.module.impliedRule(place{s.pc - s.image.Bias, s.exact}) })
+	} else if s.exact {
+		if row, ok := flow.Frameless(w.abi.model, w.liveCode(), s.pc); ok {
+			s.implied = compile(&row, w.arch)
+		}
+	}
+	return s.implied
+}
+
+// liveCode reads generated code, a stretch at a time.
+func (w *Walker) liveCode() func(addr uint64) []byte {
+	const stretch, longestInstruction = 256, 16
+	var start uint64
+	var code []byte
+	return func(addr uint64) []byte {
+		if addr < start || addr-start+longestInstruction > uint64(len(code)) {
+			start, code = addr, w.readLive(addr, addr+stretch)
+		}
+		return code[addr-start:]
+	}
+}
+
+func (m *module) impliedRule(at place) *rule {
+	r, known := m.implied[at]
+	if !known {
+		var row cfi.Row
+		if row, known = m.analyser().Row(at.pc, at.exact); known {
+			r = compile(&row, m.arch)
+		}
+		if len(m.implied) == maxCached {
+			clear(m.implied)
+		}
+		m.implied[at] = r
+	}
+	return r
+}
+
+// startsProgram reports whether a place is in the routine at the module's entry point.
+func (m *module) startsProgram(at place) bool {
+	return m.model != nil && m.Entry() != 0 && m.analyser().Starts(m.Entry(), at.pc, at.exact)
+}
+
+func (m *module) analyser() *flow.Analyser {
+	if m.flow == nil {
+		m.flow = flow.NewAnalyser(m.model, &moduleCode{module: m})
+	}
+	return m.flow
 }

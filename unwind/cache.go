@@ -6,6 +6,7 @@ import (
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind/internal/cfi"
+	"github.com/fpstack/fpstack/unwind/internal/flow"
 )
 
 // maxCached bounds each table of addresses. One that fills up starts again.
@@ -33,10 +34,10 @@ func (c *Cache) FunctionStart(m *symbols.Module, vaddr uint64) (start uint64, ok
 	return start, ok
 }
 
-func (c *Cache) module(file *symbols.Module, arch *regs.Arch) *module {
+func (c *Cache) module(file *symbols.Module, arch *regs.Arch, model *flow.Model) *module {
 	m := c.modules[file]
 	if m == nil {
-		m = &module{Module: file, arch: arch, rules: map[uint64]*rule{}}
+		m = &module{Module: file, arch: arch, model: model, rules: map[uint64]*rule{}, implied: map[place]*rule{}}
 		c.modules[file] = m
 	}
 	return m
@@ -49,6 +50,10 @@ type module struct {
 	ehFrame    *cfi.Table
 	debugFrame *cfi.Table // opened at the first miss in ehFrame, since it may be in a debug file
 	rules      map[uint64]*rule
+
+	model   *flow.Model
+	flow    *flow.Analyser
+	implied map[place]*rule // by the instructions; nil where they leave it open
 }
 
 func (m *module) openEHFrame() {

@@ -12,7 +12,11 @@ type rule struct {
 	slots              []slot   // registers saved at an offset from the CFA: nearly all
 	others             []column // the rest
 	keep               uint64   // registers that the frame leaves as they were
-	outermost, signal  bool
+	fromSP             bool     // the CFA is the stack pointer plus a constant
+	// throws marks the function that ends a throw. It writes the catcher's registers
+	// over those that it has saved, and is known by saving the result register too.
+	throws            bool
+	outermost, signal bool
 }
 
 type slot struct {
@@ -28,6 +32,8 @@ type column struct {
 func compile(row *cfi.Row, arch *regs.Arch) *rule {
 	r := &rule{cfa: row.CFA, returnAddress: row.Regs[row.Return], signal: row.Signal}
 	r.keep = arch.CalleeSaved | 1<<regs.ThreadPointer
+	r.fromSP = r.cfa.Kind == cfi.Value && r.cfa.Base == arch.SP
+	r.throws = row.Regs[arch.Result].Kind == cfi.Stored && !row.Signal
 	r.outermost = r.returnAddress.Kind == cfi.Undefined
 	if r.returnAddress.Kind == cfi.Unspecified {
 		r.returnAddress = cfi.Rule{Kind: cfi.Value, Base: arch.Link}
@@ -93,6 +99,7 @@ func (w *Walker) follow(r *rule, via Via) Verdict {
 		return w.stop(BadFrame, sp)
 	}
 
+	w.doubtful = r.throws || w.doubtful && r.keep&(1<<w.arch.FP) != 0
 	w.regs.Keep(r.keep)
 	w.uncopied.mask &= r.keep
 	for _, s := range r.slots {
@@ -120,7 +127,7 @@ func (w *Walker) frameAddress(r *rule) (uint64, bool) {
 	case r.cfa.Kind == cfi.ValueExpr:
 		w.stop(BadUnwindInfo, w.frame.PC)
 		return cfi.Evaluate(r.cfa.Expr, w.arch.WordSize, expressionFrame{w})
-	case r.cfa.Kind != cfi.Value || r.cfa.Base != w.arch.SP:
+	case !r.fromSP:
 		return w.evaluate(&r.cfa, 0)
 	case !w.looseSP:
 		return w.frame.SP + uint64(r.cfa.Offset), true

@@ -23,7 +23,9 @@ type site struct {
 	bottom     bool
 	resolved   bool   // cfi and noCFI are set
 	noCFI      Reason // why cfi is nil
+	analysed   bool   // implied is set
 	cfi        *rule
+	implied    *rule // by the instructions
 	signal     *trampoline
 	image      *symbols.Image
 	module     *module
@@ -73,7 +75,7 @@ func (w *Walker) newSite(at place) *site {
 			s.expires += generatedLife
 		}
 	} else {
-		s.module = w.cache.module(s.image.Module, w.arch)
+		s.module = w.cache.module(s.image.Module, w.arch, w.abi.model)
 	}
 	guard(func() { w.recognise(s, mapping) })
 	return s
@@ -133,6 +135,11 @@ func (w *Walker) resolve(s *site) {
 		return
 	}
 	vaddr := Frame{PC: s.pc, Exact: s.exact}.Address() - s.image.Bias
-	guard(func() { s.cfi, s.noCFI = s.module.cfiRule(vaddr) })
-	s.bottom = s.cfi != nil && s.cfi.outermost
+	guard(func() {
+		if s.cfi, s.noCFI = s.module.cfiRule(vaddr); s.cfi != nil {
+			s.bottom = s.cfi.outermost
+		} else {
+			s.bottom = s.module.startsProgram(place{s.pc - s.image.Bias, s.exact})
+		}
+	})
 }

@@ -87,7 +87,11 @@ func (r *run) followBlock(addr uint64, s state) {
 			r.jump(addr, inst.Target, &s)
 			return
 		case IndirectJump:
-			if inst.Through != 0 {
+			if word, isStub := r.stub(addr); isStub || inst.Through != 0 {
+				// The resolver of lazy binding removes the two words that the PLT has pushed for it.
+				if size := uint64(r.arch.WordSize); word == r.code.GOT()+2*size {
+					s.regs[r.arch.SP] = s.regs[r.arch.SP].plus(int64(2 * size))
+				}
 				note(r.exits, addr, &s)
 			} else {
 				note(r.switches, addr, &s)
