@@ -72,12 +72,8 @@ const scenes = {
   maglev() { optimised(() => %OptimizeMaglevOnNextCall(outer), block); },
   turbofan() { optimised(() => %OptimizeFunctionOnNextCall(outer), block); },
   // The code is thrown away while it is on the stack.
-  deoptimised() {
-    optimised(() => %OptimizeFunctionOnNextCall(outer), () => {
-      %DeoptimizeFunction(outer);
-      block();
-    });
-  },
+  deoptimised() { optimised(() => %OptimizeFunctionOnNextCall(outer), discard); },
+  deoptimisedMaglev() { optimised(() => %OptimizeMaglevOnNextCall(outer), discard); },
   // The collector has moved everything since the frames were made.
   moved() {
     optimised(() => %OptimizeFunctionOnNextCall(outer), () => {
@@ -86,6 +82,11 @@ const scenes = {
     });
   },
 };
+
+function discard() {
+  %DeoptimizeFunction(outer);
+  block();
+}
 
 function optimised(request, then) {
   for (const f of [outer, middle, inner]) {

@@ -159,28 +159,3 @@ func (r *runtime) optimisedSite(c *code, frame *lang.Frame) *lang.Site {
 	}
 	return c.sites.put(offset, r.site(append(calls, outer.call(at.script()))...))
 }
-
-// sourceOffset returns the offset in c at which to look a frame up. When V8 throws
-// optimised code away, it points the return addresses into it at exits after its
-// end, which have no position; each exit's record has the call that it stands for.
-func (r *runtime) sourceOffset(c *code, frame *lang.Frame) int64 {
-	// After the inlinings come the first exit's offset, the counts of eager and lazy exits, and the records.
-	const exitSize, recordSize, recordPC = 4, 3, 2
-	number := func(index int64) int64 {
-		value, _ := r.heap.element(c.data, r.deopt.inlinings+index).smi()
-		return value
-	}
-	exits, eager, lazy := number(1), number(2), number(3)
-	past := int64(frame.PC-c.start) - exits
-	if exits <= 0 || past < 0 || eager+lazy == 0 {
-		return int64(frame.Address() - c.start)
-	}
-	exit := past / exitSize
-	if exit < eager || exit >= eager+lazy {
-		if past == 0 && !frame.Exact {
-			return exits - 1
-		}
-		return noPosition
-	}
-	return number(4+exit*recordSize+recordPC) - 1
-}

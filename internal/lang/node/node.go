@@ -87,7 +87,12 @@ func findV8(space *symbols.Space) *symbols.Image {
 	if image == nil {
 		return nil
 	}
-	if _, ok := image.Lookup(metadataPrefix + "SmiTag"); !ok {
+	// Only a static build does not export it, and searching every program's full table would be slow.
+	lookup := image.Exported
+	if strings.HasPrefix(path.Base(image.Path), "node") {
+		lookup = image.Lookup
+	}
+	if _, ok := lookup(metadataPrefix + "SmiTag"); !ok {
 		return nil
 	}
 	return image

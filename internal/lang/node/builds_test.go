@@ -1,0 +1,34 @@
+package node
+
+import (
+	"cmp"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/fpstack/fpstack/internal/testprog"
+)
+
+// eachNode runs a test on the system's Node.js and conda-forge's, or on those that FPSTACK_NODES lists.
+func eachNode(t *testing.T, test func(t *testing.T, node string)) {
+	nodes := strings.Fields(os.Getenv("FPSTACK_NODES"))
+	if len(nodes) == 0 {
+		nodes, _ = filepath.Glob(cmp.Or(os.Getenv("FPSTACK_TOOLS"), "/opt/fpstack-tools") + "/node-*/bin/node")
+		nodes = append(nodes, testprog.Need(t, "node"))
+	}
+	for _, node := range nodes {
+		t.Run(strings.TrimSpace(testprog.Must(t, exec.Command(node, "--version"))), func(t *testing.T) {
+			t.Parallel()
+			test(t, node)
+		})
+	}
+}
+
+// fixture copies a script to where an ordinary user can read it.
+func fixture(t testing.TB, name string) string {
+	path := filepath.Join(testprog.TempDir(t), name)
+	testprog.Must(t, exec.Command("install", "-m644", testprog.Path("testdata/node/"+name), path))
+	return path
+}
