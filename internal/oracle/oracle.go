@@ -1,0 +1,185 @@
+// Package oracle proves the unwinder right. It single-steps a real program, keeps a
+// shadow stack from the calls and returns that it makes, and at each instruction
+// compares that with the unwinder's answer.
+//
+// Only machine.go knows instruction sets. [Run] needs no compiler, so programs
+// can be built on one machine and checked on another.
+package oracle
+
+import (
+	"fmt"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/lang/golang"
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/unwind"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+// Options adjust a [Run].
+type Options struct {
+	Args []string
+	// Startup includes the dynamic linker's work before the entry point, and Go's before runtime.main.
+	Startup bool
+	Limit   int // instructions; zero for all
+	Method  unwind.Method
+}
+
+// A run is one program under the oracle.
+type run struct {
+	*process
+	machine
+	shadow shadow
+	kinds  map[uint64]kind
+
+	space    *symbols.Space
+	walker   *unwind.Walker
+	runtime  *golang.Runtime // nil unless the program is Go
+	snapshot vmem.Snapshot
+	frames   []uint64
+
+	doubts []doubt
+	result Result
+}
+
+// Run checks every instruction of a program's main thread. Each signal that the
+// thread gets must have a handler.
+func Run(path string, options Options) (result Result, err error) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread() // for good: the thread is pinned to a CPU
+		r := &run{kinds: map[uint64]kind{}, shadow: shadow{returned: map[uint64]bool{}}}
+		// Go would otherwise send a signal for nearly every instruction, so slowly does it run.
+		if r.process, err = start(path, options.Args, []string{"GODEBUG=asyncpreemptoff=1"}); err != nil {
+			return
+		}
+		defer r.close()
+		if err = r.prepare(options); err == nil {
+			err = r.stepThrough(options.Limit)
+		}
+		result = r.result
+	}()
+	<-done
+	return result, err
+}
+
+func (r *run) prepare(options Options) error {
+	mappings, err := r.Mappings()
+	if err != nil {
+		return err
+	}
+	target := symbols.Target{Arch: r.Arch(), Memory: r.Process, Proc: r.Dir()}
+	r.machine, r.space = machines[r.Arch()], symbols.NewCache(symbols.Options{NoLines: true}).NewSpace(target, mappings)
+	var steppers []unwind.Stepper
+	r.runtime, _ = golang.Detect(&lang.Process{
+		PID: r.PID(), Arch: r.Arch(), Space: r.space, Memory: r.Process,
+		LocalID: func(tid int) int { return tid }, Warn: func(string) {},
+	}).(*golang.Runtime)
+	if r.runtime != nil {
+		steppers = append(steppers, r.runtime)
+	}
+	r.walker = unwind.NewCache().NewWalker(r.space, unwind.Options{Method: options.Method}, steppers...)
+	if !options.Startup {
+		if err := r.skipStartup(); err != nil {
+			return err
+		}
+	}
+	r.shareCPU()
+	return r.remap()
+}
+
+func (r *run) skipStartup() error {
+	main := r.space.Main()
+	if main == nil {
+		return fmt.Errorf("cannot read the program: %v", r.space.Warnings())
+	}
+	first, isGo := main.Lookup("runtime.main")
+	if !isGo {
+		first.Addr = main.Entry()
+	}
+	err := r.runTo(main.Bias+first.Addr, r.trap)
+	if isGo {
+		r.enter(nil)
+	}
+	return err
+}
+
+func (r *run) remap() error {
+	mappings, err := r.Mappings()
+	if err == nil && r.space.Update(mappings) {
+		r.walker.Flush()
+		clear(r.kinds)
+	}
+	return err
+}
+
+func (r *run) stepThrough(limit int) (err error) {
+	defer r.settleDoubts(false)
+	var signal unix.Signal
+	for limit == 0 || r.result.Instructions < limit {
+		if signal == 0 {
+			r.check()
+		}
+		before, delivered := r.regs.Set, signal != 0
+		if signal, err = r.step(signal); err != nil || r.exited {
+			return err
+		}
+		switch kind := r.kindAt(before.PC()); {
+		case delivered:
+			r.settleDoubts(false)
+			r.shadow.push(caller{before.PC(), before.SP(), before, true})
+			r.enter(nil)
+		case signal != 0 && r.regs.PC() == before.PC(): // the instruction has not run
+		case kind == system:
+			r.shadow.resume(&r.regs.Set)
+			if err := r.remap(); err != nil {
+				return err
+			}
+		case kind == call:
+			r.enter(&before)
+		case kind == ret && !r.returnsToCallee(), kind == indirect && !r.shadow.staysInFrame(&r.regs.Set):
+			r.land()
+		}
+	}
+	return nil
+}
+
+// returnsToCallee recognises a return that serves as a jump, as in i386's resolver of lazy binding.
+func (r *run) returnsToCallee() bool {
+	top := r.shadow.top()
+	return top != nil && top.pc != r.regs.PC() && r.shadow.staysInFrame(&r.regs.Set)
+}
+
+// enter notes the caller of the function that the thread has just entered.
+func (r *run) enter(registers *regs.Set) {
+	var c caller
+	if c.pc, c.sp = r.returnAddress(); registers != nil {
+		c.regs = *registers
+	}
+	r.shadow.push(c)
+}
+
+func (r *run) land() {
+	top := r.shadow.top()
+	nonLocal := top == nil || top.pc != r.regs.PC()
+	if !r.shadow.land(&r.regs.Set) && r.runtime != nil {
+		r.enter(nil) // a new goroutine
+	}
+	r.settleDoubts(nonLocal)
+}
+
+func (r *run) kindAt(pc uint64) kind {
+	k, ok := r.kinds[pc]
+	if !ok {
+		code := make([]byte, longestInstruction)
+		_, _ = r.ReadAt(code, int64(pc)) // code may end sooner, and a wild pc has none
+		k = r.classify(code)
+		r.kinds[pc] = k
+	}
+	return k
+}
