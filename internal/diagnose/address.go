@@ -41,17 +41,11 @@ func (in *Inspector) Address(addr uint64) (*stack.Address, []stack.Mapping) {
 	return a, []stack.Mapping{in.details(m)}
 }
 
-// WhyUnreadable says why an address cannot be read, or "" if nothing stands in the way.
+// WhyUnreadable says why an address of a live process cannot be read, or "" if nothing stands in the way.
 func (in *Inspector) WhyUnreadable(addr uint64) string {
 	m := in.space.Map().Find(addr)
-	switch {
-	case m == nil || m.Perm&vmem.Read == 0:
+	if m == nil || m.Perm&vmem.Read == 0 {
 		return in.where(addr)
-	case in.proc == "":
-		if _, err := in.space.Target().Memory.ReadAt(make([]byte, 1), int64(addr)); err != nil {
-			return err.Error()
-		}
-		return ""
 	}
 	flags, page := in.details(m).Flags, in.page(m, addr)
 	switch {
@@ -84,13 +78,13 @@ func (in *Inspector) where(addr uint64) string {
 	}
 	switch {
 	case m.Perm&^vmem.Shared == 0:
-		return fmt.Sprintf("mapped with no access (%v), as a guard or a reservation is: %s", m.Perm, what)
+		return fmt.Sprintf("%s, mapped with no access (%v)", what, m.Perm)
 	case m.Perm&vmem.Read == 0:
-		return fmt.Sprintf("mapped without read permission (%v): %s", m.Perm, what)
+		return fmt.Sprintf("%s, mapped without read permission (%v)", what, m.Perm)
 	case m.Perm&vmem.Write == 0:
-		return fmt.Sprintf("read-only (%v): %s", m.Perm, what)
+		return fmt.Sprintf("%s, mapped read-only (%v)", what, m.Perm)
 	}
-	return fmt.Sprintf("writable (%v): %s", m.Perm, what)
+	return fmt.Sprintf("%s, mapped %v", what, m.Perm)
 }
 
 // unmapped names a mapping that the address only just misses, as an overrun does.
@@ -106,6 +100,8 @@ func unmapped(addr uint64, below, above vmem.Map) string {
 	switch {
 	case addr < nullReach:
 		return "unmapped: null, or a small offset from it"
+	case addr>>63 != 0:
+		return "unmapped: in the kernel's half of the address space"
 	case past < min(before, near):
 		return fmt.Sprintf("unmapped, %v past the end of %s", stack.Size(past), mappingName(&below[len(below)-1]))
 	case before < near:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/syscalls"
+	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/vmem"
 )
@@ -22,39 +23,45 @@ func (t *target) crash(s *Signal) *stack.Crash {
 	if i := slices.IndexFunc(t.Dump.Threads, func(thread stack.Thread) bool { return thread.TID == s.TID }); i >= 0 {
 		thread = &t.Dump.Threads[i]
 	}
+	if s.Number == unix.SIGABRT {
+		t.explainAbort(c, thread)
+	}
+	set := t.registers(s.TID)
 	switch {
 	case s.fault():
-		t.explainFault(c, s, thread)
+		t.explainFault(c, s, faulted{thread, set})
 	case s.sent() && s.sender == t.threadIDs().localID:
-		c.Detail = "raised by the process itself"
+		if first, set := t.handledFault(s); first != nil {
+			c.Handled = first.name()
+			t.explainFault(c, first, faulted{thread, set})
+		} else if c.Cause == "" {
+			c.Detail = "raised by the process itself"
+		}
 	case s.sent() && s.sender != 0:
 		c.Detail = fmt.Sprint("sent by process ", s.sender)
 	case s.known && s.code == byKernel && s.Number == unix.SIGSEGV:
 		// The kernel also sends this when there is no room on the stack to run a handler.
-		if set := t.registers(s.TID); set != nil && t.overflow(thread, set.SP()-signalFrameSize) != nil {
+		if set != nil && t.overflow(faulted{thread, set}, set.SP()-signalFrameSize) != nil {
 			c.Cause, c.Detail = "stack overflow", "no room was left on the stack for a signal handler"
 		} else {
 			c.Detail = "the kernel gives no address: a pointer outside the address space, a misaligned vector or a privileged instruction"
 		}
 	}
-	if s.Number == unix.SIGABRT {
-		t.explainAbort(c, thread)
-	}
 	return c
 }
 
-func (t *target) explainFault(c *stack.Crash, s *Signal, thread *stack.Thread) {
+// A faulted is a thread with its registers at a fault, which are nil if it could not be read.
+type faulted struct {
+	*stack.Thread
+	set *regs.Set
+}
+
+func (t *target) explainFault(c *stack.Crash, s *Signal, thread faulted) {
 	switch s.Number {
 	case unix.SIGSEGV:
 		c.Cause, c.Detail = t.segmentationFault(s, thread)
 	case unix.SIGBUS:
-		inspector := NewInspector(t.Space)
-		c.Detail = inspector.where(s.addr)
-		if s.code == busMisaligned {
-			c.Cause = "misaligned access"
-		} else if m := t.Space.Map().Find(s.addr); s.code == busNoSuchPage && m != nil && inspector.pastEndOfFile(m, s.addr) {
-			c.Cause = "access past the end of a mapped file"
-		}
+		c.Cause, c.Detail = t.busError(s)
 	case unix.SIGILL:
 		c.Cause = "illegal instruction"
 	case unix.SIGFPE:
@@ -71,9 +78,21 @@ func (t *target) explainFault(c *stack.Crash, s *Signal, thread *stack.Thread) {
 	}
 }
 
-func (t *target) segmentationFault(s *Signal, thread *stack.Thread) (cause, detail string) {
-	set := t.registers(s.TID)
-	jumped := set != nil && set.PC() == s.addr
+func (t *target) busError(s *Signal) (cause, detail string) {
+	inspector, m := NewInspector(t.Space), t.Space.Map().Find(s.addr)
+	switch {
+	case s.code == busMisaligned:
+		return "misaligned access", inspector.where(s.addr)
+	case s.code != busNoSuchPage || m == nil || m.Path == "" || m.Path[0] == '[':
+		return "", inspector.where(s.addr)
+	case inspector.pastEndOfFile(m, s.addr):
+		return "missing page of a mapped file", "past the end of " + m.Path
+	}
+	return "missing page of a mapped file", "in " + m.Path + ", which was cut short, or whose device is full or has failed"
+}
+
+func (t *target) segmentationFault(s *Signal, thread faulted) (cause, detail string) {
+	jumped := thread.set != nil && thread.set.PC() == s.addr
 	if s.addr < nullReach && t.Space.Map().Find(s.addr) == nil {
 		if detail = "null"; s.addr != 0 {
 			detail = fmt.Sprintf("null plus %d", s.addr)
@@ -84,7 +103,11 @@ func (t *target) segmentationFault(s *Signal, thread *stack.Thread) (cause, deta
 		return "null pointer dereference", detail
 	}
 	if full := t.overflow(thread, s.addr); full != nil && !jumped {
-		return "stack overflow", fmt.Sprintf("the stack guard, just below this thread's stack of %s", stack.Size(full.End-full.Start))
+		place := "the stack guard, just"
+		if s.addr+probeReach < full.Start {
+			place = stack.Size(full.Start - s.addr).String()
+		}
+		return "stack overflow", fmt.Sprintf("%s below this thread's stack of %s", place, stack.Size(full.End-full.Start))
 	}
 	detail = NewInspector(t.Space).where(s.addr)
 	switch m := t.Space.Map().Find(s.addr); {
@@ -111,8 +134,8 @@ const (
 
 // overflow returns the thread's stack if a fault at addr means that it is used up: addr lies
 // below the stack, in memory that is no use, and the stack pointer has come down to there.
-func (t *target) overflow(thread *stack.Thread, addr uint64) *vmem.Mapping {
-	set, mappings := t.registers(thread.TID), t.Space.Map()
+func (t *target) overflow(thread faulted, addr uint64) *vmem.Mapping {
+	set, mappings := thread.set, t.Space.Map()
 	above := slices.IndexFunc(mappings, func(m vmem.Mapping) bool { return m.End > addr && m.Perm&vmem.Write != 0 })
 	if set == nil || above < 0 || addr+probeReach < set.SP() {
 		return nil

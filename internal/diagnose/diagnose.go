@@ -19,12 +19,14 @@ import (
 
 // A Process is a dumped process, with the evidence that is not in its dump.
 type Process struct {
-	Dump  *stack.Process // with Thread.Syscall filled in; Explain adds to it
-	Space *symbols.Space // its memory, its mappings and, if it is alive, its directory in /proc
+	Dump   *stack.Process // with Thread.Syscall filled in; Explain adds to it
+	Space  *symbols.Space // its mappings and, if it is alive, its directory in /proc
+	Memory io.ReaderAt
 
 	Registers func(tid int) *regs.Set // of a thread's innermost frame, or nil
 	Unread    map[int]uint64          // for each thread whose stack ends on a failed read, the address
 	Signal    *Signal                 // the fatal one, if it has crashed
+	Contexts  []uint64                // where the crashed thread's signal handlers have their ucontext_t, innermost first
 	Partial   bool                    // Dump leaves out some of the threads
 	// Again dumps a live process anew, unexplained. It is called only to confirm
 	// a deadlock that runs through a runtime's own lock, such as the GIL.
@@ -73,7 +75,7 @@ type seen struct {
 
 func newTarget(p Process, peers []*target) *target {
 	source := p.Space.Target()
-	t := &target{Process: p, peers: peers, memory: memory{source.Memory, source.Arch}}
+	t := &target{Process: p, peers: peers, memory: memory{p.Memory, source.Arch}}
 	if source.Proc != "" {
 		// If the process has just gone, it is like a core of which nothing can be confirmed.
 		t.proc, _ = procfs.OpenDir(source.Proc)
@@ -112,7 +114,7 @@ func (t *target) threadFile(tid int, name string) []byte {
 }
 
 func (t *target) explainEnds() {
-	if len(t.Unread) == 0 {
+	if len(t.Unread) == 0 || !t.live() { // a core says itself what it lacks
 		return
 	}
 	inspector := NewInspector(t.Space)

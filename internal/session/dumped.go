@@ -17,8 +17,9 @@ type dumped struct {
 	*program
 	result stack.Process
 	// details runs parallel to result.Threads.
-	details []threadDetail
-	crash   *crash
+	details  []threadDetail
+	crash    *crash
+	contexts []uint64 // of the crashed thread's signal handlers
 	// again dumps the process once more, unexplained. It is nil for a core.
 	again func() (*dumped, error)
 
@@ -73,6 +74,9 @@ func (d *dumped) add(t stack.Thread, r *reading) {
 				t.Registers[name] = stack.Hex(value)
 			}
 		}
+	}
+	if d.crash != nil && d.crash.tid == t.TID {
+		d.contexts = signalContexts(r.frames)
 	}
 	detail := threadDetail{regs: r.regs, end: r.end}
 	if d.Args || d.Locals {

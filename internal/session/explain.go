@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/fpstack/fpstack/internal/diagnose"
+	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/unwind"
@@ -15,8 +16,8 @@ func explain(processes []*dumped) {
 	evidence := make([]diagnose.Process, len(processes))
 	for i, d := range processes {
 		evidence[i] = diagnose.Process{
-			Dump: &d.result, Space: d.Space, Partial: d.Thread != nil,
-			Registers: d.registers, Unread: d.unread(), Signal: d.signal(), Again: d.secondDump,
+			Dump: &d.result, Space: d.Space, Memory: d.Memory, Partial: d.Thread != nil,
+			Registers: d.registers, Unread: d.unread(), Signal: d.signal(), Contexts: d.contexts, Again: d.secondDump,
 		}
 	}
 	diagnose.Explain(evidence)
@@ -49,6 +50,16 @@ func (d *dumped) signal() *diagnose.Signal {
 		return diagnose.ParseSignal(d.crash.tid, d.crash.siginfo, bits.UintSize/8)
 	}
 	return diagnose.ParseSignal(d.crash.tid, d.crash.siginfo, d.Arch.WordSize)
+}
+
+// signalContexts returns the stack pointer of each frame that a signal handler returns to.
+func signalContexts(frames []lang.Frame) (contexts []uint64) {
+	for i := 1; i < len(frames); i++ {
+		if frames[i].Via == unwind.ViaSignal && frames[i-1].Via != unwind.ViaSignal {
+			contexts = append(contexts, frames[i-1].SP)
+		}
+	}
+	return contexts
 }
 
 func (d *dumped) secondDump() *stack.Process {

@@ -137,6 +137,8 @@ type Crash struct {
 	Signal string `json:"signal"` // "SIGSEGV"
 	Number int    `json:"number"`
 	Code   string `json:"code,omitempty"` // "SEGV_MAPERR"
+	// Handled is the fault whose handler then raised Signal. Cause, Address and Detail are about that fault.
+	Handled string `json:"handled,omitempty"`
 	// Cause is a short fixed phrase, such as "stack overflow"; empty if the signal is all that is known.
 	Cause   string `json:"cause,omitempty"`
 	Address *Hex   `json:"address,omitempty"` // of the fault

@@ -76,9 +76,27 @@ static void raise_again(int number) {
 	raise(number);
 }
 
+static void give_up(int number, siginfo_t *info, void *context) { abort(); }
+
+// aborted is what Rust does when a stack overflows.
+static void aborted(void) {
+	static char room[1 << 16];
+	sigaltstack(&(stack_t){.ss_sp = room, .ss_size = sizeof room}, NULL);
+	sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = give_up, .sa_flags = SA_SIGINFO | SA_ONSTACK}, NULL);
+	overflow();
+}
+
+// In alarmed the handler has nothing to do with the fault, which is long over.
+static void alarmed(void) {
+	handled();
+	sigaction(SIGALRM, &(struct sigaction){.sa_sigaction = give_up, .sa_flags = SA_SIGINFO}, NULL);
+	ualarm(1000, 0);
+	while (!zero) {}
+}
+
 // reraised is what crash handlers do: they log, and then die of the same signal.
 static void reraised(void) {
-	signal(SIGSEGV, raise_again);
+	sigaction(SIGSEGV, &(struct sigaction){.sa_handler = raise_again, .sa_flags = SA_NODEFER}, NULL);
 	null();
 }
 
@@ -101,5 +119,6 @@ int main(int argc, char **argv) {
 		{"assert", failed_assert}, {"abort", abort}, {"raised", raised}, {"past-file", past_file},
 		{"double-free", double_free}, {"overflow", overflow}, {"huge-frame", huge_frame},
 		{"thread-overflow", thread_overflow}, {"thread-null", thread_null}, {"child-null", child_null},
+		{"aborted", aborted}, {"alarmed", alarmed},
 		{"handled", handled}, {"reraised", reraised}, {"handler-overflow", handler_overflow}, {0}}, argv[1]);
 }

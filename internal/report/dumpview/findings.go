@@ -19,13 +19,20 @@ func (v *view) crash(c *stack.Crash) {
 	if c.Code != "" {
 		what += " (" + c.Code + ")"
 	}
+	if c.Handled != "" {
+		what = c.Handled + ", whose handler raised " + c.Signal
+	}
 	if c.Cause != "" {
 		what = c.Cause + ", " + what
 	}
 	v.line()
 	v.line(v.paint(alarm, "CRASH: "+printable.Text(what)))
 	if t := v.thread(c.TID); t != nil {
-		v.line("  in thread ", strconv.Itoa(t.TID), " (", printable.Text(t.Name), ")", prefixed(", at ", v.culprit(t)))
+		frames := t.Frames
+		if at := slices.IndexFunc(frames, interrupted); at >= 0 && c.Handled != "" {
+			frames = frames[at:]
+		}
+		v.line("  in ", threadTitle(t), prefixed(", at ", v.culprit(frames)))
 	}
 	if c.Address != nil {
 		v.line("  fault address ", c.Address.String(), prefixed(": ", printable.Text(c.Detail)))
@@ -44,7 +51,7 @@ func (v *view) finding(f *stack.Finding) {
 	var widths [2]int
 	for _, tid := range f.Threads[:v.limit(len(f.Threads), maxListed)] {
 		if t := v.thread(tid); t != nil {
-			row := [3]string{strconv.Itoa(tid) + " " + printable.Text(t.Name), v.culprit(t), activity(t)}
+			row := [3]string{strconv.Itoa(tid) + prefixed(" ", printable.Text(t.Name)), v.culprit(t.Frames), activity(t)}
 			for i := range widths {
 				widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
 			}
@@ -72,9 +79,9 @@ func (v *view) thread(tid int) *stack.Thread {
 }
 
 // culprit names the innermost frame that is the program's own: the line to go and read.
-func (v *view) culprit(t *stack.Thread) string {
-	for i := range t.Frames {
-		if f := &t.Frames[i]; !systemFrame(f) {
+func (v *view) culprit(frames []stack.Frame) string {
+	for i := range frames {
+		if f := &frames[i]; !systemFrame(f) {
 			return strings.TrimSpace(v.name(f) + " " + v.location(f))
 		}
 	}
@@ -87,7 +94,7 @@ func systemFrame(f *stack.Frame) bool {
 		return false
 	}
 	return f.Module == "" && f.Function == "" ||
-		hasPrefix(path.Base(f.Module), "libc.so", "libc-", "libpthread", "ld-", "libstdc++", "libc++", "libgcc_s", "[vdso]", "linux-") ||
+		hasPrefix(path.Base(f.Module), "libc.so", "libc-", "libpthread", "ld-", "libc.musl", "libstdc++", "libc++", "libgcc_s", "[vdso]", "linux-") ||
 		hasPrefix(f.Label(), "__", "pthread_", "std::", "core::") ||
 		f.Function == "abort" || f.Function == "raise"
 }

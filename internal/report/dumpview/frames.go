@@ -22,6 +22,9 @@ const (
 
 func guessed(f *stack.Frame) bool { return f.Via == "guess" }
 
+// interrupted reports whether a signal came while the thread was in this frame.
+func interrupted(f stack.Frame) bool { return f.Via == "signal" }
+
 // frames prints a stack, with recursion folded.
 func (v *view) frames(frames []stack.Frame) {
 	places := make([]uint32, len(frames))
@@ -74,6 +77,9 @@ func (v *view) runs(frames []stack.Frame, runs []run, layout frameLayout) {
 	for _, r := range runs {
 		last := r.start + r.length - 1
 		for i := r.start; i <= last; i++ {
+			if i > 0 && interrupted(frames[i]) && !frames[i-1].Inlined && frames[i-1].PC != frames[i].PC {
+				v.note("  %s above: a signal handler; below: what it interrupted", pad("", layout.number))
+			}
 			v.frame(i, &frames[i], layout)
 		}
 		switch {

@@ -95,7 +95,7 @@ func (v *view) heading(f *family) string {
 	if len(first.Goroutines) > 0 {
 		text += ", " + plural(len(first.Goroutines), "goroutine")
 	}
-	return text + prefixed(", from the core ", printable.Text(first.Core))
+	return text + prefixed(", read from ", printable.Text(first.Core))
 }
 
 func (v *view) threadGroup(g *threadGroup) {
@@ -104,15 +104,18 @@ func (v *view) threadGroup(g *threadGroup) {
 	doing := map[string][]string{}
 	for _, t := range g.threads {
 		tid, what := strconv.Itoa(t.TID), activity(t)
-		tids, names = append(tids, tid), append(names, printable.Text(t.Name))
+		tids = append(tids, tid)
+		if t.Name != "" { // a core has none
+			names = append(names, printable.Text(t.Name))
+		}
 		if doing[what] == nil {
 			activities = append(activities, what)
 		}
 		doing[what] = append(doing[what], tid)
 	}
-	who := "thread " + tids[0] + " (" + names[0] + ")"
+	who := threadTitle(first)
 	if len(tids) > 1 {
-		who = count(len(tids)) + " threads (" + v.span(slices.Compact(names)) + "; " + v.span(tids) + ")"
+		who = count(len(tids)) + " threads (" + enclosed("", v.span(slices.Compact(names)), "; ") + v.span(tids) + ")"
 	}
 	what := activities[0]
 	switch {
@@ -139,6 +142,10 @@ func (v *view) threadGroup(g *threadGroup) {
 	v.kernel(first)
 	v.frames(first.Frames)
 	v.end(first.Frames, first.End, first.EndDetail)
+}
+
+func threadTitle(t *stack.Thread) string {
+	return "thread " + strconv.Itoa(t.TID) + enclosed(" (", printable.Text(t.Name), ")")
 }
 
 // activity says what a thread is doing, as exactly as is known.
