@@ -11,8 +11,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/fpstack/fpstack/symbols/internal/elfview"
-	"github.com/fpstack/fpstack/symbols/internal/rootfs"
+	"github.com/fpstack/fpstack/internal/elfview"
+	"github.com/fpstack/fpstack/internal/rootfs"
 )
 
 // Options say where to look for files, and how much to read.

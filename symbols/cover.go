@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/fpstack/fpstack/symbols/internal/elfview"
+	"github.com/fpstack/fpstack/internal/elfview"
 )
 
 const (

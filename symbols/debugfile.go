@@ -10,7 +10,7 @@ import (
 
 	"github.com/ulikunitz/xz"
 
-	"github.com/fpstack/fpstack/symbols/internal/elfview"
+	"github.com/fpstack/fpstack/internal/elfview"
 )
 
 const systemDebugDir = "/usr/lib/debug"

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fpstack/fpstack/symbols/internal/elfview"
+	"github.com/fpstack/fpstack/internal/elfview"
 )
 
 // A Module is one ELF file with its debug files. All its addresses are vaddrs.

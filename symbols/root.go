@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/fpstack/fpstack/symbols/internal/rootfs"
+	"github.com/fpstack/fpstack/internal/rootfs"
 )
 
 // A root is a file system as some process sees it. The zero value is ours.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fpstack/fpstack/symbols/internal/elfview"
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/vmem"
 )
 

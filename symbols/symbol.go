@@ -4,7 +4,7 @@ import (
 	"debug/elf"
 	"iter"
 
-	"github.com/fpstack/fpstack/symbols/internal/elfview"
+	"github.com/fpstack/fpstack/internal/elfview"
 )
 
 // A Symbol is an entry of a symbol table.
