@@ -109,7 +109,7 @@ func openELF(tree *rootfs.Root, path string) (*file, error) {
 		return nil, err
 	}
 	f := &file{mapped: mapped}
-	if fault := guard(func() {
+	if fault := elfview.Guard(func() {
 		if f.File, err = elfview.Parse(mapped.Data); err == nil {
 			f.buildID = f.BuildID()
 		}

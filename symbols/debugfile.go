@@ -51,7 +51,7 @@ func (m *Module) firstOf(places []place, accept func(*file) bool) (*elfview.File
 			continue
 		}
 		accepted := false
-		if guard(func() { accepted = accept(f) }) == nil && accepted {
+		if elfview.Guard(func() { accepted = accept(f) }) == nil && accepted {
 			m.cache.held = append(m.cache.held, f)
 			return f.File, at
 		}

@@ -1,6 +1,7 @@
 package symbols
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/ianlancetaylor/demangle"
@@ -14,10 +15,11 @@ const (
 )
 
 // Demangle returns a C++ or Rust symbol as source code has it: in full, and
-// without parameters and template arguments. Any other name comes back as it is.
+// without parameters and template arguments. Any other name is its own full
+// form. The short form also lacks what marks a compiler's copy, such as ".cold".
 func Demangle(raw string) (full, short string) {
 	if !isMangled(raw) || len(raw) > maxMangled {
-		return raw, raw
+		return raw, withoutClone(raw)
 	}
 	defer func() {
 		if recover() != nil { // the name is untrusted, and the demangler is not ours
@@ -29,10 +31,30 @@ func Demangle(raw string) (full, short string) {
 	if err != nil {
 		return raw, raw
 	}
-	short = demangle.Filter(raw, limit, demangle.NoParams, demangle.NoEnclosingParams, demangle.NoTemplateParams)
-	return full, short
+	return full, shorten(demangle.Filter(withoutClone(raw), limit, demangle.NoParams, demangle.NoEnclosingParams, demangle.NoTemplateParams))
 }
 
 func isMangled(name string) bool {
 	return strings.HasPrefix(name, "_Z") || strings.HasPrefix(name, "_R")
+}
+
+// withoutClone cuts what compilers add to the name of a part or a copy of a function: ".isra.0.cold".
+func withoutClone(name string) string {
+	for {
+		rest := name
+		if bare := strings.TrimRight(name, "0123456789"); strings.HasSuffix(bare, ".") {
+			rest = bare[:len(bare)-1]
+		}
+		dot := strings.LastIndexByte(rest, '.')
+		switch mark := rest[dot+1:]; {
+		case dot <= 0:
+			return name
+		case mark == "cold":
+		case rest == name: // the others have a number
+			return name
+		case !slices.Contains([]string{"part", "isra", "constprop", "lto_priv", "llvm", "__uniq", "specialized"}, mark):
+			return name
+		}
+		name = rest[:dot]
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/fpstack/fpstack/internal/debuginfo"
 	"github.com/fpstack/fpstack/internal/elfview"
 )
 
@@ -13,19 +14,24 @@ import (
 // The slices that it returns point into mapped files. Reading one faults if
 // the file has since been cut short; see [runtime/debug.SetPanicOnFault].
 type Module struct {
-	cache    *Cache
-	elf      *elfview.File
-	buildID  string
-	home     place
-	dynsym   *elfview.Table
-	symbols  symbolSet
-	debug    debugFiles
-	broken   bool // the file changed under us, so nothing more is read from it
-	warnings warnings
+	dwarfHolder
+
+	cache     *Cache
+	elf       *elfview.File
+	buildID   string
+	home      place
+	dynsym    *elfview.Table
+	symbols   symbolSet
+	debug     debugFiles
+	dwarf     dwarfState
+	demangled map[string]Call
+	broken    bool // the file changed under us, so nothing more is read from it
+	warnings  warnings
 }
 
 func (c *Cache) newModule(f *elfview.File, buildID string, home place) *Module {
-	m := &Module{cache: c, elf: f, buildID: buildID, home: home}
+	m := &Module{cache: c, elf: f, buildID: buildID, home: home, demangled: map[string]Call{}}
+	m.dwarfHolder = debuginfo.Hold(m.loadDWARF)
 	// These two cannot wait: the process's memory and its mounts go with it.
 	m.read(func() { m.dynsym = f.Dynsym() })
 	if home.tree != nil {
@@ -39,7 +45,7 @@ func (m *Module) read(touch func()) {
 	if m.broken {
 		return
 	}
-	if err := guard(touch); err != nil {
+	if err := elfview.Guard(touch); err != nil {
 		m.broken = true
 		m.warn("%v", err)
 	}

@@ -41,12 +41,28 @@ func Plain(data []byte) *Content { return &Content{size: uint64(len(data)), read
 
 // Content returns the content of a section, or nil.
 func (f *File) Content(name string) *Content {
-	s := f.Section(name)
-	if s == nil {
-		return nil
+	if s := f.Section(name); s != nil {
+		return f.contentOf(s)
 	}
+	return nil
+}
+
+// Contents returns the content of every section of a name.
+func (f *File) Contents(name string) []*Content {
+	var all []*Content
+	if first := f.Section(name); first != nil {
+		for i := range f.sections {
+			if s := &f.sections[i]; bytes.Equal(s.name, first.name) && len(s.Raw) > 0 {
+				all = append(all, f.contentOf(s))
+			}
+		}
+	}
+	return all
+}
+
+func (f *File) contentOf(s *Section) *Content {
 	if s.content == nil {
-		c := &Content{name: name}
+		c := &Content{name: string(s.name)}
 		switch w := f.WordSize(); {
 		case s.Flags&elf.SHF_COMPRESSED != 0 && uint64(len(s.Raw)) > 3*w:
 			c.method, c.size, c.packed = elf.CompressionType(le.Uint32(s.Raw)), f.word(s.Raw[w:]), s.Raw[3*w:]
@@ -71,6 +87,9 @@ func (c *Content) Size() uint64 {
 // Compressed reports whether Prefix has work to do.
 func (c *Content) Compressed() bool { return c != nil && c.packed != nil }
 
+// Inflated is how much of the content can be had with no more work.
+func (c *Content) Inflated() uint64 { return uint64(len(c.Prefix(0))) }
+
 // All returns as much of the content as can be had.
 func (c *Content) All() []byte { return c.Prefix(c.Size()) }
 
@@ -85,7 +104,9 @@ func (c *Content) Prefix(n uint64) []byte {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if n = min(n, c.size); uint64(len(c.ready)) < n && c.err == nil {
-		if err := c.inflate(min(n+inflateStep, c.size)); err != nil {
+		var err error
+		fault := Guard(func() { err = c.inflate(min(n+inflateStep, c.size)) })
+		if err = errors.Join(err, fault); err != nil {
 			c.err = fmt.Errorf("cannot inflate %s: %w", c.name, err)
 		}
 	}

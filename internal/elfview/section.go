@@ -83,3 +83,14 @@ func (f *File) IsCode(vaddr uint64) bool {
 	}
 	return false
 }
+
+// CodeStart returns the lowest address of any code, or 0.
+func (f *File) CodeStart() uint64 {
+	var start uint64
+	for i := range f.sections {
+		if s := &f.sections[i]; s.Flags&elf.SHF_EXECINSTR != 0 && (start == 0 || s.Addr < start) {
+			start = s.Addr
+		}
+	}
+	return start
+}

@@ -1,4 +1,4 @@
-package symbols
+package elfview
 
 import (
 	"errors"
@@ -7,8 +7,8 @@ import (
 
 var errCutShort = errors.New("the file was cut short while it was being read")
 
-// guard runs read, and turns a fault on a mapped file into an error.
-func guard(read func()) (err error) {
+// Guard runs read, and turns a fault on a mapped file into an error.
+func Guard(read func()) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		switch failure := recover().(type) {

@@ -1,0 +1,133 @@
+package debuginfo
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/fpstack/fpstack/internal/elfview"
+)
+
+// A unitMap finds the unit of an address: by .debug_aranges, and by asking the
+// units which that leaves out. Clang's are left out, and a program can mix compilers.
+type unitMap struct {
+	listed   spans[uint64] // to the offsets of units
+	isListed map[uint64]bool
+	swept    spans[uint64]
+	next     int // the first unit that the sweep has not come to
+}
+
+func (d *Data) readAranges() {
+	m := &d.units
+	m.isListed = map[uint64]bool{}
+	all := d.main.aranges.All()
+	for start := uint64(0); start < uint64(len(all)); {
+		c := cursor{data: all, at: start}
+		end, offsetSize := c.length()
+		c.limit(end)
+		version, unit, size, segment := c.fixed(2), c.fixed(offsetSize), c.fixed(1), c.byte()
+		if c.failed || version != 2 || (size != 4 && size != 8) || segment != 0 {
+			return // the sweep makes up for it
+		}
+		for c.bytes(-(c.at - start) % (2 * size)); c.more(); {
+			if low, length := c.fixed(size), c.fixed(size); d.isLive(low, low+length) && d.spend(rangeCost) {
+				m.listed.add(low, low+length, unit)
+			}
+		}
+		m.isListed[unit], start = true, end
+	}
+}
+
+func (d *Data) listedUnit(vaddr uint64) (start uint64, ok bool) {
+	if d.units.isListed == nil {
+		d.readAranges()
+	}
+	return d.units.listed.find(vaddr)
+}
+
+// sweep asks units for their addresses until one has vaddr.
+func (d *Data) sweep(vaddr uint64) (start uint64, ok bool) {
+	m, list := &d.units, d.main.info()
+	if start, ok := m.swept.find(vaddr); ok {
+		return start, true
+	}
+	for {
+		if start, ok = list.startOf(m.next); !ok {
+			return 0, false
+		}
+		if m.next++; m.isListed[start] {
+			continue
+		}
+		u := list.at(start)
+		if u == nil || u.typeOffset != 0 {
+			continue
+		}
+		ranges, work := u.Root().appendRanges(nil)
+		if !d.spend(work) {
+			return 0, false
+		}
+		for _, r := range ranges {
+			m.swept.add(r[0], r[1], start)
+		}
+		if covers(ranges, vaddr) {
+			return start, true
+		}
+	}
+}
+
+func covers(ranges [][2]uint64, vaddr uint64) bool {
+	return slices.ContainsFunc(ranges, func(r [2]uint64) bool { return r[0] <= vaddr && vaddr < r[1] })
+}
+
+// unitAt returns the unit that describes vaddr, or nil.
+func (d *Data) unitAt(vaddr uint64) *Unit {
+	if d == nil {
+		return nil
+	}
+	start, ok := d.listedUnit(vaddr)
+	if !ok {
+		start, ok = d.sweep(vaddr)
+	}
+	if !ok {
+		return nil
+	}
+	if u := d.main.info().at(start); u != nil {
+		return u.unsplit()
+	}
+	return nil
+}
+
+// IsCostly reports whether looking for vaddr may mean going through many megabytes of units.
+func (d *Data) IsCostly(vaddr uint64) bool {
+	const large = 8 << 20
+	_, listed := d.listedUnit(vaddr)
+	return !listed && d.main.info().section.Size() > large
+}
+
+// Prepare inflates, side by side, about as much of each section as naming these addresses will need.
+func (d *Data) Prepare(vaddrs []uint64) {
+	f := d.main
+	info := f.info().section
+	if !info.Compressed() {
+		return
+	}
+	var last uint64
+	for _, vaddr := range vaddrs {
+		if start, ok := d.listedUnit(vaddr); ok {
+			last = max(last, min(start, info.Size()))
+		}
+	}
+	const worthAThread = 256 << 10
+	if last < info.Inflated()+worthAThread {
+		return
+	}
+	var others sync.WaitGroup
+	others.Go(func() {
+		// The linker puts the units' parts in the same order in every section.
+		share := float64(last) / float64(info.Size())
+		for _, section := range []*elfview.Content{f.abbrev, f.line, f.str, f.lineStr, f.rnglists, f.ranges} {
+			section.Prefix(uint64(share * float64(section.Size())))
+		}
+	})
+	info.Prefix(last)
+	others.Wait()
+}

@@ -1,0 +1,185 @@
+package symbols
+
+import (
+	"debug/elf"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os/exec"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/fpstack/fpstack/internal/testprog"
+)
+
+var (
+	addresses = flag.Int("addresses", 300, "how many addresses of each file to compare with llvm-symbolizer")
+	alsoFiles = flag.String("files", "", "more files to compare with llvm-symbolizer, separated by commas")
+)
+
+// An llvmFrame is one of llvm-symbolizer's, with its name still mangled.
+type llvmFrame struct {
+	FunctionName, FileName string
+	Line                   int
+}
+
+// randomCode picks addresses in .text, the same ones in every run.
+func randomCode(t testing.TB, file string, count int) []uint64 {
+	f, err := elf.Open(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer f.Close()
+	text, random := f.Section(".text"), rand.New(rand.NewPCG(1, 2))
+	vaddrs := make([]uint64, count)
+	for i := range vaddrs {
+		vaddrs[i] = text.Addr + random.Uint64N(text.Size)
+	}
+	return vaddrs
+}
+
+func askLLVM(t *testing.T, file, names string, vaddrs []uint64) [][]llvmFrame {
+	var input strings.Builder
+	for _, vaddr := range vaddrs {
+		fmt.Fprintf(&input, "%#x\n", vaddr)
+	}
+	cmd := exec.Command(testprog.Need(t, "llvm-symbolizer-19", "llvm-symbolizer"),
+		"--obj="+file, "--output-style=JSON", "--no-demangle", "--no-debuginfod", "--functions="+names)
+	cmd.Stdin = strings.NewReader(input.String())
+	answers := json.NewDecoder(strings.NewReader(testprog.Must(t, cmd)))
+	frames := make([][]llvmFrame, len(vaddrs))
+	for i := range frames {
+		var answer struct{ Symbol []llvmFrame }
+		if err := answers.Decode(&answer); err != nil {
+			t.Fatal(err)
+		}
+		frames[i] = answer.Symbol
+	}
+	return frames
+}
+
+func open(t testing.TB, file string, options Options) *Module {
+	cache := NewCache(options)
+	t.Cleanup(func() { _ = cache.Close() })
+	m, err := cache.Open(file, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return m
+}
+
+// An oracle compares our names with llvm-symbolizer's. It reads the symbols with debug/elf.
+type oracle struct {
+	symbols map[string][]elf.Symbol // by full name, with no clone suffix
+	raw     map[string][]elf.Symbol
+}
+
+func newOracle(t *testing.T, files ...string) *oracle {
+	o := &oracle{map[string][]elf.Symbol{}, map[string][]elf.Symbol{}}
+	for _, file := range files {
+		f, err := elf.Open(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		full, _ := f.Symbols()
+		dynamic, _ := f.DynamicSymbols()
+		for _, s := range append(full, dynamic...) {
+			name, _, _ := strings.Cut(s.Name, "@")
+			o.symbols[plain(name)] = append(o.symbols[plain(name)], s)
+			o.raw[s.Name] = append(o.raw[s.Name], s)
+		}
+		_ = f.Close()
+	}
+	return o
+}
+
+func plain(raw string) string {
+	full, _ := Demangle(withoutClone(raw))
+	return full
+}
+
+func holds(symbols []elf.Symbol, vaddr uint64) bool {
+	return slices.ContainsFunc(symbols, func(s elf.Symbol) bool { return vaddr-s.Value < s.Size })
+}
+
+const (
+	same     = "same"
+	alias    = "alias"    // another symbol for the same code
+	borrowed = "borrowed" // llvm-symbolizer gives the name of a symbol that does not reach the address
+	differs  = "differs"
+)
+
+// compare takes llvm-symbolizer's frames twice: with linkage names, and with the names in the source.
+func (o *oracle) compare(vaddr uint64, ours []Call, linkage, source []llvmFrame) string {
+	if len(ours) == 0 {
+		ours = []Call{{}}
+	}
+	if len(ours) != len(linkage) {
+		return differs
+	}
+	verdict := same
+	for i, call := range ours {
+		theirs, physical := linkage[i], i == len(ours)-1
+		if call.Line != theirs.Line || (call.Line != 0 && !strings.HasSuffix(path.Clean(theirs.FileName), call.File)) {
+			return differs
+		}
+		whole, _ := Demangle(theirs.FunctionName)
+		bare := source[i].FunctionName
+		switch {
+		case call.Function == whole, call.Function == plain(theirs.FunctionName):
+		case bare != "" && !isMangled(theirs.FunctionName) && (call.Function == bare || strings.HasSuffix(call.Function, "::"+bare)):
+		case physical && holds(o.symbols[call.Function], vaddr):
+			verdict = alias
+		case physical && call.Function == "" && !holds(o.raw[theirs.FunctionName], vaddr):
+			verdict = borrowed
+		default:
+			return differs
+		}
+	}
+	return verdict
+}
+
+// agree compares our names for a file with llvm-symbolizer's for reference, which has the same code.
+func agree(t *testing.T, file, reference string, options Options) {
+	t.Helper()
+	m, vaddrs := open(t, file, options), randomCode(t, reference, *addresses)
+	named := m.Name(vaddrs)
+	linkage, source := askLLVM(t, reference, "linkage", vaddrs), askLLVM(t, reference, "short", vaddrs)
+	tables := []string{reference}
+	if m.debug.file != nil {
+		tables = append(tables, m.debug.at.path)
+	}
+	o, counts := newOracle(t, tables...), map[string]int{}
+	for i, vaddr := range vaddrs {
+		verdict := o.compare(vaddr, named[i], linkage[i], source[i])
+		if counts[verdict]++; verdict == differs && counts[verdict] <= 10 {
+			t.Logf("%#x:\n ours %v\n llvm %v", vaddr, named[i], linkage[i])
+		}
+		if len(named[i]) > 0 && named[i][0].Line > 0 {
+			counts["with a line"]++
+		}
+		if len(named[i]) > 1 {
+			counts["inlined"]++
+		}
+	}
+	t.Log(counts)
+	if counts[differs]*1000 > len(vaddrs) || counts["with a line"] < len(vaddrs)/2 || counts["inlined"] == 0 {
+		t.Errorf("of %d addresses: %v", len(vaddrs), counts)
+	}
+	if warnings := m.Warnings(); len(warnings) > 0 {
+		t.Errorf("warnings: %q", warnings)
+	}
+}
+
+func TestAgreesWithLLVMOnInstalledFiles(t *testing.T) {
+	libc := strings.TrimSpace(testprog.Must(t, exec.Command(testprog.Need(t, "cc"), "-print-file-name=libc.so.6")))
+	if open(t, libc, Options{}).Hint() != "" {
+		testprog.Missing(t, "libc6-dbg is not installed")
+	}
+	for _, file := range append([]string{libc}, strings.FieldsFunc(*alsoFiles, func(c rune) bool { return c == ',' })...) {
+		t.Run(path.Base(file), func(t *testing.T) { agree(t, file, file, Options{}) })
+	}
+}
