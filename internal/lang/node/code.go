@@ -20,10 +20,11 @@ type codeKey struct {
 // A code is the instructions that V8 generated for one function or regular expression.
 type code struct {
 	codeKey
-	shapes    shapes        // read on first use
-	positions positionTable // likewise, if optimised
-	owner     *function     // if baseline: whose the sites are
-	sites     cache[int64, *lang.Site]
+	shapes     shapes          // read on first use
+	positions  positionTable   // likewise, if optimised
+	safepoints map[int64]int64 // likewise, if by Maglev
+	owner      *function       // if baseline: whose the sites are
+	sites      cache[int64, *lang.Site]
 }
 
 // codeAt returns the generated code that holds addr now, or nil.
@@ -120,9 +121,12 @@ func (r *runtime) baselineSite(c *code, addr uint64, closure ref) *lang.Site {
 	return c.sites.put(offset, r.bytecodeSite(f, bytecode, baselineOffset(table, instructions, r.builtins.bytecodeSizes, offset)))
 }
 
+// maxInlined bounds the calls that are inlined at one place.
+const maxInlined = 256
+
 // optimisedSite names a frame of Maglev's or TurboFan's code with the calls inlined there, or returns nil.
 func (r *runtime) optimisedSite(c *code, frame *lang.Frame) *lang.Site {
-	const inliningSize, maxInlined = 16, 256 // an inlining is the call's position, then the callee's index
+	const inliningSize = 16 // an inlining is the call's position, then the callee's index
 	h := &r.heap
 	offset := r.sourceOffset(c, frame)
 	if site := c.sites[offset]; site != nil {
@@ -138,6 +142,9 @@ func (r *runtime) optimisedSite(c *code, frame *lang.Frame) *lang.Site {
 	outer := r.function(h.element(c.data, r.deopt.shared))
 	if outer == nil {
 		return nil
+	}
+	if len(c.positions) == 0 && r.isMaglev(c) && r.translation.operands != "" {
+		return c.sites.put(offset, r.translatedSite(c, outer, offset))
 	}
 	var calls []stack.Frame
 	at := c.positions.at(offset)

@@ -17,13 +17,26 @@ type version struct {
 	scopeFlags      int64 // ScopeInfo: where the 32 bits are, which were a Smi at first
 	safepointCount  int64 // Maglev's table of safepoints: its length, then its format
 	flaggedPosition bool  // a code offset in a position table has two flags, not a sign
+
+	translation translationFormat // where Maglev's code has no position table
 }
 
 var versions = [...]version{
-	{major: 11, minor: 3, codeTables: 16, bytecodeTable: 32, regexpKind: 3, functionScope: 2, scopeFlags: 12},                                         // Node 20
-	{major: 12, minor: 4, codeTables: 8, bytecodeTable: 24, regexpKind: 3, functionScope: 2, scopeFlags: 12},                                          // Node 22
-	{major: 13, minor: 6, codeTables: 8, bytecodeTable: 24, regexpKind: 3, functionScope: 4, scopeFlags: 8, safepointCount: 4},                        // Node 24
-	{major: 14, minor: 6, codeTables: 8, bytecodeTable: 24, regexpKind: 4, functionScope: 4, scopeFlags: 8, safepointCount: 4, flaggedPosition: true}, // Node 26
+	{ // Node 20
+		major: 11, minor: 3, codeTables: 16, bytecodeTable: 32, regexpKind: 3, functionScope: 2, scopeFlags: 12,
+	},
+	{ // Node 22
+		major: 12, minor: 4, codeTables: 8, bytecodeTable: 24, regexpKind: 3, functionScope: 2, scopeFlags: 12,
+		translation: translationFormat{"5333213432103311111111111111111101111121", 12},
+	},
+	{ // Node 24
+		major: 13, minor: 6, codeTables: 8, bytecodeTable: 24, regexpKind: 3, functionScope: 4, scopeFlags: 8, safepointCount: 4,
+		translation: translationFormat{"643321343331003311101111111111111111101111121", 14},
+	},
+	{ // Node 26
+		major: 14, minor: 6, codeTables: 8, bytecodeTable: 24, regexpKind: 4, functionScope: 4, scopeFlags: 8, safepointCount: 4,
+		flaggedPosition: true,
+	},
 }
 
 // What the metadata leaves out, and all of the versions have in common.

@@ -47,15 +47,29 @@ func locate(p *lang.Process) *file {
 	f := &file{path: "/tmp/perf-" + strconv.Itoa(p.LocalID(p.PID)) + ".map"}
 	stat, err := procfs.ReadStat(p.PID)
 	status, err2 := procfs.ReadStatus(p.PID)
-	root, err3 := os.OpenRoot(procfs.Path(p.PID) + "/root")
-	if err3 == nil {
-		defer root.Close()
-	}
-	if errors.Join(err, err2, err3) == nil {
+	if err == nil && err2 == nil {
 		f.owners, f.started = append(status.Ints("Uid"), 0, os.Geteuid()), timeOfTick(stat.Started)
-		f.dir, _ = root.OpenFile("tmp", os.O_RDONLY|unix.O_DIRECTORY, 0)
+		f.dir = openTmp(procfs.Path(p.PID) + "/root")
 	}
 	return f
+}
+
+// openTmp opens /tmp so that no symlink leads out of root, or returns nil.
+func openTmp(root string) *os.File {
+	const flags = unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC
+	top, err := unix.Open(root, flags, 0)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(top)
+	fd, err := unix.Openat(top, "tmp", flags|unix.O_NOFOLLOW, 0)
+	if errors.Is(err, unix.ENOTDIR) { // a symlink, which Linux 5.6 and later can confine
+		fd, err = unix.Openat2(top, "tmp", &unix.OpenHow{Flags: flags, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS})
+	}
+	if err != nil {
+		return nil
+	}
+	return os.NewFile(uintptr(fd), "/tmp")
 }
 
 // timeOfTick converts hundredths of a second since boot.

@@ -1,0 +1,104 @@
+package perfmap
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// A followed is a map that is written while it is read, as during a recording.
+type followed struct {
+	runtime
+	t        testing.TB
+	out      *os.File
+	warnings []string
+}
+
+func follow(t testing.TB) *followed {
+	root := t.TempDir()
+	check(t, os.Mkdir(root+"/tmp", 0o755))
+	f := &followed{t: t}
+	f.process = &lang.Process{Warn: func(line string) { f.warnings = append(f.warnings, line) }}
+	f.file = &file{path: "/tmp/perf-1.map", dir: openTmp(root), owners: []int{os.Geteuid()}}
+	var err error
+	f.out, err = os.OpenFile(root+f.file.path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	check(t, err)
+	t.Cleanup(func() { _, _ = f.out.Close(), f.file.dir.Close() })
+	return f
+}
+
+func (f *followed) write(text string) {
+	_, err := f.out.WriteString(text)
+	check(f.t, err)
+}
+
+func (f *followed) sample(addr uint64) *stack.Frame {
+	f.refresh()
+	return &f.siteAt(addr).Calls[0]
+}
+
+func (f *followed) expect(addr uint64, want string) {
+	f.t.Helper()
+	if got := f.sample(addr).Function; got != want {
+		f.t.Errorf("%#x is %q; want %q", addr, got, want)
+	}
+}
+
+func TestAMapIsFollowed(t *testing.T) {
+	f := follow(t)
+	early := f.sample(0x2008)
+	f.write("1000 10 first\nnonsense\n2000 10 sec")
+	f.expect(0x100f, "first")
+	f.expect(0x1010, "")
+	f.expect(0x2008, "") // half a line is no name
+	first := f.sample(0x100f)
+
+	f.write("ond\n1008 10 successor\n")
+	f.expect(0x2008, "second")
+	f.expect(0x100f, "successor")
+	if early.Function != "second" || first.Function != "first" {
+		t.Errorf("earlier samples are now %q and %q", early.Function, first.Function)
+	}
+
+	check(t, f.out.Truncate(0))
+	f.write("2000 10 written afresh, and longer than all that was there before it\n")
+	f.expect(0x2008, "written afresh, and longer than all that was there before it")
+	f.expect(0x100f, "")
+
+	check(t, os.Remove(f.out.Name()))
+	f.expect(0x2000, "written afresh, and longer than all that was there before it")
+}
+
+func TestTooManyLinesNameNothing(t *testing.T) {
+	f := follow(t)
+	f.write("1000 10 overruled\n")
+	f.expect(0x1000, "overruled")
+	f.write(strings.Repeat("\n", maxEntries) + "1000 10 unread\n")
+	f.expect(0x1000, "")
+	if !strings.Contains(fmt.Sprint(f.warnings), "more than 1048576 lines") {
+		t.Errorf("the warnings are %q", f.warnings)
+	}
+}
+
+// However a map is cut into writes, it means the same.
+func FuzzMap(f *testing.F) {
+	f.Add("7f10 20 LazyCompile:*main /srv/a.js:1\n0x7f18 0x8 void A.b(int)\r\n", uint(9), uint64(0x7f19))
+	f.Add("ffffffffffffffff 2 wraps\n10\t0 empty\n 10 5 \n10 5 x\x1b[2J\n", uint(30), uint64(0x10))
+	f.Fuzz(func(t *testing.T, text string, cut uint, addr uint64) {
+		text += "\n"
+		cut %= uint(len(text))
+		m := follow(t)
+		m.write(text[:cut])
+		m.sample(addr)
+		m.write(text[cut:])
+		want := entries(nil).parse(text).find(addr)
+		m.expect(addr, want)
+		if len(want) > maxName || strings.Contains(want, "\n") || !strings.Contains(text, want) {
+			t.Errorf("the name is %q", want)
+		}
+	})
+}
