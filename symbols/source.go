@@ -187,7 +187,10 @@ func (s *Space) candidates(m *vmem.Mapping) (home place, all []place) {
 	}
 	home = place{s.cache.sysroot(), m.Path}
 	if proc == "" {
-		return home, append(all, home)
+		if all = append(all, home); home.tree != nil { // under qemu-user, only some of the files are in the sysroot
+			all = append(all, place{ours, m.Path})
+		}
+		return home, all
 	}
 	if home.tree != nil {
 		all = append(all, home)
