@@ -1,49 +1,101 @@
 package core
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
+	"bytes"
+	"debug/elf"
+	"errors"
+	"io/fs"
 
-	"golang.org/x/sys/unix"
+	"github.com/fpstack/fpstack/internal/rootfs"
 )
 
-// headerSize is how far into a program or library its program headers may reach.
-const headerSize = 4096
+const (
+	headerSize  = 4096     // how far into a program or library its program headers may reach
+	maxCompared = 64 << 10 // bytes of each segment that are checked against the core
+)
 
-// locate returns where a file of the process is on this machine.
-func (f *File) locate(path string, options Options) string {
+var (
+	errMismatch  = errors.New("it does not match the core")
+	errNotModule = errors.New("it is not a program or library for the core's architecture")
+)
+
+// A module is a program or library on disk, and where the process had it.
+type module struct {
+	*header
+	*rootfs.File
+	bias uint64
+}
+
+// openModule opens a file of the process, wherever it is on this machine.
+func (f *File) openModule(path string, options Options) (*module, error) {
 	if path == f.Exe && options.Exe != "" {
-		return options.Exe
+		path, options.Sysroot = options.Exe, ""
 	}
-	return filepath.Join(options.Sysroot, path)
-}
-
-// readStart returns the first bytes of a file, or nil.
-func readStart(path string) []byte {
-	start, _ := readPart(path, 0, headerSize) // the caller does without
-	return start
-}
-
-// readPart returns up to size bytes of a regular file. The core chose the
-// path, so it may name a device or a FIFO, which even opening can disturb.
-func readPart(path string, offset, size uint64) ([]byte, error) {
-	info, err := os.Stat(path)
+	file, err := mapUnder(options.Sysroot, path)
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file", path)
+	head := f.moduleHeader(file.Data)
+	if head == nil {
+		_ = file.Close()
+		return nil, errNotModule
 	}
-	if offset >= uint64(info.Size()) {
-		return nil, nil
+	return &module{header: head, File: file}, nil
+}
+
+// mapUnder looks in the sysroot, and for what that lacks in our own root, as qemu-user does.
+func mapUnder(sysroot, path string) (*rootfs.File, error) {
+	if root, err := rootfs.Open(sysroot); err == nil {
+		defer root.Close()
+		if file, err := root.Map(path); !errors.Is(err, fs.ErrNotExist) {
+			return file, err
+		}
 	}
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
-	if err != nil {
-		return nil, err
+	var ours *rootfs.Root
+	return ours.Map(path)
+}
+
+// moduleHeader parses the start of a program or library of the core's architecture; nil if it is none.
+func (f *File) moduleHeader(start []byte) *header {
+	head, err := parseHeader(slice(start, 0, headerSize))
+	if err != nil || head.arch != f.Arch || head.kind == elf.ET_CORE || head.find(elf.PT_LOAD) == nil {
+		return nil
 	}
-	defer file.Close()
-	data := make([]byte, min(size, uint64(info.Size())-offset))
-	n, err := file.ReadAt(data, int64(offset))
-	return data[:n], err
+	return head
+}
+
+// agrees compares a module with whatever the core holds of it. It stands in
+// for the build ID where the core lacks the module's first page.
+func (f *File) agrees(m *module) bool {
+	for _, p := range m.programs {
+		held := slice(f.Bytes(m.bias+p.Vaddr), 0, min(p.Filesz, maxCompared))
+		disk := slice(m.Data, p.Off, uint64(len(held)))
+		if p.Type == elf.PT_LOAD && p.Flags&elf.PF_W == 0 && !bytes.Equal(held, disk) {
+			return false
+		}
+		// The loader relocates some entries in place, but never these.
+		for _, tag := range [...]elf.DynTag{elf.DT_INIT, elf.DT_FINI, elf.DT_INIT_ARRAY, elf.DT_STRSZ, elf.DT_RELASZ, elf.DT_PLTRELSZ} {
+			if p.Type == elf.PT_DYNAMIC && f.lookup(held, uint64(tag)) != f.lookup(disk, uint64(tag)) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// pageEnd rounds an address up to the process's pages.
+func (f *File) pageEnd(addr uint64) uint64 {
+	page := max(f.aux(atPageSize), 1)
+	return (addr + page - 1) / page * page
+}
+
+// reject tells that a file gives no names, and how to supply the right one.
+func (f *File) reject(path string, options Options, why error) {
+	fix := "give the process's root directory with --sysroot"
+	if path == f.Exe {
+		if fix = "give the right program with --exe"; options.Exe != "" {
+			path = options.Exe
+		}
+	}
+	f.warn("%s is not used for names: %v; %s", path, why, fix)
 }

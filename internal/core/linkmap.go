@@ -1,64 +1,38 @@
 package core
 
 import (
-	"bytes"
 	"debug/elf"
-	"errors"
 	"path/filepath"
 
 	"github.com/fpstack/fpstack/vmem"
 )
 
-const (
-	maxLibraries = 4096
-	maxCompared  = 64 << 10 // bytes of each segment that are checked against the core
-)
-
-// A module is a program or library on disk, and where the process had it.
-type module struct {
-	*header
-	file string
-	bias uint64
-}
+const maxLibraries = 4096
 
 // deduceFiles works out the mapped files of a core that does not list them:
 // qemu-user never does, nor the kernel when the list is too long. The auxiliary
 // vector places the executable, whose dynamic section leads to the link map.
 func (f *File) deduceFiles(options Options) {
 	f.Exe = text(f.Bytes(f.aux(atExecName)))
-	file := f.locate(f.Exe, options)
 	if options.Exe != "" {
 		f.Exe, _ = filepath.Abs(options.Exe) // it fails only without a working directory
 	} else if !filepath.IsAbs(f.Exe) {
 		f.warn("the core does not list its mapped files, so nothing has a name; give the program with --exe")
 		return
 	}
-	exe, err := f.openModule(file)
+	exe, err := f.openModule(f.Exe, options)
 	if err == nil {
+		defer exe.Close()
 		exe.bias = f.Entry - exe.entry
 		if err = f.checkExecutable(exe); err == nil {
 			err = f.addModule(exe, f.Exe)
 		}
 	}
 	if err != nil {
-		f.warn("%s is not used for names: %v; give the right program with --exe", file, err)
+		f.reject(f.Exe, options, err)
 		return
 	}
 	f.addLibraries(exe, options)
-}
-
-var errMismatch = errors.New("it does not match the core")
-
-func (f *File) openModule(file string) (*module, error) {
-	start, err := readPart(file, 0, headerSize)
-	if err != nil {
-		return nil, err
-	}
-	head := f.moduleHeader(start)
-	if head == nil {
-		return nil, errors.New("it is not an ELF file for " + f.Arch.Name)
-	}
-	return &module{header: head, file: file}, nil
 }
 
 func (f *File) checkExecutable(exe *module) error {
@@ -87,23 +61,23 @@ func (f *File) addLibraries(exe *module, options Options) {
 		path := text(f.Bytes(name))
 		if name == exe.bias+interpreter.Vaddr {
 			// The loader's name is in the executable's first pages, which the core may leave out.
-			raw, _ := readPart(exe.file, interpreter.Off, headerSize)
-			path = text(raw)
+			path = text(slice(exe.Data, interpreter.Off, interpreter.Filesz))
 		}
 		if libraryDynamic == exe.bias+dynamic.Vaddr || filepath.Base(path) == path || path == "" {
 			continue // the executable, or the vDSO
 		}
-		if err := f.addLibrary(f.locate(path, options), path, bias, libraryDynamic); err != nil {
-			f.warn("%s is not used for names: %v; give the process's root directory with --sysroot", path, err)
+		if err := f.addLibrary(path, options, bias, libraryDynamic); err != nil {
+			f.reject(path, options, err)
 		}
 	}
 }
 
-func (f *File) addLibrary(file, path string, bias, dynamic uint64) error {
-	library, err := f.openModule(file)
+func (f *File) addLibrary(path string, options Options, bias, dynamic uint64) error {
+	library, err := f.openModule(path, options)
 	if err != nil {
 		return err
 	}
+	defer library.Close()
 	library.bias = bias
 	if p := library.find(elf.PT_DYNAMIC); p == nil || bias+p.Vaddr != dynamic {
 		return errMismatch
@@ -121,45 +95,27 @@ func (f *File) field(addr uint64, index int) uint64 {
 
 // addModule adds the mappings that a loader makes of a module, if the core agrees with it.
 func (f *File) addModule(m *module, path string) error {
+	if !f.agrees(m) {
+		return errMismatch
+	}
 	page := max(f.aux(atPageSize), 1)
 	var mappings []vmem.Mapping
 	for _, p := range m.programs {
-		if !f.agrees(m, p) {
+		if p.Type != elf.PT_LOAD || p.Filesz == 0 {
+			continue
+		}
+		start := m.bias + p.Vaddr
+		if f.segmentAt(start) == nil || f.segmentAt(start+p.Memsz-1) == nil {
 			return errMismatch
 		}
-		if start := m.bias + p.Vaddr; p.Type == elf.PT_LOAD && p.Filesz > 0 {
-			mappings = append(mappings, vmem.Mapping{
-				Start: start - start%page, End: (start + p.Filesz + page - 1) / page * page,
-				Offset: p.Off - start%page, Perm: permissions(p.Flags), Path: path,
-			})
-		}
+		mappings = append(mappings, vmem.Mapping{
+			Start: start - start%page, End: f.pageEnd(start + p.Filesz),
+			Offset: p.Off - start%page, Perm: permissions(p.Flags), Path: path,
+		})
 	}
 	for _, mapping := range mappings {
 		f.noteConstant(mapping)
 	}
 	f.files = append(f.files, mappings...)
 	return nil
-}
-
-// agrees compares one segment of a module with whatever the core holds of it.
-// The build ID alone will not do, since qemu leaves out a first page that is executable.
-func (f *File) agrees(m *module, p elf.ProgHeader) bool {
-	start := m.bias + p.Vaddr
-	held := slice(f.Bytes(start), 0, min(p.Filesz, maxCompared))
-	switch {
-	case p.Type == elf.PT_LOAD && p.Memsz > 0 && (f.segmentAt(start) == nil || f.segmentAt(start+p.Memsz-1) == nil):
-		return false
-	case p.Type == elf.PT_LOAD && p.Flags&elf.PF_W == 0:
-		disk, _ := readPart(m.file, p.Off, uint64(len(held)))
-		return bytes.Equal(held, disk)
-	case p.Type == elf.PT_DYNAMIC && held != nil:
-		disk, _ := readPart(m.file, p.Off, uint64(len(held)))
-		// The loader relocates some entries in place, but never these.
-		for _, tag := range [...]elf.DynTag{elf.DT_INIT, elf.DT_FINI, elf.DT_INIT_ARRAY, elf.DT_STRSZ, elf.DT_RELASZ, elf.DT_PLTRELSZ} {
-			if f.lookup(held, uint64(tag)) != f.lookup(disk, uint64(tag)) {
-				return false
-			}
-		}
-	}
-	return true
 }

@@ -17,12 +17,18 @@ func (f *File) describeFiles(options Options) {
 	}
 	var head *header
 	var first vmem.Mapping
+	rejected := map[string]bool{}
 	for i := range f.files {
 		m := &f.files[i]
 		if m.Offset == 0 {
 			// A small file's first page is mapped once for each segment that shares it.
 			if again := head != nil && m.Path == first.Path && head.segmentFor(first.Start, m) != nil; !again {
-				head, first = f.headerOf(m, options), *m
+				var err error
+				first = *m
+				if head, err = f.headerOf(m, options); err != nil && !rejected[m.Path] {
+					rejected[m.Path] = true
+					f.reject(m.Path, options, err)
+				}
 			}
 		}
 		m.Perm = vmem.Read
@@ -34,24 +40,47 @@ func (f *File) describeFiles(options Options) {
 			f.noteConstant(*m)
 		}
 	}
+	f.files = slices.DeleteFunc(f.files, func(m vmem.Mapping) bool { return rejected[m.Path] })
 }
 
-// headerOf returns the headers of the ELF file whose start m maps, or nil.
-func (f *File) headerOf(m *vmem.Mapping, options Options) *header {
-	page := f.Bytes(m.Start)
-	if page == nil && !m.Deleted {
-		page = readStart(f.locate(m.Path, options))
+// headerOf returns the headers of the ELF file whose start m maps, or nil. If the
+// core lacks them they come from the file, and the error says that it is the wrong one.
+func (f *File) headerOf(m *vmem.Mapping, options Options) (*header, error) {
+	if page := f.Bytes(m.Start); page != nil {
+		return f.moduleHeader(page), nil
 	}
-	return f.moduleHeader(page)
+	file, err := f.openModule(m.Path, options)
+	if err != nil {
+		return nil, nil // it is data, or it is missing, which matters only if a stack leads there
+	}
+	defer file.Close()
+	first := file.find(elf.PT_LOAD)
+	file.bias = m.Start - first.Vaddr + first.Off
+	switch next := vmem.Map(f.files).Find(m.End); {
+	case f.laidOutAs(file, m.Path) && f.agrees(file):
+		return file.header, nil
+	case next == nil || next.Path != m.Path:
+		return nil, nil // a program may map a library whole, to read it
+	}
+	return nil, errMismatch
 }
 
-// moduleHeader parses the start of a program or library of the core's architecture; nil if it is none.
-func (f *File) moduleHeader(start []byte) *header {
-	head, err := parseHeader(slice(start, 0, headerSize))
-	if err != nil || head.arch != f.Arch || head.kind == elf.ET_CORE || head.find(elf.PT_LOAD) == nil {
-		return nil
+// laidOutAs reports whether the core lists the mappings that a loader makes of a module.
+func (f *File) laidOutAs(m *module, path string) bool {
+	for _, p := range m.programs {
+		if p.Type != elf.PT_LOAD || p.Filesz == 0 {
+			continue
+		}
+		end := m.bias + p.Vaddr + p.Filesz
+		last := vmem.Map(f.files).Find(end - 1)
+		if last == nil || last.Path != path || end-last.Start+last.Offset != p.Off+p.Filesz {
+			return false
+		}
+		if p.Flags&(elf.PF_X|elf.PF_W) != 0 && last.End != f.pageEnd(end) {
+			return false
+		}
 	}
-	return head
+	return true
 }
 
 // segmentFor returns the segment that m maps, of a file whose first byte is at base; nil if it is a gap.

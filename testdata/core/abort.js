@@ -1,0 +1,9 @@
+function inner() {
+  process.kill(process.pid, "SIGABRT");
+}
+
+function outer() {
+  inner();
+}
+
+outer();

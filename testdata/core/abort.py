@@ -1,0 +1,12 @@
+import os
+
+
+def inner():
+    os.abort()
+
+
+def outer():
+    inner()
+
+
+outer()
