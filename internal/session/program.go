@@ -6,6 +6,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/vars"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
@@ -21,6 +22,7 @@ type program struct {
 	frames   []lang.Frame                 // the array that walks reuse
 	woven    lang.Thread
 	warnings []string
+	values   *vars.Reader // nil until it is needed
 }
 
 // A reading is one thread, captured and unwound. Its slices are valid until the next one.

@@ -1,0 +1,139 @@
+package vars
+
+import (
+	"bytes"
+	"debug/dwarf"
+	"fmt"
+	"math"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fpstack/fpstack/regs"
+)
+
+// scalar puts in words the bytes of a value that has no parts.
+func (s *scope) scalar(t *entry, data []byte) (string, error) {
+	if t.tag == dwarf.TagEnumerationType {
+		return enumerator(t, data), nil
+	}
+	value := littleEndian(data)
+	switch code := t.encoding(); {
+	case t.tag != dwarf.TagBaseType || code == encodingAddress:
+		return s.pointer(t.underlying(), value), nil
+	case code == encodingFloat:
+		return s.float(t, data)
+	case code == encodingComplex:
+		re, err := s.float(t, data[:len(data)/2])
+		im, _ := s.float(t, data[len(data)/2:])
+		return re + " + " + im + "i", err
+	case code == encodingBool && value <= 1:
+		return strconv.FormatBool(value == 1), nil
+	case t.isChar() && ' ' <= value && value <= '~':
+		return fmt.Sprintf("%d %q", value, rune(value)), nil
+	case code == encodingBool, code == encodingUTF, encodingSigned <= code && code <= encodingUnsignedChar:
+		return integer(data, code.isSigned()), nil
+	}
+	return "", errUnsupported
+}
+
+func integer(data []byte, signed bool) string {
+	value := bigUnsigned(data)
+	if signed && data[len(data)-1]&0x80 != 0 {
+		value.Sub(value, new(big.Int).Lsh(big.NewInt(1), uint(8*len(data))))
+	}
+	return value.String()
+}
+
+func bigUnsigned(data []byte) *big.Int {
+	data = slices.Clone(data)
+	slices.Reverse(data)
+	return new(big.Int).SetBytes(data)
+}
+
+// isSigned reports whether an integer or enumeration type has negative values.
+func isSigned(t *entry) bool {
+	if base := t.underlying(); base != nil {
+		return base.encoding().isSigned()
+	}
+	return t.encoding().isSigned() || slices.ContainsFunc(t.children(), func(e *entry) bool {
+		value, _ := e.number(dwarf.AttrConstValue)
+		return int64(value) < 0
+	})
+}
+
+func enumerator(t *entry, data []byte) string {
+	for _, e := range t.children() {
+		if value, ok := e.number(dwarf.AttrConstValue); ok && len(data) <= 8 && e.tag == dwarf.TagEnumerator &&
+			(number{bits: value, size: len(data)}).truncated().bits == littleEndian(data) {
+			return e.name()
+		}
+	}
+	return integer(data, isSigned(t))
+}
+
+func (s *scope) float(t *entry, data []byte) (string, error) {
+	arch := s.frame.regs.Arch
+	x87 := (arch == regs.AMD64 || arch == regs.I386) && !strings.Contains(t.name(), "128")
+	switch {
+	case len(data) == 4:
+		return strconv.FormatFloat(float64(math.Float32frombits(uint32(littleEndian(data)))), 'g', -1, 32), nil
+	case len(data) == 8:
+		return strconv.FormatFloat(math.Float64frombits(littleEndian(data)), 'g', -1, 64), nil
+	case len(data) >= 10 && x87:
+		return wideFloat(data[:10], 64), nil
+	case len(data) == 16:
+		return wideFloat(data, 113), nil
+	}
+	return "", errUnsupported
+}
+
+// wideFloat prints an x87 or a quadruple-precision number: a mantissa, 15 bits of exponent, then the sign.
+func wideFloat(data []byte, precision int) string {
+	top := littleEndian(data[len(data)-2:])
+	mantissa, exponent := bigUnsigned(data[:len(data)-2]), int(top&0x7fff)
+	mantissa.SetBit(mantissa, precision-1, 0)
+	value := new(big.Float).SetPrec(uint(precision))
+	switch {
+	case exponent == 0x7fff && mantissa.Sign() != 0:
+		return "NaN"
+	case exponent == 0x7fff:
+		value.SetInf(false)
+	default:
+		mantissa.SetBit(mantissa, precision-1, uint(min(exponent, 1)))
+		value.SetMantExp(value.SetInt(mantissa), max(exponent, 1)-16383-(precision-1))
+	}
+	if top&0x8000 != 0 {
+		value.Neg(value)
+	}
+	return value.Text('g', -1)
+}
+
+// pointer gives an address, with the string or the function that is there.
+func (s *scope) pointer(target *entry, addr uint64) string {
+	text := "0x" + strconv.FormatUint(addr, 16)
+	switch {
+	case addr == 0 || target == nil:
+	case target.isChar():
+		data := s.memory.upTo(addr, maxString+1)
+		if len(data) == 0 {
+			return text + " <" + errUnreadable.Error() + ">"
+		}
+		data, _, whole := bytes.Cut(data, []byte{0})
+		return text + " " + quote(data, whole)
+	case target.tag == dwarf.TagSubroutineType:
+		if name := s.functionAt(addr); name != "" {
+			return text + " <" + name + ">"
+		}
+	}
+	return text
+}
+
+// quote marks a string that goes on, or may, with dots after the quotes.
+func quote(data []byte, whole bool) string {
+	if whole && len(data) <= maxString {
+		return strconv.Quote(string(data))
+	}
+	return strconv.Quote(string(data[:min(len(data), maxString)])) + "..."
+}
