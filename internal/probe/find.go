@@ -1,0 +1,109 @@
+package probe
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/fpstack/fpstack/internal/probe/isa"
+	"github.com/fpstack/fpstack/symbols"
+)
+
+func (p *Probe) findFunctions(m Module) (places []Place) {
+	// A mangled name holds its identifiers unchanged, which spares demangling nearly all of them.
+	needle := plainIdentifier(p.name)
+	buildInfo, _ := m.Section(".go.buildinfo")
+	for symbol := range m.Symbols() {
+		if symbol.Kind != symbols.Function && symbol.Kind != symbols.IFunc || !strings.Contains(symbol.Name, needle) {
+			continue
+		}
+		// The pieces that a compiler splits off a function are not entered by calls to it.
+		if isPiece(symbol.Name) && !isPiece(p.name) {
+			continue
+		}
+		full, short := symbols.Demangle(symbol.Name)
+		if !glob(p.name, short) && p.name != full && !(p.name == symbol.Name || p.name+".abi0" == symbol.Name) {
+			continue
+		}
+		place := Place{Name: short, Addr: symbol.Addr + p.offset, Indirect: symbol.Kind == symbols.IFunc}
+		place.Go = buildInfo != nil && strings.Contains(symbol.Name, ".")
+		switch {
+		case p.offset != 0 && (place.Indirect || p.offset >= symbol.Size):
+			continue
+		case p.offset != 0:
+			place.Name, place.Unsure = short+"+0x"+strconv.FormatUint(p.offset, 16), true
+		case place.Go:
+			// Go enters a function again after growing its stack, or being preempted there.
+			place.Addr += isa.For(m.Arch).GoStackCheck(m.Bytes(symbol.Addr))
+		}
+		places = append(places, place)
+	}
+	return places
+}
+
+func isPiece(name string) bool {
+	return strings.HasSuffix(name, ".cold") || strings.Contains(name, ".cold.") || strings.Contains(name, ".part.")
+}
+
+// plainIdentifier returns text that the raw symbol of any match must hold, or "".
+func plainIdentifier(pattern string) string {
+	name, _, _ := strings.Cut(pattern, "(")
+	if strings.ContainsAny(name, "<{[") || strings.Contains(name, "operator") || strings.Contains(name, "std") {
+		return "" // mangling abbreviates these
+	}
+	var longest string
+	for ; name != ""; name = name[min(nameLength(name)+1, len(name)):] {
+		if word := name[:nameLength(name)]; len(word) > len(longest) {
+			longest = word
+		}
+	}
+	return longest
+}
+
+func (p *Probe) findStatic(m Module) (places []Place) {
+	data, _ := m.Section(".note.stapsdt")
+	if data == nil {
+		return nil
+	}
+	_, base := m.Section(".stapsdt.base")
+	lookup := func(name string) (uint64, bool) {
+		symbol, ok := m.Lookup(name)
+		return symbol.Addr, ok && symbol.Kind != symbols.TLS
+	}
+	start, end, _ := m.Text()
+	for _, n := range parseNotes(data, m.Arch, base) {
+		// A note outlives code that the linker has discarded.
+		if n.addr < start || n.addr >= end || !glob(p.provider, n.provider) {
+			continue
+		}
+		if glob(p.name, n.name) || glob(strings.ReplaceAll(p.name, "-", "__"), n.name) {
+			places = append(places, Place{
+				Name: "usdt:" + n.provider + ":" + n.name, Addr: n.addr, Semaphore: n.semaphore,
+				operands: parseOperands(n.operands, m.Arch, lookup),
+			})
+		}
+	}
+	return places
+}
+
+func (p *Probe) findMarkers(m Module) (places []Place) {
+	for symbol := range m.Symbols() {
+		if symbol.Kind != symbols.Object || symbol.Size != uint64(m.Arch.WordSize) || !strings.Contains(symbol.Name, markPrefix) {
+			continue
+		}
+		if name, ok := markerName(symbol.Name); ok && glob(p.name, name) {
+			places = append(places, Place{Name: "mark:" + name, Addr: symbol.Addr})
+		}
+	}
+	return places
+}
+
+const markPrefix = "__mark_"
+
+// markerName finds NAME in the symbol of a static variable __mark_NAME_, which gcc
+// calls "__mark_NAME_.1", clang "function.__mark_NAME_" and C++ "function()::__mark_NAME_".
+func markerName(symbol string) (string, bool) {
+	full, _ := symbols.Demangle(symbol)
+	before, name, _ := strings.Cut(full, markPrefix)
+	name, ok := strings.CutSuffix(name[:nameLength(name)], "_")
+	return name, ok && name != "" && (before == "" || strings.HasSuffix(before, ".") || strings.HasSuffix(before, ":"))
+}

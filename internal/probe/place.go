@@ -1,0 +1,159 @@
+package probe
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/fpstack/fpstack/internal/probe/isa"
+	"github.com/fpstack/fpstack/internal/syscalls"
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/unwind"
+)
+
+// A Module is an ELF file that places are looked for in.
+type Module struct {
+	*symbols.Module
+	Path string
+	Arch *regs.Arch
+	Main bool // it is the executable
+}
+
+// A Place is one spot that a probe means.
+type Place struct {
+	Probe *Probe
+	Name  string // as a probe would name just this one; untrusted
+	// Addr is the ELF address of an instruction or of a Marker's pointer, or a system call's number.
+	Addr      uint64
+	Semaphore uint64 // the ELF address of a counter that turns a static marker on, or zero
+	Indirect  bool   // Addr is an IFUNC's resolver
+	Go        bool   // it is in a Go function
+	// Unsure says that Addr is not known to be the start of an instruction.
+	Unsure bool
+
+	args     []arg
+	operands []operand // by position
+}
+
+// InModule reports whether the probe applies to a module. "libc" is enough for libc.so.6.
+func (p *Probe) InModule(m Module) bool {
+	if p.module == "" {
+		return p.Kind != Syscall && (p.Kind != Address || m.Main)
+	}
+	if strings.Contains(p.module, "/") {
+		resolved, _ := filepath.Abs(p.module)
+		resolved, _ = filepath.EvalSymlinks(resolved)
+		return glob(p.module, m.Path) || resolved == m.Path
+	}
+	base := path.Base(m.Path)
+	return glob(p.module, base) || glob(p.module+".*", base)
+}
+
+// Find returns the probe's places in a module, in order of address.
+func (p *Probe) Find(m Module) (places []Place, err error) {
+	if !p.InModule(m) {
+		return nil, nil
+	}
+	switch p.Kind {
+	case Static:
+		places = p.findStatic(m)
+	case Marker:
+		places = p.findMarkers(m)
+	case Address:
+		places = []Place{{Name: p.Where, Addr: p.offset, Unsure: true}}
+	default:
+		places = p.findFunctions(m)
+	}
+	// Of a function's aliases, the shortest is the one that people know.
+	slices.SortFunc(places, func(a, b Place) int {
+		return cmp.Or(cmp.Compare(a.Addr, b.Addr), cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
+	})
+	places = slices.CompactFunc(places, func(a, b Place) bool { return a.Addr == b.Addr })
+	for i := range places {
+		if err := p.complete(&places[i], m); err != nil {
+			return nil, fmt.Errorf("%s in %s: %w", places[i].Name, path.Base(m.Path), err)
+		}
+	}
+	return places, nil
+}
+
+// Calls returns the places of a Syscall probe.
+func (p *Probe) Calls(arch *regs.Arch) (places []Place) {
+	for number, name := range syscalls.Names(arch) {
+		if p.Kind == Syscall && name != "" && glob(p.name, name) {
+			places = append(places, Place{Probe: p, Name: "syscall:" + name, Addr: uint64(number), args: p.args})
+		}
+	}
+	return places
+}
+
+func (p *Probe) complete(place *Place, m Module) error {
+	place.Probe, place.args = p, p.args
+	if p.Kind != Static {
+		place.operands = callOperands(m.Arch, place.Go)
+	} else if len(p.args) == 0 {
+		for i := range place.operands {
+			place.args = append(place.args, positional(i+1))
+		}
+	}
+	for _, a := range p.args {
+		if _, ok := register(m.Arch, a.register); a.from == fromRegister && !ok {
+			return fmt.Errorf("%s has no register %%%s; arg1, arg2 and so on work on every machine", m.Arch.Name, a.register)
+		}
+		if a.position > len(place.operands) {
+			return fmt.Errorf("it has no arg%d, only %d arguments", a.position, len(place.operands))
+		}
+	}
+	if place.Unsure {
+		return place.checkBoundary(m)
+	}
+	return nil
+}
+
+// checkBoundary decodes up to the place, since a breakpoint inside an instruction would change it.
+func (p *Place) checkBoundary(m Module) error {
+	if start, end, _ := m.Text(); p.Addr < start || p.Addr >= end {
+		return fmt.Errorf("the code is at %#x to %#x; give the address as objdump shows it", start, end)
+	}
+	symbol, known := m.SymbolAt(p.Addr)
+	start := symbol.Addr
+	if !known {
+		start, known = unwind.NewCache().FunctionStart(m.Module, p.Addr)
+	}
+	if !known {
+		return nil
+	}
+	at, decoded := isa.For(m.Arch).Boundary(m.Bytes(start), p.Addr-start)
+	if decoded && start+at != p.Addr {
+		return fmt.Errorf("%#x is inside an instruction; the next one starts at %#x", p.Addr, start+at)
+	}
+	p.Unsure = !decoded
+	return nil
+}
+
+// callOperands says where a function's integer arguments are when it is entered.
+func callOperands(arch *regs.Arch, golang bool) []operand {
+	registers := arch.CallArgs
+	if golang {
+		registers = isa.For(arch).GoArgs
+	}
+	word, onStack := arch.WordSize, 0
+	if arch.Link == regs.None || golang {
+		onStack = word // past the return address, or the slot for it
+	}
+	operands := make([]operand, mostPositions)
+	for i := range operands {
+		o := operand{base: arch.SP, index: regs.None, size: word}
+		if i < len(registers) {
+			o.base = registers[i]
+		} else {
+			o.memory, o.offset = true, uint64(onStack+(i-len(registers))*word)
+		}
+		operands[i] = o
+	}
+	return operands
+}

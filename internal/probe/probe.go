@@ -1,0 +1,176 @@
+// Package probe reads the language of "fpstack trace", and finds the places in
+// an ELF module that a probe means. It changes nothing: package engine does.
+package probe
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// longestSpec bounds the text of one probe or filter.
+const longestSpec = 4096
+
+// A Kind is a kind of place.
+type Kind int
+
+// The kinds of place.
+const (
+	Function Kind = iota
+	Address
+	Static // a marker of .note.stapsdt
+	Marker // a function pointer called __mark_NAME_
+	Syscall
+)
+
+// A Probe is one "PLACE [NAME=VALUE[:TYPE]...] [if FILTER]".
+type Probe struct {
+	Where string // the place, as it was written
+	Kind  Kind
+
+	module   string // empty for any
+	provider string
+	name     string // a pattern
+	offset   uint64 // from the function's start, or the Address
+	args     []arg
+	filters  []*Filter
+}
+
+// Parse reads a probe.
+func Parse(text string) (*Probe, error) {
+	if len(text) > longestSpec {
+		return nil, fmt.Errorf("a probe is longer than %d bytes", longestSpec)
+	}
+	p, err := parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("probe %q: %w", text, err)
+	}
+	return p, nil
+}
+
+func parse(text string) (*Probe, error) {
+	text, condition, filtered := strings.Cut(text+" ", " if ")
+	words := splitOutside(text, '(', ')')
+	if len(words) == 0 {
+		return nil, errors.New("it names no place")
+	}
+	// The place of a C++ function can have spaces: "operator new", "f(int) const".
+	end := 1
+	for end < len(words) && (words[end] == "const" || strings.HasSuffix(words[end-1], "operator")) {
+		end++
+	}
+	p := &Probe{Where: strings.Join(words[:end], " ")}
+	if err := p.parsePlace(); err != nil {
+		return nil, err
+	}
+	for _, word := range words[end:] {
+		a, err := parseArg(word, p.Kind)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(p.args, func(other arg) bool { return other.name == a.name }) {
+			return nil, fmt.Errorf("two arguments are called %s", a.name)
+		}
+		p.args = append(p.args, a)
+	}
+	if p.Kind == Syscall {
+		p.addSyscallDefaults()
+	}
+	if !filtered {
+		return p, nil
+	}
+	filter, err := ParseFilter(condition)
+	if err != nil {
+		return nil, err
+	}
+	return p, p.Restrict(filter)
+}
+
+func (p *Probe) parsePlace() error {
+	prefix, rest := cutPrefix(p.Where)
+	switch p.name = rest; prefix {
+	case "usdt":
+		var ok bool
+		if p.provider, p.name, ok = strings.Cut(rest, ":"); !ok {
+			p.provider, p.name = "*", rest
+		}
+		p.Kind = Static
+	case "mark":
+		p.Kind = Marker
+	case "syscall":
+		p.Kind = Syscall
+	default:
+		p.module = prefix
+		if strings.HasPrefix(rest, "0x") {
+			var err error
+			if p.offset, err = strconv.ParseUint(rest, 0, 64); err != nil {
+				return fmt.Errorf("%s is not an address", rest)
+			}
+			p.Kind = Address
+		} else if plus := strings.LastIndexByte(rest, '+'); plus > 0 {
+			if offset, err := strconv.ParseUint(rest[plus+1:], 0, 32); err == nil {
+				p.name, p.offset = rest[:plus], offset
+			}
+		}
+	}
+	if p.name == "" {
+		return errors.New("a name must follow the colon")
+	}
+	return nil
+}
+
+// cutPrefix splits at the first colon, unless that belongs to a C++ name.
+func cutPrefix(where string) (prefix, rest string) {
+	prefix, rest, ok := strings.Cut(where, ":")
+	if !ok || strings.HasPrefix(rest, ":") || strings.ContainsAny(prefix, "[(<") {
+		return "", where
+	}
+	return prefix, rest
+}
+
+// splitOutside splits at spaces that are not between brackets.
+func splitOutside(text string, opening, closing rune) []string {
+	var words []string
+	depth, start := 0, 0
+	for i, c := range text + " " {
+		switch {
+		case c == opening:
+			depth++
+		case c == closing:
+			depth--
+		case (c == ' ' || c == '\t') && (depth <= 0 || i == len(text)):
+			if word := strings.TrimSpace(text[start:i]); word != "" {
+				words = append(words, word)
+			}
+			start = i
+		}
+	}
+	return words
+}
+
+// addSyscallDefaults gives a system call its result, and its arguments if none is named.
+func (p *Probe) addSyscallDefaults() {
+	if len(p.args) == 0 {
+		for n := 1; n <= 6; n++ {
+			p.args = append(p.args, positional(n))
+		}
+	}
+	if !slices.ContainsFunc(p.args, func(a arg) bool { return a.from == fromResult || a.name == "ret" }) {
+		p.args = append(p.args, arg{name: "ret", from: fromResult})
+	}
+}
+
+// Module returns the pattern for the module that the probe is confined to, or "".
+func (p *Probe) Module() string { return p.module }
+
+// Has reports whether hits have an argument of this name, and whether it is text.
+func (p *Probe) Has(name string) (has, text bool) {
+	if i := slices.IndexFunc(p.args, func(a arg) bool { return a.name == name }); i >= 0 {
+		return true, p.args[i].format == Text
+	}
+	// A static marker has its own arguments, until some are named.
+	_, isPosition := position(name)
+	return isPosition && p.Kind == Static && len(p.args) == 0, false
+}
