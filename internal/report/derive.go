@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/fpstack/fpstack/internal/stack"
 )
@@ -87,6 +88,10 @@ func Compare(p, base *stack.Profile, normalize bool) (*stack.Profile, error) {
 	case metric.Name == "samples" && p.Period > 0 && base.Period > 0 && p.Period != base.Period:
 		goal = max(1, scale(beforeTotal, int64(base.Period), int64(p.Period)))
 		out.Notes = append(out.Notes, "the base was scaled to the same sampling rate")
+	}
+	if !normalize && min(p.Duration, base.Duration) > 0 && max(p.Duration, base.Duration)/5*4 > min(p.Duration, base.Duration) {
+		out.Notes = append(out.Notes, fmt.Sprintf("this run took %v and the base %v; to compare shares instead of amounts, use --normalize",
+			p.Duration.Round(time.Millisecond), base.Duration.Round(time.Millisecond)))
 	}
 	// Rounding the running sum, and not each value, keeps the many small samples from vanishing.
 	var sum, scaled int64

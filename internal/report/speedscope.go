@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -63,7 +62,7 @@ func writeSpeedscope(w io.Writer, p *stack.Profile, o Options) error {
 		file.Shared.Frames[i] = speedscopeFrame{f.Name, cmp.Or(f.File, f.Module)}
 	}
 	file.Profiles = speedscopeThreads(p, t)
-	return json.NewEncoder(w).Encode(file)
+	return encodeJSON(w, file)
 }
 
 // speedscopeThreads returns a timeline for each thread, the busiest first.

@@ -20,7 +20,7 @@ type pruning struct {
 }
 
 // prunings are tried in turn until the tree fits.
-var prunings = [...]pruning{{0.5, false}, {1, false}, {2, false}, {1, true}, {2, true}, {3, true}, {5, true}, {10, true}}
+var prunings = [...]pruning{{0.5, false}, {1, false}, {2, false}, {1, true}, {2, true}, {3, true}, {5, true}, {10, true}, {20, true}}
 
 // Callers lays out the inverted tree of t, pruned to fit so many lines if it can be.
 func Callers(t *calls.Table, title string, lines int, o Options) []string {
@@ -138,6 +138,13 @@ func (l *treeLayout) chain(nodes []*calls.Node, first, rest string) {
 			row.remark = "(recursive)"
 		} else if row.function.Inlined {
 			row.remark = "(inlined)"
+		}
+		// What a function always waited in needs no row of its own.
+		if i+1 < len(nodes) && nodes[i+1].Weight == n.Weight {
+			if next := &l.report.table.Functions[nodes[i+1].Function]; next.Kind == calls.State && row.function.Kind == calls.Code {
+				row.remark = next.Name
+				i++
+			}
 		}
 		l.rows = append(l.rows, row)
 	}

@@ -251,6 +251,9 @@ func (n *numberer) function(f Function) int32 {
 	}
 	first := &n.Functions[id]
 	first.Inlined = first.Inlined && f.Inlined
+	if first.Command != f.Command {
+		first.Command = ""
+	}
 	if first.Full != f.Full { // overloads share a short name
 		first.Full = first.Name
 	}

@@ -58,13 +58,17 @@ func Percent(part, whole int64) float64 {
 // Summary says in a phrase what the table of p holds: "1,204 samples of CPU time over 12.5 s".
 func (t *Table) Summary(p *stack.Profile) string {
 	text := Amount(t.Total.Value, t.Metric)
+	measure := p.Mode
+	if t.Metric.Unit != "count" && t.Metric.Unit != "" {
+		measure = t.Metric.Name
+	}
 	switch {
-	case t.Metric.Unit != "count" && t.Metric.Unit != "":
-		text += " of " + t.Metric.Name
-	case p.Mode == "cpu":
+	case measure == "cpu":
 		text += " of CPU time"
-	case p.Mode == "wall":
+	case measure == "wall":
 		text += " of wall-clock time"
+	case measure != p.Mode:
+		text += " of " + measure
 	}
 	if t.Compared {
 		return fmt.Sprintf("%s, %+.1f%% from the base's %s", text, Percent(t.Total.Change(), t.Total.Base), Amount(t.Total.Base, t.Metric))

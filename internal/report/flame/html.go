@@ -68,7 +68,9 @@ type pageProfile struct {
 type pageFunction struct {
 	Name    string     `json:"name"`
 	Full    string     `json:"full,omitempty"`
+	Brief   string     `json:"brief"`
 	Origin  string     `json:"origin"`
+	Group   string     `json:"group"`
 	Lang    string     `json:"lang"`
 	Kind    calls.Kind `json:"kind"`
 	Inlined bool       `json:"inlined,omitempty"`
@@ -101,13 +103,13 @@ func HTML(w io.Writer, p *stack.Profile, o Options) error {
 func newPageProfile(p *stack.Profile, o Options) pageProfile {
 	t := o.table(p)
 	out := pageProfile{Summary: t.Summary(p), Metric: t.Metric.Name, Unit: t.Metric.Unit, Compared: t.Compared,
-		Modules: palette(t, (*calls.Function).Origin), Languages: palette(t, func(f *calls.Function) string { return f.Lang }),
+		Modules: palette(t, group), Languages: palette(t, func(f *calls.Function) string { return f.Lang }),
 		Functions: []pageFunction{}, Threads: []string{}, Files: []string{}, Sites: []int{}, Stacks: []int64{}}
 	for _, f := range t.Functions {
 		if f.Full == f.Name {
 			f.Full = ""
 		}
-		out.Functions = append(out.Functions, pageFunction{f.Name, f.Full, f.Origin(), f.Lang, f.Kind, f.Inlined, shade(f.Name)})
+		out.Functions = append(out.Functions, pageFunction{f.Name, f.Full, brief(&f), f.Origin(), group(&f), f.Lang, f.Kind, f.Inlined, shade(f.Name)})
 	}
 	file := numbering(&out.Files)
 	for _, site := range t.Sites {

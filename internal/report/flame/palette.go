@@ -10,7 +10,7 @@ import (
 )
 
 // hues are far enough apart to tell in a legend. The first, fire's, goes to the heaviest module.
-var hues = [...]int{26, 205, 145, 268, 48, 338, 178, 232, 88, 2}
+var hues = [...]int{24, 204, 142, 266, 44, 342, 176, 230, 84}
 
 // A swatch is a colour of the legend.
 type swatch struct {
@@ -18,19 +18,21 @@ type swatch struct {
 	Hue  int    `json:"hue"`
 }
 
-// palette gives a hue to each group of functions, heaviest group first.
+// palette gives a hue to each of the heaviest groups of functions, in order. The rest stay grey.
 func palette(t *calls.Table, group func(*calls.Function) string) []swatch {
 	weights := map[string]float64{}
 	for _, cost := range t.Rank() {
 		if f := &t.Functions[cost.Function]; f.Kind == calls.Code {
-			weights[group(f)] += float64(cost.Children.Size())
+			weights[group(f)] += float64(cost.Children.Size()) // the area of its boxes
 		}
 	}
 	swatches := []swatch{}
 	for i, name := range slices.SortedFunc(maps.Keys(weights), func(a, b string) int {
 		return cmp.Or(cmp.Compare(weights[b], weights[a]), cmp.Compare(a, b))
 	}) {
-		swatches = append(swatches, swatch{name, hues[i%len(hues)]})
+		if i < len(hues) {
+			swatches = append(swatches, swatch{name, hues[i]})
+		}
 	}
 	return swatches
 }

@@ -38,6 +38,11 @@ type picture struct {
 
 // SVG writes a picture with no script, so that it shows wherever an image does.
 func SVG(w io.Writer, p *stack.Profile, o Options) error {
+	if len(p.Samples) == 0 && p.Waits != nil {
+		waits := *p.Waits
+		waits.Title, waits.Notes = p.Title, p.Notes
+		p = &waits
+	}
 	pic := picture{bufio.NewWriter(w), o.table(p), map[string]int{}}
 	var notes []string
 	boxes, rows := layOut(pic.table.Tree(calls.Shape{Invert: o.Invert}))
@@ -89,17 +94,17 @@ func layOut(tree *calls.Tree) (boxes []box, rows int) {
 func (pic picture) legend(top int) {
 	swatches := []swatch{{"more than in the base", grewHue}, {"less", shrankHue}}
 	if !pic.table.Compared {
-		swatches = palette(pic.table, (*calls.Function).Origin)
+		swatches = palette(pic.table, group)
 	}
 	x := margin
-	for i, s := range swatches {
+	for _, s := range swatches {
 		pic.hues[s.Name] = s.Hue
 		width := 34 + 7*calls.Columns(s.Name)
-		if s.Name == "" || i >= len(hues) || x+width > pictureWidth {
+		if s.Name == "" || x+width > pictureWidth {
 			continue
 		}
 		fmt.Fprintf(pic, "<rect x=\"%d\" y=\"%d\" width=\"11\" height=\"11\" rx=\"3\" fill=\"%s\"/><text x=\"%d\" y=\"%d\">%s</text>\n",
-			x, top, rgb(s.Hue, 0.75, 0.7), x+16, top+10, html.EscapeString(s.Name))
+			x, top, tint(s.Hue, 52), x+16, top+10, html.EscapeString(s.Name))
 		x += width
 	}
 }
@@ -118,7 +123,11 @@ func (pic picture) box(b box) {
 		html.EscapeString(f.Name), html.EscapeString(calls.Amount(b.node.Value, t.Metric)), html.EscapeString(share),
 		b.x, y, max(b.width-1, thinnestBox), rowHeight-1, pic.fill(f, b.node.Weight))
 	if room := int((b.width - 9) / glyphWidth); room >= 3 {
-		fmt.Fprintf(pic, `<text x="%.1f" y="%d">%s</text>`, b.x+5, y+13, html.EscapeString(calls.Clip(f.Name, room)))
+		label := f.Name
+		if calls.Columns(label) > room {
+			label = calls.Clip(brief(f), room)
+		}
+		fmt.Fprintf(pic, `<text x="%.1f" y="%d">%s</text>`, b.x+5, y+13, html.EscapeString(label))
 	}
 	fmt.Fprintln(pic, "</g>")
 }
@@ -137,12 +146,22 @@ func (pic picture) fill(f *calls.Function, weight calls.Weight) string {
 	case pic.table.Compared || f.Kind != calls.Code:
 		return rgb(35, 0.1, 0.89)
 	}
-	hue, tone := pic.hues[f.Origin()], shade(f.Name)
-	saturation := 0.62
-	if hue < 60 {
-		saturation = 0.92
+	hue, listed := pic.hues[group(f)]
+	if !listed {
+		return rgb(220, 0.14, 0.78+0.007*float64(shade(f.Name)%10))
 	}
-	return rgb(hue+tone*16/100-8, saturation, 0.7+0.01*float64(tone%10))
+	return tint(hue, shade(f.Name))
+}
+
+func tint(hue, shade int) string {
+	saturation, lightness := 0.52, 0.7
+	switch {
+	case hue < 60:
+		saturation = 0.9
+	case hue > 190: // blues look darker than they are
+		saturation, lightness = 0.72, 0.76
+	}
+	return rgb(hue+shade/10-5, saturation, lightness+0.008*float64(shade%10))
 }
 
 // rgb converts from hue, saturation and lightness, which not every viewer takes.

@@ -1,7 +1,6 @@
 package folded
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -30,6 +29,7 @@ type parser struct {
 	fractions map[int]int64 // thousandths, by sample
 	locations map[string]*stack.Location
 	frames    int
+	twoCounts int // lines that end in two numbers
 }
 
 // Parse reads folded stacks. It takes any line ending, a byte-order mark, UTF-16,
@@ -58,7 +58,11 @@ func Parse(data []byte) (*stack.Profile, error) {
 			s.Values[0] = s.Values[0]*fractionScale + p.fractions[i]
 		}
 	}
-	return &stack.Profile{Metrics: []stack.Metric{metric}, Samples: p.samples}, nil
+	out := &stack.Profile{Metrics: []stack.Metric{metric}, Samples: p.samples}
+	if p.twoCounts > 0 && p.twoCounts == len(p.samples) {
+		out.Notes = []string{"warning: every line ends in two numbers, as in a difference; the first was read as part of a name"}
+	}
+	return out, nil
 }
 
 // decode returns data as UTF-8 with plain newlines.
@@ -73,10 +77,10 @@ func decode(data []byte) string {
 			text = string(utf16.Decode(units))
 		}
 	}
-	if bytes.IndexByte(data, '\n') < 0 {
-		return strings.ReplaceAll(text, "\r", "\n")
+	if strings.Contains(text, "\r") {
+		text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(text)
 	}
-	return text
+	return strings.TrimSuffix(text, "\x1a") // the end-of-file mark of DOS
 }
 
 func (p *parser) line(line string) error {
@@ -89,6 +93,9 @@ func (p *parser) line(line string) error {
 	}
 	if p.frames += strings.Count(line, ";") + 1; p.frames > maxFrames || len(p.samples) == maxStacks {
 		return fmt.Errorf("more than %d stacks or %d frames", maxStacks, maxFrames)
+	}
+	if rest := strings.TrimRight(line[:cut], "0123456789"); len(rest) < cut && strings.HasSuffix(rest, " ") {
+		p.twoCounts++
 	}
 	sample := stack.Sample{Values: []int64{whole}}
 	for name := range strings.SplitSeq(line[:cut], ";") {

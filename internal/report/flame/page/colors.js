@@ -20,16 +20,22 @@ class Colors {
     this.dark = dark;
     this.matches = matches;
     this.hues = new Map(data[by].map((swatch) => [swatch.name, swatch.hue]));
-    this.text = dark ? "#f6f4f1" : "#211d1a";
     this.neutral = dark ? hsl(222, 11, 23) : hsl(35, 10, 89);
   }
 
-  /** @param {number} hue @param {number} shade from 0 to 99 @returns {string} */
+  /** @param {number | undefined} hue none for what the legend has no room for @param {number} shade from 0 to 99 @returns {string} */
   tint(hue, shade) {
-    const warm = hue < 60, varied = hue + shade * 0.16 - 8;
-    return this.dark
-      ? hsl(varied - (warm ? 4 : 0), warm ? 66 : 42, 34 + (shade % 10) * 0.8)
-      : hsl(varied, warm ? 92 : 62, 70 + (shade % 10));
+    const lift = (shade % 10) * 0.8 - (this.dark ? 10 : 0);
+    if (hue === undefined) return hsl(220, 14, 78 + lift);
+    // Blues look darker than they are.
+    const [saturation, lightness] = hue < 60 ? [90, 70] : hue > 190 ? [72, 76] : [52, 70];
+    return hsl(hue + shade / 10 - 5, saturation * (this.dark ? 0.82 : 1), lightness + lift);
+  }
+
+  /** @param {Box} box @param {boolean} faded @returns {string} the colour of its letters */
+  ink({ func }, faded) {
+    const bright = this.matches?.has(func) || (func.kind === CODE && !this.data.compared);
+    return this.dark && (faded || !bright) ? "#f6f4f1" : "#1b1816";
   }
 
   /** @param {number} change from -1 (gone) to 1 (new) @returns {string} */
@@ -43,10 +49,10 @@ class Colors {
 
   /** @param {Box} box @returns {string} */
   fill({ func, value, base }) {
-    if (this.matches?.has(func)) return this.dark ? hsl(MATCH_HUE, 62, 45) : hsl(MATCH_HUE, 82, 74);
+    if (this.matches?.has(func)) return hsl(MATCH_HUE, 85, 74);
     if (this.data.compared) return this.difference((value - base) / (Math.max(value, base) || 1));
     if (func.kind !== CODE) return this.neutral;
-    return this.tint(this.hues.get(this.by === "modules" ? func.origin : func.lang) ?? 0, func.shade);
+    return this.tint(this.hues.get(this.by === "modules" ? func.group : func.lang), func.shade);
   }
 
   /** @param {Box} box @returns {boolean} whether a search has left it out */
@@ -57,6 +63,6 @@ class Colors {
   /** @returns {[string, string][]} names and their colours */
   legend() {
     if (this.data.compared) return [["more than in the base", this.difference(1)], ["the same", this.neutral], ["less", this.difference(-1)]];
-    return this.data[this.by].slice(0, 8).filter(({ name }) => name).map(({ name, hue }) => [name, this.tint(hue, 52)]);
+    return this.data[this.by].filter(({ name }) => name).map(({ name, hue }) => [name, this.tint(hue, 52)]);
   }
 }

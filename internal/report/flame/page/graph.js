@@ -74,10 +74,11 @@ class Graph {
       for (const { x, width } of this.crumbs[row]) pen.fillRect(x, y, Math.max(width - 1, 0.5), 5);
       for (const box of this.rows[row]) {
         const faded = colors.faded(box) || row < this.focus.row;
-        pen.globalAlpha = faded ? 0.35 : 1;
+        pen.globalAlpha = faded ? 0.3 : 1;
         pen.fillStyle = colors.fill(box);
         this.drawShape(pen, box, y);
         pen.globalAlpha = faded ? 0.7 : 1;
+        pen.fillStyle = colors.ink(box, faded);
         this.drawLabel(pen, box, y, glyph);
       }
     }
@@ -95,12 +96,11 @@ class Graph {
 
   /** @param {CanvasRenderingContext2D} pen @param {Box} box @param {number} y @param {number} glyph a letter's width */
   drawLabel(pen, box, y, glyph) {
-    const room = Math.floor((box.width - 10) / glyph), name = box.func.name;
+    const room = Math.floor((box.width - 10) / glyph), { name, brief } = box.func, { root } = this.tree;
     if (room < 3) return;
-    pen.fillStyle = this.colors.text;
-    pen.fillText(shorten(name, room), box.x + 5, y + ROW / 2, box.width - 8);
-    const share = this.colors.data.compared ? "" : percent(box.value, this.tree.root.value, 1);
-    if (share && room > name.length + share.length + 2) {
+    pen.fillText(name.length <= room ? name : shorten(brief, room), box.x + 5, y + ROW / 2, box.width - 8);
+    const share = (root.base && box.value > box.base ? "+" : "") + percent(box.value - box.base, root.base || root.value, 1);
+    if (room > name.length + share.length + 2) {
       pen.globalAlpha *= 0.62;
       pen.fillText(share, box.x + box.width - 7 - share.length * glyph, y + ROW / 2);
     }
@@ -126,15 +126,9 @@ class Graph {
   }
 }
 
-/**
- * Fits a name into so many letters. Its package or namespace goes first, since neighbours tend to share that.
- * @param {string} name @param {number} room @returns {string}
- */
-function shorten(name, room) {
-  if (name.length <= room) return name;
-  const own = /(?:::|\.)([A-Za-z_~]\w{3,}(?:\.func[\d.]+)?)$/.exec(name.slice(-200))?.[1];
-  if (own && own.length < room) return `…${name.slice(1 - room)}`;
-  return `${(own ?? name).slice(0, room - 1)}…`;
+/** @param {string} text @param {number} room in letters @returns {string} */
+function shorten(text, room) {
+  return text.length <= room ? text : `${text.slice(0, room - 1)}…`;
 }
 
 /** @param {number} part @param {number} whole @param {number} decimals @returns {string} */

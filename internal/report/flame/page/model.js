@@ -2,7 +2,8 @@
 
 /**
  * @typedef {{name: string, hue: number}} Swatch
- * @typedef {{name: string, full?: string, origin: string, lang: string, kind: number, inlined?: boolean, shade: number}} Func
+ * @typedef {{name: string, full?: string, brief: string, origin: string, group: string, lang: string,
+ *   kind: number, inlined?: boolean, shade: number}} Func
  *
  * @typedef {object} ProfileData
  * @property {string} summary
@@ -25,7 +26,7 @@
 const CODE = 0, OWNER = 1, STATE = 2;
 
 /** @type {Func} */
-const EVERYTHING = { name: "all", origin: "", lang: "", kind: OWNER, shade: 0 };
+const EVERYTHING = { name: "all", brief: "all", origin: "", group: "", lang: "", kind: OWNER, shade: 0 };
 
 class Profile {
   /** @param {ProfileData} data */

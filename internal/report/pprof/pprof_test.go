@@ -1,0 +1,116 @@
+package pprof
+
+import (
+	"bytes"
+	"compress/gzip"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	runtimepprof "runtime/pprof"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/pprof/profile"
+
+	"github.com/fpstack/fpstack/internal/report/profiletest"
+	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/testprog"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// viaLibrary has Google's package check a profile and write it anew, without what it does not know.
+func viaLibrary(data []byte) (*profile.Profile, *stack.Profile) {
+	theirs := must(profile.ParseData(data))
+	var again bytes.Buffer
+	must(0, theirs.WriteUncompressed(&again))
+	return theirs, must(Parse(again.Bytes()))
+}
+
+func TestRoundTripLosesOnlyTheTimeline(t *testing.T) {
+	for _, want := range []*stack.Profile{profiletest.Shop(), profiletest.Waiting()} {
+		want.Timeline = nil
+		if diff := cmp.Diff(want, must(Parse(encode(want)))); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
+
+func TestNamesSurviveAnotherWriter(t *testing.T) {
+	want := profiletest.Shop()
+	_, got := viaLibrary(encode(want))
+	byLabel := cmp.Transformer("label", func(f stack.Frame) []any { return []any{f.Label(), f.Function, f.File, f.Line, f.Inlined} })
+	if diff := cmp.Diff(want.Samples, got.Samples, byLabel); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestGoToolPprofReadsOurs(t *testing.T) {
+	var data bytes.Buffer
+	must(0, Write(&data, profiletest.Shop()))
+	path := filepath.Join(t.TempDir(), "shop.pb.gz")
+	must(0, os.WriteFile(path, data.Bytes(), 0o600))
+	for view, patterns := range map[string][]string{
+		"-top":  {`File: shop`, `Build ID: 5a0b`, `30 +30.00% .* hash \(inline\)`, `0 +0% .* 75 +75.00% +serve`, `libc.so.6\+0x89000`},
+		"-tags": {`28 \( *28.00%\): worker`, `12 \( *12.00%\): helper`, `88 \( *88.00%\): 81`},
+		"-raw":  {`0x401230 M=1 hash src/hash.h:3`, `0x401000/0x409000/0x1000 /srv/shop 5a0b \[FN\]\[FL\]\[LN\]\[IN\]`, `Period: 10000000`},
+	} {
+		out := testprog.Must(t, exec.Command("go", "tool", "pprof", view, path))
+		for _, pattern := range patterns {
+			if !regexp.MustCompile(pattern).MatchString(out) {
+				t.Errorf("pprof %s lacks %s:\n%s", view, pattern, out)
+			}
+		}
+	}
+}
+
+// TestWeReadTheGoRuntimes compares our reading of the runtime's own encoder with the library's.
+func TestWeReadTheGoRuntimes(t *testing.T) {
+	for _, kind := range []string{"goroutine", "allocs"} {
+		var data bytes.Buffer
+		must(0, runtimepprof.Lookup(kind).WriteTo(&data, 0))
+		theirs, ours := must(profile.ParseData(data.Bytes())), must(Parse(inflate(&data)))
+		var want, got []any
+		for _, s := range theirs.Sample {
+			want = append(want, s.Value)
+			for _, l := range s.Location {
+				for _, line := range l.Line {
+					want = append(want, l.Address, line.Function.Name, line.Function.Filename, int(line.Line))
+				}
+			}
+		}
+		for _, s := range ours.Samples {
+			got = append(got, s.Values)
+			for _, l := range s.Stack {
+				for _, f := range l.Frames {
+					got = append(got, l.Address, f.Function, f.File, f.Line)
+				}
+			}
+		}
+		if diff := cmp.Diff(want, got); diff != "" || kind == "goroutine" && len(got) == 0 {
+			t.Errorf("%s: %d values\n%s", kind, len(got), diff)
+		}
+		if shown := ours.Metrics[ours.Shown].Name; shown != map[string]string{"goroutine": "goroutine", "allocs": "alloc_space"}[kind] {
+			t.Errorf("%s shows %s", kind, shown)
+		}
+	}
+}
+
+func inflate(data io.Reader) []byte { return must(io.ReadAll(must(gzip.NewReader(data)))) }
+
+func TestHostileTextIsValidForTheLibrary(t *testing.T) {
+	theirs, _ := viaLibrary(encode(profiletest.Hostile()))
+	for _, f := range theirs.Function {
+		if !utf8.ValidString(f.Name) {
+			t.Errorf("%q is not UTF-8", f.Name)
+		}
+	}
+}

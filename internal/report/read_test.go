@@ -1,0 +1,125 @@
+package report
+
+import (
+	"bytes"
+	"compress/gzip"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/fpstack/fpstack/internal/report/profiletest"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+const clean = "main;operator new(unsigned long) 7\nmain;é 2 go 5\n"
+
+func zipped(text string) string {
+	var out bytes.Buffer
+	w := gzip.NewWriter(&out)
+	_, _ = io.WriteString(w, text)
+	_ = w.Close()
+	return out.String()
+}
+
+func TestUntidyFoldedFilesReadAsCleanOnes(t *testing.T) {
+	utf16 := []byte("\xff\xfe")
+	for _, r := range strings.ReplaceAll(clean, "\n", "\r\n") {
+		utf16 = append(utf16, byte(r), byte(r>>8))
+	}
+	for name, text := range map[string]string{
+		"clean":       clean,
+		"CRLF":        strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":          strings.ReplaceAll(clean, "\n", "\r"),
+		"mixed ends":  strings.Replace(clean, "\n", "\r", 1),
+		"BOM":         "\ufeff" + clean,
+		"UTF-16":      string(utf16),
+		"blank lines": "\n \t\n" + strings.ReplaceAll(clean, "\n", "\n\n"),
+		"no last end": strings.TrimSpace(clean),
+		"DOS end":     clean + "\x1a",
+		"comments":    "# made on day 3\n#header\n" + clean,
+		"padding":     "  main ; operator new(unsigned long)\t7  \nmain;é 2 go;   5\n",
+		"repeats":     "main;é 2 go 2\nmain;operator new(unsigned long) 7.0\nmain;é 2 go 3\nnever 0\n",
+		"gzip":        zipped(clean),
+	} {
+		p, err := ReadProfile(strings.NewReader(text))
+		if err != nil {
+			t.Errorf("%s: %v", name, err)
+		} else if got := written(t, p, Options{Format: Folded}); got != clean || len(p.Notes) > 0 {
+			t.Errorf("%s: got %q, with notes %q", name, got, p.Notes)
+		}
+	}
+}
+
+func TestFoldedDifferenceIsNotMisreadInSilence(t *testing.T) {
+	p, err := ReadProfile(strings.NewReader(written(t, changed(t), Options{Format: Folded})))
+	if err != nil || len(p.Notes) != 1 || !strings.Contains(p.Notes[0], "two numbers") {
+		t.Errorf("%v, %+v", err, p)
+	}
+}
+
+func TestBadInputIsExplained(t *testing.T) {
+	saved := written(t, profiletest.Shop(), Options{Format: Pprof})
+	for text, want := range map[string]string{
+		"a 1\n\r\nb;c\n":                     `line 3: want "root;caller;leaf COUNT", found "b;c"`,
+		"a 1\nb -4\n":                        "line 2: want",
+		"a 1,234\n":                          "line 1: want",
+		"a 99999999999999999999\n":           "line 1: the count 99999999999999999999 is too large",
+		"a 9223372036854775807\nb 1\n":       "add up to more than 63 bits",
+		saved[:len(saved)/2]:                 "cut short",
+		"\x0a\x04\x08\x01\x10":               "not a valid pprof profile",
+		"\x7fELF\x02\x01\x01\x00":            "fpstack dump",
+		"PERFILE2\x68\x00":                   "perf's own data",
+		`{"schema": 1}`:                      "not JSON",
+		"<!DOCTYPE html>\n<html>":            "not JSON, HTML or SVG",
+		strings.Repeat("long;", 100) + "end": `found "…`,
+	} {
+		if _, err := ReadProfile(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.30q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+// TestStoredProfileStillOpens reads what the first release wrote. That file is never to be made again.
+func TestStoredProfileStillOpens(t *testing.T) {
+	got, err := ReadFile("testdata/stored-v1.pb.gz")
+	if err != nil {
+		t.Fatal(err)
+	}
+	want, err := os.ReadFile("testdata/stored-v1.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	stacks := written(t, got.Waits, Options{Format: Folded, Lines: true, Threads: true, Processes: true, States: true, FullNames: true})
+	if diff := cmp.Diff(string(want), stacks); diff != "" || got.Title != "./shop --idle" || got.Mode != "cpu" {
+		t.Error(got.Title, got.Mode, diff)
+	}
+}
+
+// FuzzReadProfile also shows whatever was read, since a reader's real fault is a profile that a writer cannot take.
+func FuzzReadProfile(f *testing.F) {
+	f.Add([]byte(clean + "[incomplete];x 0.25\n; 1\n"))
+	f.Add([]byte("\xff\xfea\x00 \x001\x00"))
+	for _, p := range []*stack.Profile{profiletest.Shop(), profiletest.Waiting()} {
+		raw, err := readInflated(strings.NewReader(written(f, p, Options{Format: Pprof})))
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(raw)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		p, err := ReadProfile(bytes.NewReader(data))
+		if err != nil {
+			return
+		}
+		odd := len(data)%2 == 1
+		for _, format := range formats {
+			_ = WriteProfile(io.Discard, p, Options{Format: format, Invert: odd, Threads: odd, Width: len(data) % 100})
+		}
+		if both, err := Compare(p, p, odd); err == nil {
+			written(t, both, Options{})
+		}
+	})
+}
