@@ -130,7 +130,11 @@ func (in *Inspector) pastEndOfFile(m *vmem.Mapping, addr uint64) bool {
 	// Only root may follow map_files. Others reach the file by its name, or by a descriptor if it has none.
 	paths := []string{fmt.Sprintf("%s/map_files/%x-%x", in.proc, m.Start, m.End), in.proc + "/root" + m.Path, m.Path}
 	if m.Deleted {
-		paths = append(paths, in.descriptorsOf(m.Path+" (deleted)")...)
+		for path, link := range openFiles(in.proc) {
+			if link == m.Path+" (deleted)" {
+				paths = append(paths, path)
+			}
+		}
 	}
 	for _, path := range paths {
 		var stat unix.Stat_t

@@ -10,6 +10,9 @@ import (
 	"encoding/binary"
 	"io"
 	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/stack"
@@ -43,6 +46,7 @@ func Explain(processes []Process) {
 	}
 	g := graph{}
 	for _, t := range targets {
+		t.Dump.Command = t.command()
 		t.explainWaits(g)
 		t.addKernelFrames()
 		t.explainEnds()
@@ -71,6 +75,7 @@ type seen struct {
 	sockets     map[string]map[string]string // by table, then by inode
 	fileLocks   []fileLock
 	children    []int
+	pipes       map[pipeEnd]bool
 }
 
 func newTarget(p Process, peers []*target) *target {
@@ -111,6 +116,24 @@ func (t *target) file(name string) []byte {
 
 func (t *target) threadFile(tid int, name string) []byte {
 	return t.file("task/" + strconv.Itoa(tid) + "/" + name)
+}
+
+func (t *target) command() []string {
+	if t.proc == nil {
+		return nil
+	}
+	fd, err := t.proc.Open("cmdline")
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(fd)
+	var text [maxText]byte
+	n, _ := unix.Read(fd, text[:])
+	// A program that sets its own title pads it.
+	if words := strings.TrimRight(string(text[:max(n, 0)]), "\x00 "); words != "" {
+		return strings.Split(words, "\x00")
+	}
+	return nil
 }
 
 func (t *target) explainEnds() {

@@ -15,24 +15,24 @@ const (
 // ioWait explains the calls that wait on files.
 func (t *target) ioWait(name string, args [6]uint64) verdict {
 	fd := int32(args[0])
-	on := func(verb string, timed bool) verdict { return waiting(stack.WaitIO, verb+" on "+t.fd(fd), timed) }
+	on := func(verb, rest string) verdict { return waiting(stack.WaitIO, verb+" on "+t.fd(fd)+rest, false) }
 	switch name {
 	case "read", "readv", "pread64", "preadv", "preadv2":
-		return on("read", false)
+		return on("read", t.otherEnd(fd, false))
 	case "write", "writev", "pwrite64", "pwritev", "pwritev2":
-		return on("write", false)
+		return on("write", t.otherEnd(fd, true))
 	case "recv", "recvfrom", "recvmsg", "recvmmsg":
-		return on("recv", false)
+		return on("recv", "")
 	case "send", "sendto", "sendmsg", "sendmmsg":
-		return on("send", false)
+		return on("send", "")
 	case "accept", "accept4":
 		if address, ok := strings.CutPrefix(t.descriptor(fd), listening); ok {
 			return waiting(stack.WaitIO, "accept on "+address, false)
 		}
-		return on("accept", false)
+		return on("accept", "")
 	case "connect", "fsync", "fdatasync", "syncfs", "ioctl", "getdents64", "fallocate", "ftruncate", "sendfile", "sendfile64",
 		"mq_timedreceive", "mq_timedsend", "io_uring_enter":
-		return on(name, false)
+		return on(name, "")
 	case "splice", "tee":
 		out := args[2]
 		if name == "tee" {

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/procfs"
@@ -94,20 +93,4 @@ func pageState(entry uint64, m *vmem.Mapping) string {
 		return stack.PageNotLoaded
 	}
 	return stack.PageUntouched
-}
-
-// descriptorsOf returns the paths under /proc of the descriptors that are open on a file.
-func (in *Inspector) descriptorsOf(file string) (paths []string) {
-	dir, err := procfs.OpenDir(in.proc + "/fd")
-	if err != nil {
-		return nil
-	}
-	defer dir.Close()
-	fds, _ := dir.IDs()
-	for _, fd := range fds[:min(len(fds), maxDescriptors)] {
-		if link, _ := dir.Link(strconv.Itoa(fd)); link == file {
-			paths = append(paths, dir.Path+"/"+strconv.Itoa(fd))
-		}
-	}
-	return paths
 }

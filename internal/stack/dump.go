@@ -20,6 +20,7 @@ type Process struct {
 	Parent     int         `json:"ppid,omitempty"`
 	Name       string      `json:"name"`
 	Exe        string      `json:"exe"`
+	Command    []string    `json:"command,omitempty"` // its arguments, as far as the first 4 KiB
 	Arch       string      `json:"arch"`
 	Warnings   []string    `json:"warnings"`
 	Threads    []Thread    `json:"threads"`

@@ -14,13 +14,14 @@ import (
 // maxListed bounds the lines that one finding or one group spends on its members.
 const maxListed = 8
 
-func (v *view) crash(c *stack.Crash) {
+func (v *view) crash(p *stack.Process) {
+	c := p.Crash
 	what := c.Signal
 	if c.Code != "" {
 		what += " (" + c.Code + ")"
 	}
 	if c.Handled != "" {
-		what = c.Handled + ", whose handler raised " + c.Signal
+		what = c.Handled + ", whose handler raised " + strings.Replace(c.Signal, c.Handled, "it again", 1)
 	}
 	if c.Cause != "" {
 		what = c.Cause + ", " + what
@@ -32,7 +33,11 @@ func (v *view) crash(c *stack.Crash) {
 		if at := slices.IndexFunc(frames, interrupted); at >= 0 && c.Handled != "" {
 			frames = frames[at:]
 		}
-		v.line("  in ", threadTitle(t), prefixed(", at ", v.culprit(frames)))
+		who := threadTitle(t)
+		if len(v.dump.Processes) > 1 {
+			who += " of process " + strconv.Itoa(p.PID)
+		}
+		v.line("  in ", who, prefixed(", at ", v.culprit(frames)))
 	}
 	if c.Address != nil {
 		v.line("  fault address ", c.Address.String(), prefixed(": ", printable.Text(c.Detail)))

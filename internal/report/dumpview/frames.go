@@ -77,9 +77,6 @@ func (v *view) runs(frames []stack.Frame, runs []run, layout frameLayout) {
 	for _, r := range runs {
 		last := r.start + r.length - 1
 		for i := r.start; i <= last; i++ {
-			if i > 0 && interrupted(frames[i]) && !frames[i-1].Inlined && frames[i-1].PC != frames[i].PC {
-				v.note("  %s above: a signal handler; below: what it interrupted", pad("", layout.number))
-			}
 			v.frame(i, &frames[i], layout)
 		}
 		switch {
@@ -99,10 +96,15 @@ func (v *view) frame(index int, f *stack.Frame, layout frameLayout) {
 	}
 	if f.Inlined {
 		marks += " (inlined)"
+	} else if interrupted(*f) {
+		marks += " (a signal came here)"
 	}
 	guess := ""
 	if guessed(f) {
 		guess = " (guessed)"
+	}
+	if where == "" {
+		marks = strings.TrimPrefix(marks, " ")
 	}
 	name := v.fit(v.name(f), layout.number+5+utf8.RuneCountInString(where+marks+guess))
 	if where+marks+guess != "" {

@@ -24,6 +24,11 @@ type catalog struct {
 	stacks  map[string]int
 	bySlice map[sliceID]int
 	key     []byte
+	// recent spares the frames of a deep recursion the hashing of their names.
+	recent [64]struct {
+		place
+		id uint32
+	}
 }
 
 func newCatalog() *catalog {
@@ -39,11 +44,16 @@ func (c *catalog) place(f *stack.Frame) uint32 {
 	case f.Function == "":
 		p.offset = f.PC
 	}
+	recent := &c.recent[(f.PC+stack.Hex(f.Line))%stack.Hex(len(c.recent))]
+	if recent.id != 0 && recent.place == p {
+		return recent.id
+	}
 	id, ok := c.places[p]
 	if !ok {
 		id = uint32(len(c.places)) + 1
 		c.places[p] = id
 	}
+	recent.place, recent.id = p, id
 	return id
 }
 
@@ -66,6 +76,10 @@ func (c *catalog) stack(frames []stack.Frame) int {
 	}
 	c.bySlice[identify(frames)] = id
 	return id
+}
+
+func hasValues(frames []stack.Frame) bool {
+	return slices.ContainsFunc(frames, func(f stack.Frame) bool { return len(f.Args)+len(f.Locals) > 0 })
 }
 
 // A rank says how likely a thread is to be what the reader came for; lower comes first.
@@ -132,10 +146,10 @@ func (v *view) rank(t *stack.Thread) rank {
 // threadKey is what the threads of a group have in common. What they wait for may
 // differ: a thousand readers of a thousand sockets are one group.
 type threadKey struct {
-	frames, kernel    int
-	rank              rank
-	state, end, holds string
-	alone             int // the TID of a thread whose registers are shown
+	frames, kernel             int
+	rank                       rank
+	state, end, holds, channel string
+	alone                      int // the TID of a thread whose registers are shown
 }
 
 type threadGroup struct {
@@ -148,7 +162,7 @@ func (v *view) groupThreads(p *stack.Process) []*threadGroup {
 	byKey := map[threadKey]*threadGroup{}
 	for i := range p.Threads {
 		t := &p.Threads[i]
-		key := threadKey{frames: v.stack(t.Frames), kernel: v.stack(t.Kernel), rank: v.rank(t), state: t.State, end: t.End}
+		key := threadKey{frames: v.stack(t.Frames), kernel: v.stack(t.Kernel), rank: v.rank(t), state: t.State, end: t.End, channel: t.WaitChannel}
 		if len(t.Holds) > 0 {
 			key.holds = join(t.Holds)
 		}
@@ -213,39 +227,4 @@ func (v *view) groupProcesses(dump *stack.Dump) []*family {
 	}
 	slices.SortStableFunc(families, func(a, b *family) int { return cmp.Compare(a.rank(), b.rank()) })
 	return families
-}
-
-// groupGoroutines puts the running first, then the main one, then the most numerous: a leak.
-func (v *view) groupGoroutines(goroutines []stack.Goroutine) (groups [][]*stack.Goroutine, hidden int) {
-	type goroutineKey struct {
-		frames        int
-		creator       uint32
-		state, end    string
-		system, moved bool
-	}
-	index := map[goroutineKey]int{}
-	for i := range goroutines {
-		g := &goroutines[i]
-		if g.System && !v.Internals {
-			hidden++
-			continue
-		}
-		key := goroutineKey{frames: v.stack(g.Frames), state: g.State, end: g.End, system: g.System, moved: g.Moved}
-		if g.Creator != nil {
-			key.creator = v.place(g.Creator)
-		}
-		at, ok := index[key]
-		if !ok {
-			at, index[key] = len(groups), len(groups)
-			groups = append(groups, nil)
-		}
-		groups[at] = append(groups[at], g)
-	}
-	order := func(g *stack.Goroutine) int {
-		return slices.Index([]bool{!g.System && g.State == "running", g.ID == 1, !g.System, true}, true)
-	}
-	slices.SortStableFunc(groups, func(a, b []*stack.Goroutine) int {
-		return cmp.Or(cmp.Compare(order(a[0]), order(b[0])), cmp.Compare(len(b), len(a)))
-	})
-	return groups, hidden
 }

@@ -81,6 +81,14 @@ func (e *encoder) process(p *stack.Process) {
 	}
 	e.text(`,"name":`, p.Name)
 	e.text(`,"exe":`, p.Exe)
+	if len(p.Command) > 0 {
+		e.raw(`,"command":[`)
+		for i, word := range p.Command {
+			e.flag(",", i > 0)
+			e.text("", word)
+		}
+		e.raw("]")
+	}
 	e.text(`,"arch":`, p.Arch)
 	e.optionalText(`,"core":`, p.Core)
 	if p.Crash != nil {
