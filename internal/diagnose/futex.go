@@ -38,7 +38,7 @@ type primitive string
 const (
 	unnamed     primitive = ""
 	inMutex     primitive = "mutex"
-	inRWLock    primitive = "read-write lock"
+	inRWLock    primitive = "rwlock"
 	inLibcLock  primitive = "libc's own lock"
 	inCondition primitive = "condition variable"
 	inSemaphore primitive = "semaphore"
@@ -132,6 +132,9 @@ func (t *target) ownerlessWait(call futexCall) verdict {
 	named := func(what primitive) string {
 		if name := t.globalName(call.addr); name != "" {
 			return string(what) + " " + name
+		}
+		if what == inRWLock {
+			return "an rwlock"
 		}
 		return "a " + string(what)
 	}

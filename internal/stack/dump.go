@@ -45,7 +45,8 @@ type Thread struct {
 	WaitChannel string         `json:"wchan,omitempty"`         // the kernel function that it sleeps in, when there are none
 	Syscall     *Syscall       `json:"syscall,omitempty"`
 	Wait        *Wait          `json:"wait,omitempty"`
-	Holds       []string       `json:"holds,omitempty"` // a runtime's locks, such as "GIL"
+	Holds       []string       `json:"holds,omitempty"`  // a runtime's locks, such as "GIL"
+	System      bool           `json:"system,omitempty"` // it is a runtime's own, and idle
 	Registers   map[string]Hex `json:"registers,omitempty"`
 }
 

@@ -74,13 +74,16 @@ static void open_sockets(void) {
 	dup2(socket(AF_UNIX, SOCK_STREAM, 0), UNIX);
 	bind(UNIX, (struct sockaddr *)&(struct sockaddr_un){AF_UNIX, "socket"}, sizeof(struct sockaddr_un));
 	listen(UNIX, 1);
-	dprintf(1, "ports %d %d\n", ntohs(server.sin_port), ntohs(udp.sin_port));
+	struct sockaddr_in client;
+	getsockname(CLIENT, (struct sockaddr *)&client, &(socklen_t){sizeof client});
+	dprintf(1, "ports %d %d %d\n", ntohs(server.sin_port), ntohs(udp.sin_port), ntohs(client.sin_port));
 }
 
 int main(void) {
 	int empty[2], full[2];
 	if (pipe(empty) || pipe(full)) return 99;
 	if ((child = fork()) == 0) {
+		prctl(PR_SET_NAME, "child");
 		flock(open("lock", O_CREAT | O_RDWR, 0600), LOCK_EX);
 		if (lockf(open("record", O_CREAT | O_RDWR, 0600), F_LOCK, 0) || write(empty[1], "", 1) != 1) return 99;
 		rest();

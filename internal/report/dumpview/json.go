@@ -130,6 +130,7 @@ func (e *encoder) thread(t *stack.Thread) {
 	if t.Wait != nil {
 		e.wait(t.Wait)
 	}
+	e.flag(`,"system":true`, t.System)
 	if len(t.Holds) > 0 {
 		e.value(`,"holds":`, t.Holds)
 	}
