@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -37,6 +38,30 @@ func (c *choice) Set(word string) error {
 		return fmt.Errorf("use %s", strings.Join(c.words, ", "))
 	}
 	c.index = slices.Index(c.words, word)
+	return nil
+}
+
+// A duration is a flag such as 10s or 2m; a bare number is seconds.
+type duration time.Duration
+
+func (d *duration) Type() string { return "TIME" }
+
+func (d *duration) String() string {
+	if *d == 0 {
+		return ""
+	}
+	return time.Duration(*d).String()
+}
+
+func (d *duration) Set(text string) error {
+	if strings.Trim(text, "0123456789.") == "" {
+		text += "s"
+	}
+	value, err := time.ParseDuration(text)
+	if err != nil || value <= 0 {
+		return errors.New("use a time such as 500ms, 10s or 2m")
+	}
+	*d = duration(value)
 	return nil
 }
 

@@ -5,3 +5,6 @@ import "fmt"
 
 // Explain turns an error from opening or reading a process into its cause and fix.
 func Explain(pid int, err error) error { return fmt.Errorf("pid %d: %w", pid, err) }
+
+// ExplainLaunch is Explain for a child of ours that we could not attach to.
+func ExplainLaunch(pid int, err error) error { return Explain(pid, err) }

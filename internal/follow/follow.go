@@ -43,6 +43,7 @@ type Tracer struct {
 	tasks     map[int]*Task
 	timed     map[*Task]bool // those with a waitEnds
 	registers tracee.Registers
+	frozen    int // one of the threads that Freeze has just stopped
 }
 
 // New returns a tracer that follows nothing yet.
@@ -138,6 +139,9 @@ func (tr *Tracer) handle(event tracee.Event) {
 		}
 	}
 	tr.resume(task, signal)
+	if tr.frozen != 0 {
+		tr.awaitDeath()
+	}
 }
 
 // resume ignores errors: they mean that the task has been killed, and its exit is the next event.

@@ -2,12 +2,13 @@ package session
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
 // cost is what the target has paid for being looked at.
 type cost struct {
-	stops               int
+	asked, stops        int // not every thread that is asked to stop does
 	paused, longest     time.Duration
 	repaired, disturbed int
 }
@@ -35,6 +36,18 @@ func count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// lines is a bounded list of messages without repeats.
+type lines []string
+
+func (l *lines) add(more ...string) {
+	const most = 100
+	for _, line := range more {
+		if len(*l) < most && !slices.Contains(*l, line) {
+			*l = append(*l, line)
+		}
+	}
 }
 
 // A throttle keeps a chore to a small share of our time, however long it takes.

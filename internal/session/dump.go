@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/access"
+	"github.com/fpstack/fpstack/internal/jobs"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/ptrace"
@@ -31,9 +32,11 @@ type dumpPlan struct {
 
 // stopOnce starts a tracing thread for each stop, since most dumps need one stop or none.
 func stopOnce(t *ptrace.Thread, c *ptrace.Capture) (err error) {
-	ptrace.Trace(func(tracer *ptrace.Tracer) bool {
-		err = tracer.Stop(t, c)
-		return false
+	jobs.Unsuspendable(func() {
+		ptrace.Trace(func(tracer *ptrace.Tracer) bool {
+			err = tracer.Stop(t, c)
+			return false
+		})
 	})
 	return err
 }
@@ -86,7 +89,9 @@ func (s *session) open(pid int) (l *live, err error) {
 	for range tries {
 		var process *ptrace.Process
 		if process, err = ptrace.Open(pid); err == nil {
-			l, err = s.openLive(process)
+			if l, err = s.openLive(process); err != nil {
+				_ = process.Close()
+			}
 		}
 		if !errors.Is(err, ptrace.ErrGone) {
 			break
@@ -161,7 +166,7 @@ func (l *live) dumpThread(d *dumped, t *thread, plan dumpPlan, r *reading, unrea
 			d.addUnread(plain)
 		}
 	default:
-		plain.End, plain.EndDetail = "not read", unread.note(l, t.TID, err)
+		plain.End, plain.EndDetail = "not read", unread.note(l.PID, t.TID, err)
 		d.addUnread(plain)
 	}
 }

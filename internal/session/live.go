@@ -24,11 +24,10 @@ type live struct {
 	header [1024]byte
 }
 
-// openLive readies a process for unwinding. It owns the process from then on, even if it fails.
+// openLive readies a process for unwinding.
 func (s *session) openLive(process *ptrace.Process) (*live, error) {
 	mappings, err := process.Mappings()
 	if err != nil {
-		_ = process.Close()
 		return nil, err
 	}
 	l := &live{process: process}

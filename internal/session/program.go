@@ -1,9 +1,6 @@
 package session
 
 import (
-	"io"
-	"slices"
-
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/vars"
@@ -11,6 +8,7 @@ import (
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
 	"github.com/fpstack/fpstack/vmem"
+	"io"
 )
 
 // A program is one address space, live or in a core, with all that it takes to unwind in it.
@@ -21,7 +19,7 @@ type program struct {
 	runtimes [len(detectors)]lang.Runtime // nil where absent
 	frames   []lang.Frame                 // the array that walks reuse
 	woven    lang.Thread
-	warnings []string
+	warnings lines
 	values   *vars.Reader // nil until it is needed
 }
 
@@ -104,9 +102,4 @@ func (p *program) Frames(registers *regs.Set, memory vmem.Frozen) ([]lang.Frame,
 // Name implements [lang.Walk].
 func (p *program) Name(frames []lang.Frame) []stack.Frame { return p.names.frames(frames) }
 
-func (p *program) warn(line string) {
-	const most = 100
-	if len(p.warnings) < most && !slices.Contains(p.warnings, line) {
-		p.warnings = append(p.warnings, line)
-	}
-}
+func (p *program) warn(line string) { p.warnings.add(line) }

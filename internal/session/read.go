@@ -1,11 +1,13 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"hash/maphash"
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/procfs"
@@ -28,6 +30,8 @@ type thread struct {
 	activity ptrace.Activity
 	// inWait is the registers from stopping it in a wait, so that one stop per wait is enough.
 	inWait *waitRegisters
+	// wasQueued says that the last stop found it waiting for a CPU.
+	wasQueued bool
 }
 
 type waitRegisters struct {
@@ -41,7 +45,11 @@ type approach int
 const (
 	peekFirst approach = iota // stop the thread only if it is running
 	stopFirst
+	onlyRunning // a blocked thread is errUnwanted
+	onlyBlocked // a running thread is errUnwanted, and none is stopped
 )
+
+var errUnwanted = errors.New("it is not in the state that is sampled")
 
 // read captures and unwinds a thread, again if the first copy proves too small.
 // If only a later try fails, the earlier result stands.
@@ -97,11 +105,18 @@ func (l *live) captureInto(t *thread, how approach, stop stopper, r *reading) (e
 			preparer.Prepare(t.TID)
 		}
 	}
-	if how == peekFirst {
+	switch how {
+	case peekFirst, onlyBlocked:
 		t.activity, err = t.Peek(c)
-		t.blocked = err == nil
+		if t.blocked = err == nil; how == onlyBlocked && errors.Is(err, ptrace.ErrRunning) {
+			return errUnwanted
+		}
+	case onlyRunning:
+		if t.blocked, err = t.Blocked(); err != nil || t.blocked {
+			return cmp.Or(err, errUnwanted)
+		}
 	}
-	if how == stopFirst || errors.Is(err, ptrace.ErrRunning) {
+	if how == stopFirst || how == onlyRunning || errors.Is(err, ptrace.ErrRunning) {
 		if l.Stop == StopNever {
 			return ptrace.ErrRunning
 		}
@@ -124,12 +139,15 @@ func (l *live) captureInto(t *thread, how approach, stop stopper, r *reading) (e
 func (l *live) stopAndCount(t *thread, stop stopper) error {
 	c := &l.capture
 	before, _ := t.Activity()
+	l.cost.asked++
 	if err := stop(t.Thread, c); err != nil {
 		return err
 	}
 	// Time that it spent waiting for a CPU before it could stop is not of our making.
 	after, _ := t.Activity()
-	if queued := after.Queued - before.Queued; queued > 0 && queued < c.Pause {
+	const waking = 10 * time.Microsecond
+	queued := after.Queued - before.Queued
+	if t.wasQueued = queued > waking; queued > 0 && queued < c.Pause {
 		c.Pause -= queued
 	}
 	l.cost.addStop(c.Pause)

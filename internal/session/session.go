@@ -4,7 +4,9 @@ package session
 
 import (
 	"regexp"
+	"syscall"
 
+	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/ptrace"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
@@ -55,6 +57,8 @@ type session struct {
 
 func newSession(options Options) *session {
 	s := &session{Options: options, modules: symbols.NewCache(options.Symbols), rules: unwind.NewCache()}
+	// Go's handler would run at every stop. By default the kernel drops the signal at its source.
+	_ = tracee.SwapSigaction(uintptr(syscall.SIGCHLD), &tracee.Sigaction{}, nil)
 	s.names = newNamer(s.rules)
 	if options.Args || options.Locals {
 		s.capture.Float = make([]byte, 0, 1024)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/access"
@@ -16,12 +15,13 @@ type unreadThreads struct {
 	count   int
 	reasons []string
 	tids    map[string][]int
+	noted   map[int]bool
 	// refused is an error of permission, if there was one.
 	refused error
 }
 
 // note records a thread, and returns its reason in words.
-func (u *unreadThreads) note(l *live, tid int, err error) string {
+func (u *unreadThreads) note(pid, tid int, err error) string {
 	var reason string
 	switch {
 	case errors.Is(err, ptrace.ErrRunning):
@@ -32,20 +32,22 @@ func (u *unreadThreads) note(l *live, tid int, err error) string {
 		if errors.Is(err, fs.ErrPermission) {
 			u.refused = err
 		}
-		reason = access.Explain(l.PID, err).Error()
+		reason = access.Explain(pid, err).Error()
 	}
 	if u.tids == nil {
-		u.tids = map[string][]int{}
+		u.tids, u.noted = map[string][]int{}, map[int]bool{}
 	}
-	if u.tids[reason] == nil {
-		u.reasons = append(u.reasons, reason)
-	}
-	if !slices.Contains(u.tids[reason], tid) {
+	if !u.noted[tid] {
+		if u.noted[tid] = true; u.tids[reason] == nil {
+			u.reasons = append(u.reasons, reason)
+		}
 		u.tids[reason] = append(u.tids[reason], tid)
 		u.count++
 	}
 	return reason
 }
+
+func (u *unreadThreads) has(tid int) bool { return u.noted[tid] }
 
 func (u *unreadThreads) warnings() []string {
 	const listed = 8

@@ -1,0 +1,49 @@
+package session
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/tracee"
+)
+
+// oftenInCalls is the share of a thread's samples in system calls above which it is sampled from its own CPU.
+const oftenInCalls = 0.1
+
+// affinity is the CPUs that we were given.
+type affinity struct {
+	allowed unix.CPUSet
+	count   int
+}
+
+func ourAffinity() (a affinity) {
+	if unix.SchedGetaffinity(0, &a.allowed) == nil {
+		a.count = a.allowed.Count()
+	}
+	return a
+}
+
+func (a *affinity) movable() bool { return a.count > 1 }
+
+// goBeside takes a thread's CPU from it at a random instruction, and returns the way back.
+//
+// A request from another CPU takes microseconds to arrive, and a thread that
+// makes a system call in that time stops there instead. So one that makes many
+// would seem to do little else. A timer on its own CPU has no such delay.
+func (s *sampler) goBeside(t *sampled) (leave func()) {
+	const shortest, spread = 30 * time.Microsecond, 40 * time.Microsecond
+	t.readStatus(s.session, s.now)
+	var one unix.CPUSet
+	one.Set(t.status.CPU)
+	if !s.affinity.allowed.IsSet(t.status.CPU) || unix.SchedSetaffinity(0, &one) != nil {
+		return func() {}
+	}
+	tracee.Sleep(shortest + rand.N(spread))
+	woke, paused := time.Now(), s.cost.paused
+	return func() {
+		_ = unix.SchedSetaffinity(0, &s.affinity.allowed)
+		s.cost.paused = max(s.cost.paused, paused+time.Since(woke))
+	}
+}

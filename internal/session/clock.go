@@ -1,0 +1,34 @@
+package session
+
+import (
+	"math/rand/v2"
+	"time"
+)
+
+// A clock cuts time into slots of one period, and ticks at a random moment in
+// each. A fixed moment would always meet the same phase of a periodic program.
+type clock struct {
+	period time.Duration
+	slot   time.Time // the start of the slot that next is in
+	next   time.Time
+
+	ticks, slots int64
+}
+
+func (c *clock) restart(now time.Time) {
+	c.slot = now
+	c.next = c.slot.Add(rand.N(c.period))
+}
+
+// tick returns the number of slots that a sample taken now stands for: none
+// before the next tick, and more than one if we have fallen behind.
+func (c *clock) tick(now time.Time) int64 {
+	if now.Before(c.next) {
+		return 0
+	}
+	slots := 1 + now.Sub(c.next)/c.period
+	c.restart(c.slot.Add(slots * c.period))
+	c.ticks++
+	c.slots += int64(slots)
+	return int64(slots)
+}

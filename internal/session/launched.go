@@ -1,0 +1,156 @@
+package session
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/jobs"
+	"github.com/fpstack/fpstack/internal/launch"
+	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// A launched is the recording of a command that we started.
+type launched struct {
+	*recorder
+	child *launch.Child
+
+	exited bool
+	status int
+	crash  *stack.Dump
+	// overdue is set once the time for DumpAfter has come.
+	overdue bool
+}
+
+func (r *recorder) launch(command []string) (*Recording, error) {
+	child, err := launch.Start(command)
+	if err != nil {
+		return nil, err
+	}
+	l := &launched{recorder: r, child: child}
+	r.job = jobs.Catch(l.rootStopped)
+	title := strings.Join(command, " ")
+	if r.options.NoAttach || r.Stop == StopNever {
+		err = l.unattached(title)
+	} else {
+		err = l.attached(title)
+	}
+	if err != nil {
+		r.job.Release()
+		return nil, err
+	}
+	elapsed := r.elapsed()
+	r.job.Stopped = l.rootStopped
+	if l.exited {
+		r.job.Release()
+	} else if signal := r.job.Ending(); signal != 0 {
+		r.job.Release()
+		r.notes.add(fmt.Sprintf("we got %s and the command did not, so it runs on as pid %d", unix.SignalName(signal), child.PID))
+	}
+	return &Recording{Profile: r.finish(elapsed), Crash: l.crash, Wait: l.wait}, nil
+}
+
+func (l *launched) unattached(title string) error {
+	// Orphans come to us rather than to init, so that they stay in sight and Yama lets us read them.
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+	l.child.Release()
+	if err := l.child.ExecError(); err != nil {
+		return err
+	}
+	l.watch(l.child.PID, true)
+	l.start(title)
+	l.fromOutside(func() bool {
+		l.discovering.run(20, l.adopt)
+		l.dumpIfOverdue(l.tree, stopOnce)
+		return l.poll()
+	})
+	return nil
+}
+
+// adopt watches all that is below us, and reaps the orphans that have exited.
+func (l *launched) adopt() {
+	for _, pid := range l.tree() {
+		if stat, err := procfs.ReadStat(pid); err == nil && stat.Dead() && stat.Parent == os.Getpid() && pid != l.child.PID {
+			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil)
+		}
+		l.watch(pid, true)
+	}
+}
+
+func (l *launched) tree() []int { return procfs.Descendants([]int{os.Getpid()}) }
+
+// poll reports whether the command has ended.
+func (l *launched) poll() bool {
+	if !l.exited {
+		l.status, l.exited = l.child.Poll()
+	}
+	return l.exited
+}
+
+func (l *launched) rootStopped() bool {
+	stat, _ := procfs.ReadStat(l.child.PID)
+	return stat.State == 'T'
+}
+
+// wait stands in for the command until it ends, as its shell expects.
+func (l *launched) wait() int {
+	const lookEvery = 10 * time.Millisecond
+	for !l.poll() {
+		if signal := l.job.Ending(); signal != 0 {
+			return 128 + int(signal)
+		}
+		l.job.Suspend()
+		time.Sleep(lookEvery)
+	}
+	return l.status
+}
+
+// dumpIfOverdue dumps the command's processes once their time is up, and ends them if that was asked for.
+func (l *launched) dumpIfOverdue(tree func() []int, stop stopper) {
+	if after := l.options.DumpAfter; l.overdue || after == 0 || l.elapsed() < after {
+		return
+	}
+	l.overdue = true
+	l.warn(fmt.Sprintf("the command is still running after %v", l.options.DumpAfter))
+	if dump := l.dumpApart(tree(), dumpPlan{stop: stop}); dump != nil {
+		l.options.Dumped(dump)
+	}
+	if !l.options.Kill {
+		return
+	}
+	// A process that is killed forks no more, so a few rounds reach them all.
+	killed := map[int]bool{}
+	for more := true; more; {
+		more = false
+		for _, pid := range tree() {
+			if !killed[pid] {
+				killed[pid], more = true, true
+				_ = unix.Kill(pid, unix.SIGKILL)
+			}
+		}
+	}
+}
+
+// dumpApart dumps in a session of its own, which leaves the sampler's state as it is.
+func (l *launched) dumpApart(pids []int, plan dumpPlan) *stack.Dump {
+	options := l.Options
+	options.Follow, options.Thread = false, nil
+	options.Symbols.Debuginfod = nil // the command would wait for the download
+	s := newSession(options)
+	defer s.close()
+	dump, err := s.dump(pids, plan)
+	if dump == nil && err != nil {
+		l.warn("no dump: " + err.Error())
+	}
+	return dump
+}
+
+func (l *launched) warn(line string) {
+	if l.options.Warn != nil {
+		l.options.Warn(line)
+	}
+}
