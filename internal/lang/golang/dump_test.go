@@ -91,6 +91,16 @@ func settledStories(t *testing.T, program *testprog.Program, n int) (stories map
 	return stories
 }
 
+// dumpUnstopped has only each thread's pc and sp to go by. The runtime's monitor wakes now and then.
+func dumpUnstopped(t *testing.T, program *testprog.Program) (dump stack.Process) {
+	t.Helper()
+	testprog.Eventually(t, "no thread is caught running", func() bool {
+		dump = testprog.Dump(t, "--stop", "never", program.PID)
+		return !slices.ContainsFunc(dump.Threads, func(thread stack.Thread) bool { return len(thread.Frames) == 0 })
+	})
+	return dump
+}
+
 func checkDump(t *testing.T, dump stack.Process, want map[uint64]story) {
 	t.Helper()
 	got, system := map[uint64]story{}, 0
@@ -117,6 +127,10 @@ func checkDump(t *testing.T, dump stack.Process, want map[uint64]story) {
 		t.Errorf("only %d goroutines are marked as the runtime's", system)
 	}
 	for _, thread := range dump.Threads {
+		if names := testprog.Functions(thread.Frames); thread.System && strings.Contains(names, "main.") ||
+			!thread.System && thread.State == "sleeping" && strings.Contains(names, "runtime.sysmon") {
+			t.Errorf("thread %d is marked as the runtime's: %v, in %s", thread.TID, thread.System, names)
+		}
 		if thread.End != stack.Root {
 			t.Errorf("thread %d ends with %q: %s", thread.TID, thread.End, testprog.Functions(thread.Frames))
 		}
@@ -126,11 +140,11 @@ func checkDump(t *testing.T, dump stack.Process, want map[uint64]story) {
 const parkedGoroutines = 11
 
 func TestGoroutinesMatchRuntimeStack(t *testing.T) {
-	usual := []build{{}, {version: "1.21"}, {arch: "386"}}
+	usual := []build{{}, {version: "1.21"}}
 	eachBuild(t, usual, []build{{}, {mode: "pie"}, {arch: "386"}}, func(t *testing.T, b build) {
 		program := b.start(t, "parked")
 		want := settledStories(t, program, parkedGoroutines)
-		dump := testprog.Dump(t, "--stop", "never", program.PID)
+		dump := dumpUnstopped(t, program)
 		checkDump(t, dump, want)
 		if len(dump.Warnings) > 0 {
 			t.Errorf("warnings: %q", dump.Warnings)
@@ -143,7 +157,7 @@ func TestCgoInBothDirections(t *testing.T) {
 	eachBuild(t, []build{{mode: "pie"}, {mode: "c-shared"}}, ways, func(t *testing.T, b build) {
 		program := b.start(t, "mixed")
 		want := settledStories(t, program, 3)
-		dump := testprog.Dump(t, "--stop", "never", program.PID)
+		dump := dumpUnstopped(t, program)
 		checkDump(t, dump, want)
 		checkMixedThreads(t, dump)
 	})

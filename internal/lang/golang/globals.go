@@ -73,7 +73,7 @@ func (r *Runtime) findThreadList() uint64 {
 	})
 }
 
-// findGoroutineList finds runtime.allgs: a slice whose first g points to itself and runs runtime.main.
+// findGoroutineList finds runtime.allgs: a slice whose first and middle elements are each a g, which points to itself.
 func (r *Runtime) findGoroutineList() uint64 {
 	size := r.arch.WordSize
 	return r.search(func(words []byte) bool {
@@ -81,9 +81,11 @@ func (r *Runtime) findGoroutineList() uint64 {
 		if length == 0 || length > capacity || capacity > 16*maxGoroutines {
 			return false
 		}
-		first := r.follow(r.arch.Word(words), 0)
-		return first != 0 && r.follow(first, r.layout.g.self) == first &&
-			r.functionName(r.follow(first, r.layout.g.entry)) == "runtime.main"
+		isG := func(index uint64) bool {
+			g := r.follow(r.arch.Word(words), index*uint64(size))
+			return g != 0 && r.follow(g, r.layout.g.self) == g
+		}
+		return isG(0) && isG((length-1)/2)
 	})
 }
 

@@ -71,6 +71,9 @@ func (r *Runtime) Annotate(p *stack.Process, _ lang.Walk) {
 		states: map[[2]uint32]string{}, creators: map[uint64]*stack.Frame{},
 		budget: maxStackBytes, list: make([]stack.Goroutine, 0, len(pending)),
 	}
+	for i := range p.Threads {
+		p.Threads[i].System = isIdle(&p.Threads[i])
+	}
 	pending = l.addRunning(p.Threads, pending)
 	slices.Sort(pending)
 	for attempt := 1; len(pending) > 0; attempt++ {
@@ -88,6 +91,13 @@ func (r *Runtime) Annotate(p *stack.Process, _ lang.Walk) {
 	}
 	slices.SortFunc(l.list, func(a, b stack.Goroutine) int { return cmp.Compare(a.ID, b.ID) })
 	p.Goroutines = append(p.Goroutines, l.list...)
+}
+
+// isIdle reports whether a thread is waiting in the scheduler, or in one of the runtime's services.
+func isIdle(t *stack.Thread) bool {
+	waits := [...]string{"runtime.schedule", "runtime.stopm", "runtime.sysmon", "runtime.templateThread"}
+	return t.State == "sleeping" && t.End == stack.Root &&
+		slices.ContainsFunc(t.Frames, func(f stack.Frame) bool { return slices.Contains(waits[:], f.Function) })
 }
 
 // allGoroutines returns the address of every g.

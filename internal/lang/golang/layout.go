@@ -39,7 +39,7 @@ type typeReader struct {
 
 func (m memory) readLayout(module *module) (*layout, error) {
 	t := &typeReader{memory: m, module: module}
-	gFields := t.fields(t.pointee(t.linked("*runtime.g")))
+	gFields := t.fields(t.pointee(t.pointerType("*runtime.g")))
 	mFields := t.fields(t.pointee(gFields["m"].typ))
 	saved := t.fields(gFields["sched"].typ)
 
@@ -77,10 +77,27 @@ func (t *typeReader) offset(fields map[string]field, name string, size *uint64) 
 	return f.offset
 }
 
+// pointerType finds the descriptor of a pointer type, or returns zero.
+func (t *typeReader) pointerType(name string) uint64 {
+	if t.typeCount > 0 {
+		return t.linked(name)
+	}
+	const kindMask, pointerKind = 31, 22
+	size := uint64(t.arch.WordSize)
+	data := t.file(t.types.lo)
+	data = data[:min(uint64(len(data)), t.types.hi-t.types.lo, maxSection)]
+	for at := uint64(0); at+3*size+8 <= uint64(len(data)); at += size {
+		if t.arch.Word(data[at:]) == size && data[at+2*size+7]&kindMask == pointerKind && t.typeName(t.types.lo+at) == name {
+			return t.types.lo + at
+		}
+	}
+	return 0
+}
+
 // linked finds a type in the runtime's list of unnamed types, which is sorted by name.
 func (t *typeReader) linked(name string) uint64 {
 	links := t.file(t.typeLinks)
-	at := func(i int) uint64 { return t.types + uint64(u32(links, 4*uint64(i))) }
+	at := func(i int) uint64 { return t.types.lo + uint64(u32(links, 4*uint64(i))) }
 	i := sort.Search(t.typeCount, func(i int) bool { return t.typeName(at(i)) >= name })
 	if t.typeName(at(i)) != name {
 		return 0
@@ -92,7 +109,7 @@ func (t *typeReader) typeName(typ uint64) string {
 	const extraStar = 1 << 1 // the name is stored with a star, to be shared with the pointer type
 	size := uint64(t.arch.WordSize)
 	descriptor := t.file(typ)
-	name := t.name(t.types + uint64(u32(descriptor, 4*size+8)))
+	name := t.name(t.types.lo + uint64(u32(descriptor, 4*size+8)))
 	if name != "" && u32(descriptor, 2*size+4)&extraStar != 0 {
 		return name[1:]
 	}

@@ -14,7 +14,7 @@ import (
 // The minor versions of Go 1 whose runtime is known.
 const (
 	oldestMinor = 21
-	newestMinor = 26
+	newestMinor = 27
 )
 
 // maxSection bounds what is searched of a program's static data.
@@ -22,17 +22,19 @@ const maxSection = 64 << 20
 
 // The words of runtime.moduledata.
 const (
-	moduleTable     = 0
-	moduleNames     = 1 // a slice, whose data follows the table's header
-	moduleMinPC     = 20
-	moduleMaxPC     = 21
-	moduleText      = 22
-	moduleData      = 26 // and its end
-	moduleBSS       = 28 // and its end
-	moduleTypes     = 37
-	moduleFuncData  = 40
-	moduleTypeLinks = 44 // a slice; one word later from Go 1.26
-	moduleWords     = 48
+	moduleTable = 0
+	moduleNames = 1 // a slice, whose data follows the table's header
+	moduleMinPC = 20
+	moduleMaxPC = 21
+	moduleText  = 22
+	moduleData  = 26 // and its end
+	moduleBSS   = 28 // and its end
+	moduleTypes = 37 // and their end; from Go 1.27, the size of the unnamed ones, which come first
+	moduleWords = 48
+
+	moduleFuncData, moduleFuncDataFrom27 = 40, 43
+	// A slice, which Go 1.27 does without.
+	moduleTypeLinks, moduleTypeLinksIn26 = 44, 45
 )
 
 // A span is the addresses from lo up to hi.
@@ -42,10 +44,10 @@ func (s span) holds(addr uint64) bool { return s.lo <= addr && addr < s.hi }
 
 // A module is what the linker tells the runtime about its own program.
 type module struct {
-	table            *table
-	text, data, bss  span
-	types, typeLinks uint64
-	typeCount        int
+	table                  *table
+	text, data, bss, types span
+	typeLinks              uint64
+	typeCount              int // zero if there are no links
 }
 
 // buildVersion returns the toolchain that built an image, such as "go1.24.3", or "" if it is not Go.
@@ -135,23 +137,33 @@ func (m memory) moduleAreas() []span {
 }
 
 func (m memory) decodeModule(word func(uint64) uint64, minor int) (*module, error) {
-	table, err := parseTable(m.arch, m.file(word(moduleTable)), m.file(word(moduleFuncData)))
+	found := &module{
+		text:  span{word(moduleText), word(moduleMaxPC)},
+		data:  span{word(moduleData), word(moduleData + 1)},
+		bss:   span{word(moduleBSS), word(moduleBSS + 1)},
+		types: span{word(moduleTypes), word(moduleTypes + 1)},
+	}
+	funcData := word(moduleFuncData)
+	links := func(at uint64) { found.typeLinks, found.typeCount = word(at), int(min(word(at+1), maxSection/4)) }
+	switch {
+	case minor < 26:
+		links(moduleTypeLinks)
+	case minor == 26:
+		links(moduleTypeLinksIn26)
+	default:
+		found.types.hi += found.types.lo
+		// These data lie between the function table and the end of pclntab, which is the next word.
+		if funcData = word(moduleFuncDataFrom27); !(span{word(moduleTable), word(moduleFuncDataFrom27 + 1)}).holds(funcData) {
+			return nil, errors.New("its runtime's module data is not laid out as expected")
+		}
+	}
+	table, err := parseTable(m.arch, m.file(word(moduleTable)), m.file(funcData))
 	if err != nil {
 		return nil, err
 	}
-	text := word(moduleText)
-	if word(moduleMinPC) != text+table.entry(0) || word(moduleMaxPC) != text+table.entry(table.count) {
+	if text := found.text; word(moduleMinPC) != text.lo+table.entry(0) || text.hi != text.lo+table.entry(table.count) {
 		return nil, errors.New("its code is not in one piece where its function table says")
 	}
-	links := uint64(moduleTypeLinks)
-	if minor >= 26 {
-		links++
-	}
-	return &module{
-		table: table,
-		text:  span{text, word(moduleMaxPC)},
-		data:  span{word(moduleData), word(moduleData + 1)},
-		bss:   span{word(moduleBSS), word(moduleBSS + 1)},
-		types: word(moduleTypes), typeLinks: word(links), typeCount: int(min(word(links+1), maxSection/4)),
-	}, nil
+	found.table = table
+	return found, nil
 }

@@ -76,6 +76,16 @@ func TestNamesMatchTheRuntimes(t *testing.T) {
 	}
 }
 
+// Go 1.27 has no list of types, so they are searched.
+func TestSearchFindsWhatTheTypeLinksDo(t *testing.T) {
+	r := loaded(t, self(t))
+	unlinked := *r.module
+	unlinked.typeCount = 0
+	if searched, err := r.readLayout(&unlinked); err != nil || *searched != *r.layout {
+		t.Errorf("got %+v and %v, want %+v", searched, err, r.layout)
+	}
+}
+
 func TestMinorVersion(t *testing.T) {
 	for version, want := range map[string]int{
 		"go1.21.13": 21, "go1.26": 26, "go1.25rc2": 25, "go1.24.1 X:boringcrypto": 24, "go1.26.0-X:jsonv2": 26,

@@ -72,7 +72,7 @@ func (s scene) check(t *testing.T, p stack.Process) {
 		}
 	}
 	places := map[string]string{
-		"callback": `sem_\w+ .*park in_callback .+ c_inner c_outer .+ calls_c run `,
+		"callback": `sem_.* park in_callback .+ c_inner c_outer .+ calls_c run `,
 		"throw":    ` park <lambda> .+ c_inner c_outer .+ catches delegates throws run `,
 		"foreign":  ` park <lambda> .+ c_inner c_outer native_caller `,
 		"names":    ` park 𠮷 関数 größe run _bootstrap_inner _bootstrap `,

@@ -126,6 +126,7 @@ func (r *runtime) placeByAnchor(frames []lang.Frame) bool {
 func (r *runtime) merge(frames []lang.Frame) []lang.Frame {
 	r.native = append(r.native[:0], frames...)
 	out, runs, places := frames[:0], r.chain.runs, r.places
+	outermost := places[len(runs)-1]
 	for i := 0; i <= len(r.native); i++ {
 		host := unwind.Frame{}
 		if i < len(r.native) {
@@ -138,7 +139,12 @@ func (r *runtime) merge(frames []lang.Frame) []lang.Frame {
 				}
 			}
 		}
-		if i < len(r.native) && (r.process.Plumbing || r.natives.roleOf(&r.native[i]) == work) {
+		if i == len(r.native) {
+			break
+		}
+		// A loop beyond the last run stays, to show that Python frames are missing there.
+		role := r.natives.roleOf(&r.native[i])
+		if r.process.Plumbing || role == work || role == evalLoop && i > outermost {
 			out = append(out, r.native[i])
 		}
 	}

@@ -74,7 +74,7 @@ func fault(p *int) {
 }
 
 //go:noinline
-func finalize(*value) { <-never }
+func finalize(*[64]byte) { <-never }
 
 //go:noinline
 func crowd(started *sync.WaitGroup) {
@@ -95,7 +95,7 @@ func main() {
 	go readRaw()
 	go readPolled()
 	go fault(nil)
-	runtime.SetFinalizer(new(value), finalize)
+	runtime.SetFinalizer(new([64]byte), finalize)
 	runtime.GC()
 	if len(os.Args) > 1 {
 		var started sync.WaitGroup
