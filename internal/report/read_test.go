@@ -65,6 +65,7 @@ func TestBadInputIsExplained(t *testing.T) {
 	for text, want := range map[string]string{
 		"a 1\n\r\nb;c\n":                     `line 3: want "root;caller;leaf COUNT", found "b;c"`,
 		"a 1\nb -4\n":                        "line 2: want",
+		"":                                   "it is empty",
 		"a 1,234\n":                          "line 1: want",
 		"a 99999999999999999999\n":           "line 1: the count 99999999999999999999 is too large",
 		"a 9223372036854775807\nb 1\n":       "add up to more than 63 bits",

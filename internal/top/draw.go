@@ -67,7 +67,11 @@ func (v *view) callers(s screen, room int) []string {
 	}
 	o := v.options
 	o.Color, o.Width = s.color, s.width
-	return report.Callers(through, "Callers of "+calls.Clip(v.callersOf.name, s.width/2), room, o)
+	lines := report.Callers(through, "Callers of "+calls.Clip(v.callersOf.name, s.width/3), room, o)
+	for i := range lines {
+		lines[i] = s.fit(lines[i])
+	}
+	return lines
 }
 
 func (v *view) footer(s screen) string {

@@ -3,6 +3,7 @@ package top
 import (
 	"encoding/binary"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/fpstack/fpstack/internal/stack"
@@ -13,11 +14,14 @@ const window = 5 * time.Second
 
 // A history keeps the last few profiles as they came, and the sum of all.
 type history struct {
+	mutex  sync.Mutex // the sampler adds while the view reads
 	recent []*stack.Profile
 	all    sum
 }
 
 func (h *history) add(p *stack.Profile) {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
 	h.all.add(p)
 	h.recent = append(h.recent, p)
 	var span time.Duration
@@ -29,9 +33,14 @@ func (h *history) add(p *stack.Profile) {
 	}
 }
 
-// profile returns a copy that later additions leave alone.
+// profile returns a copy that later additions leave alone, or nil before the first.
 func (h *history) profile(sinceStart bool) *stack.Profile {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
 	parts := h.recent
+	if len(parts) == 0 {
+		return nil
+	}
 	if sinceStart {
 		parts = []*stack.Profile{&h.all.Profile}
 	}

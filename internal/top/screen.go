@@ -36,6 +36,17 @@ func (s screen) line(cells ...cell) string {
 	return out.String()
 }
 
+// fit cuts a line that already has its styles.
+func (s screen) fit(line string) string {
+	pieces := strings.Split(line, "\x1b[")
+	cells := []cell{{text: pieces[0]}}
+	for _, piece := range pieces[1:] {
+		style, text, _ := strings.Cut(piece, "m")
+		cells = append(cells, cell{text: text, style: style})
+	}
+	return s.line(cells...)
+}
+
 // bar is a line in reverse video across the screen, which shows without colour too.
 func (s screen) bar(cells ...cell) string {
 	var text string

@@ -44,18 +44,9 @@ func newView(options report.Options) *view {
 	return v
 }
 
-func (v *view) add(p *stack.Profile) {
-	v.history.add(p)
-	if !v.paused || v.profile == nil {
-		v.catchUp()
-	}
-}
-
 func (v *view) catchUp() {
-	if len(v.history.recent) > 0 {
-		v.profile = v.history.profile(v.sinceStart)
-		v.rank()
-	}
+	v.profile = v.history.profile(v.sinceStart)
+	v.rank()
 }
 
 // rank fills both lists from the profile.

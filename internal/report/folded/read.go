@@ -48,6 +48,9 @@ func Parse(data []byte) (*stack.Profile, error) {
 			return nil, fmt.Errorf("line %d: %w", number, err)
 		}
 	}
+	if len(p.samples) == 0 {
+		return nil, errors.New("it is empty")
+	}
 	metric := stack.Metric{Name: "samples", Unit: "count"}
 	if len(p.fractions) > 0 {
 		metric.Name = "thousandths"

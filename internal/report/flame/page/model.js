@@ -19,7 +19,8 @@
  * @property {number[]} stacks each: thread, value, how many sites it shares with the last, how many follow, those sites
  *
  * @typedef {{invert: boolean, notes: string[], profiles: ProfileData[]}} PageData
- * @typedef {{thread: number, value: number, start: number, length: number}} Stack start is an index into Profile.frames
+ * @typedef {{thread: number, value: number, start: number, length: number, leaf: number}} Stack
+ *   start is an index into Profile.frames, and leaf is the depth of its innermost function
  */
 
 /** The values of Func.kind. */
@@ -43,7 +44,8 @@ class Profile {
       const shared = packed[i + 2], length = shared + packed[i + 3];
       this.frames.copyWithin(start, previous, previous + shared);
       for (let k = shared; k < length; k++) this.frames[start + k] = packed[i + 4 + k - shared];
-      this.stacks.push({ thread: packed[i], value: packed[i + 1], start, length });
+      const leaf = length - (this.functionAt(this.frames[start + length - 1]).kind === STATE ? 2 : 1);
+      this.stacks.push({ thread: packed[i], value: packed[i + 1], start, length, leaf });
       previous = start;
       start += length;
     }
@@ -175,18 +177,19 @@ class Tree {
    * @returns {{self: number, places: [string, number][]}} the weight of the stacks that end in it, and its source lines, heaviest first
    */
   inspect(box) {
-    /** @type {Map<number, number>} */
-    const sites = new Map();
+    const weights = new Float64Array(this.profile.data.sites.length / 3);
+    /** @type {number[]} */
+    const sites = [];
     let self = 0;
     for (const stack of box.row ? box.stacks : []) {
       if (stack.value < 0) continue;
       const site = this.siteOf(stack, box.row);
-      sites.set(site, (sites.get(site) ?? 0) + stack.value);
-      const waiting = this.profile.functionAt(this.profile.frames[stack.start + stack.length - 1]).kind === STATE;
-      if (this.depthOf(stack, box.row) === stack.length - (waiting ? 2 : 1)) self += stack.value;
+      if (!weights[site]) sites.push(site);
+      weights[site] += stack.value;
+      if (this.depthOf(stack, box.row) === stack.leaf) self += stack.value;
     }
     /** @type {[string, number][]} */
-    const places = [...sites].map(([site, value]) => [this.profile.placeOf(site), value]);
+    const places = sites.map((site) => [this.profile.placeOf(site), weights[site]]);
     return { self, places: places.filter(([place]) => place).sort((a, b) => b[1] - a[1]) };
   }
 }
