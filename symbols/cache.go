@@ -13,6 +13,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/rootfs"
+	"github.com/fpstack/fpstack/symbols/internal/debuginfod"
 )
 
 // Options say where to look for files, and how much to read.
@@ -21,7 +22,7 @@ type Options struct {
 	DebugDirs  []string     // searched for debug files before /usr/lib/debug
 	Sysroot    string       // a directory that stands for the target's root
 	Exe        string       // a file that stands for the target's executable
-	Debuginfod []string     // URLs of servers; only Module.Name and Module.Unit ask them
+	Debuginfod []string     // URLs of servers; only Module.Name asks them, and it waits for the answer
 	Progress   func(string) // if not nil, is told of each download, a line at a time
 }
 
@@ -30,6 +31,7 @@ type Cache struct {
 	options Options
 	modules map[moduleKey]*Module
 	roots   map[rootKey]*root
+	servers *debuginfod.Client
 	held    []io.Closer
 }
 

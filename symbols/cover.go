@@ -107,17 +107,28 @@ func (s *symbolSet) better(a, b entry) bool {
 	nameA, nameB := a.table.Name(a.Sym), b.table.Name(b.Sym)
 	return cmp.Or(
 		cmp.Compare(a.Size, b.Size),
+		cmp.Compare(isResolver(b), isResolver(a)),
 		cmp.Compare(s.obscurity(a, nameA), s.obscurity(b, nameB)),
 		cmp.Compare(len(nameA), len(nameB)),
 		bytes.Compare(nameA, nameB),
 	) < 0
 }
 
+// isResolver is 1 for an IFUNC, whose name is the one that programs call.
+func isResolver(e entry) int {
+	if e.Type() == elf.STT_GNU_IFUNC {
+		return 1
+	}
+	return 0
+}
+
 // obscurity is low for a name that programs call: few underscores, exported, global.
 func (s *symbolSet) obscurity(e entry, name []byte) int {
 	score := 4 * (len(name) - len(bytes.TrimLeft(name, "_")))
 	switch {
-	case e.table == s.dynamic:
+	case e.table == s.dynamic && e.Bind() == elf.STB_GLOBAL:
+	case e.table == s.dynamic: // a weak alias, as bcmp is of memcmp
+		score++
 	case e.Bind() != elf.STB_LOCAL:
 		score += 2
 	default:

@@ -18,6 +18,7 @@ const systemDebugDir = "/usr/lib/debug"
 // debugFiles is what a module has found of its separate debug data.
 type debugFiles struct {
 	searched bool
+	asked    bool // of debuginfod
 	file     *elfview.File
 	at       place
 }
@@ -26,21 +27,31 @@ func isDebugSection(name string) bool { return strings.HasPrefix(name, ".debug_"
 
 // debugFile returns the separate debug file, or nil. It does not use the network.
 func (m *Module) debugFile() *elfview.File {
-	if m.debug.searched || (m.elf.Section(".debug_info") != nil && m.elf.Symtab() != nil) {
+	if m.debug.searched || (hasDWARF(m.elf) && m.elf.Symtab() != nil) {
 		return m.debug.file
 	}
 	m.debug.searched = true
 	link, checksum := m.debugLink()
+	var stale bool
 	m.debug.file, m.debug.at = m.firstOf(append(m.byBuildID(m.buildID), m.byName(link)...), func(f *file) bool {
-		if f.Section(".debug_info") == nil && (f.Symtab() == nil || m.elf.Symtab() != nil) {
-			return false // it adds nothing: a link can name the stripped file itself
+		if !m.gainsFrom(f) {
+			return false // a link can name the stripped file itself
 		}
-		if m.buildID != "" && f.buildID != "" {
-			return f.buildID == m.buildID
+		matches := f.buildID == m.buildID
+		if m.buildID == "" || f.buildID == "" {
+			matches = link != "" && crc32.ChecksumIEEE(f.Data) == checksum
 		}
-		return link != "" && crc32.ChecksumIEEE(f.Data) == checksum
+		stale = stale || !matches
+		return matches
 	})
+	if m.debug.file == nil && stale && !hasDWARF(m.elf) {
+		m.warn("the debug file that was found for it is from another build, and is not used")
+	}
 	return m.debug.file
+}
+
+func (m *Module) gainsFrom(f *file) bool {
+	return hasDWARF(f.File) || (f.Symtab() != nil && m.elf.Symtab() == nil)
 }
 
 // firstOf opens the first of some files that is accepted.
@@ -103,10 +114,8 @@ func (m *Module) byName(link string) []place {
 			places = append(places, place{top.root, top.path + path.Join("/", dir, link)})
 		}
 	}
-	for _, name := range []string{link, base + ".debug", base} {
-		places = append(places, m.inUserDirs(name)...)
-	}
-	return places
+	places = append(places, m.inUserDirs(link)...)
+	return append(append(places, m.inUserDirs(base+".debug")...), m.inUserDirs(base)...)
 }
 
 func (m *Module) inUserDirs(name string) []place {
@@ -119,7 +128,7 @@ func (m *Module) inUserDirs(name string) []place {
 
 // miniDebugInfo returns the symbols that .gnu_debugdata holds, or nil.
 func (m *Module) miniDebugInfo() *elfview.Table {
-	const maxSize = 256 << 20
+	const maxSize = 64 << 20
 	s := m.elf.Section(".gnu_debugdata")
 	if s == nil {
 		return nil

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"iter"
 	"path"
+	"strings"
 
 	"github.com/fpstack/fpstack/internal/debuginfo"
 	"github.com/fpstack/fpstack/internal/elfview"
@@ -33,6 +34,7 @@ func (m *Module) loadDWARF() *debuginfo.Data {
 func hasDWARF(f *elfview.File) bool { return f != nil && f.Section(".debug_info") != nil }
 
 func (m *Module) findDWARF() {
+	m.fetchDebugFile()
 	f, at := m.elf, m.home
 	if !hasDWARF(f) {
 		f, at = m.debugFile(), m.debug.at
@@ -122,15 +124,19 @@ func (m *Module) supplement(of *elfview.File, at place) *elfview.File {
 		places = append(places, place{at.root, path.Dir(at.path) + "/" + name})
 	}
 	// A package that is unpacked elsewhere has its /usr/lib/debug/.dwz under the user's directory.
-	if _, inner, ok := bytes.Cut([]byte(name), []byte("/.dwz/")); ok {
+	if _, inner, ok := strings.Cut(name, "/.dwz/"); ok {
 		for _, dir := range m.debugDirs() {
-			places = append(places, place{dir.root, dir.path + "/.dwz" + path.Join("/", string(inner))})
+			places = append(places, place{dir.root, dir.path + "/.dwz" + path.Join("/", inner)})
 		}
 	}
-	found, _ := m.firstOf(places, func(f *file) bool {
+	accept := func(f *file) bool {
 		_, own := supplementLink(f.File)
 		return f.buildID == id || (own == id && f.Section(".debug_sup") != nil && f.CodeStart() == 0)
-	})
+	}
+	found, _ := m.firstOf(places, accept)
+	if found == nil {
+		found, _ = m.fetch(id, accept)
+	}
 	if found == nil {
 		m.warn("its DWARF needs %s (build ID %s), which was not found, so some names are missing; use --debug-dir", name, id)
 	}

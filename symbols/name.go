@@ -7,6 +7,8 @@ import (
 	"github.com/fpstack/fpstack/internal/debuginfo"
 )
 
+const stubSuffix = "@plt"
+
 // A Call is one function at an address, physical or inlined. Its text is untrusted.
 type Call struct {
 	Function string // demangled, in full
@@ -38,11 +40,14 @@ func (m *Module) name(sorted []uint64, named [][]Call) {
 	if !m.cache.options.NoLines {
 		data = m.loadDWARF()
 	}
-	symbols := make([]string, len(sorted))
-	for i, e := range m.tables().cover(sorted) {
-		if e.table != nil {
-			symbols[i] = string(e.table.Name(e.Sym))
-			named[i] = []Call{m.symbolCall(symbols[i])}
+	symbols := m.symbolNames(sorted)
+	if m.cache.options.NoLines && len(m.cache.options.Debuginfod) > 0 && m.tables().full == nil && slices.Contains(symbols, "") {
+		m.fetchDebugFile()
+		symbols = m.symbolNames(sorted)
+	}
+	for i, symbol := range symbols {
+		if symbol != "" {
+			named[i] = []Call{m.symbolCall(symbol)}
 		}
 	}
 	if data == nil {
@@ -50,14 +55,42 @@ func (m *Module) name(sorted []uint64, named [][]Call) {
 	}
 	data.Prepare(sorted)
 	for i, vaddr := range sorted {
-		// Every stack has _start, which comes with no DWARF; proving that would touch every unit.
-		if symbols[i] == "_start" && data.IsCostly(vaddr) {
+		// Stubs have no DWARF, and neither has the usual _start. Proving that would touch every unit.
+		if strings.HasSuffix(symbols[i], stubSuffix) || (symbols[i] == "_start" && data.IsCostly(vaddr)) {
 			continue
 		}
 		if found := data.CallsAt(vaddr); len(found) > 0 {
 			named[i] = m.describe(found, symbols[i])
 		}
 	}
+}
+
+// symbolNames returns the raw name of the symbol or the stub at each address, or "".
+func (m *Module) symbolNames(sorted []uint64) []string {
+	names := make([]string, len(sorted))
+	for i, e := range m.tables().cover(sorted) {
+		if e.table != nil {
+			names[i] = string(e.table.Name(e.Sym))
+		} else if target := m.stubTarget(sorted[i]); target != "" {
+			names[i] = target + stubSuffix
+		}
+	}
+	return names
+}
+
+// stubTarget returns the function that the PLT stub at vaddr leads to, or "".
+func (m *Module) stubTarget(vaddr uint64) string {
+	stub, ok := m.elf.StubAt(vaddr)
+	switch {
+	case !ok || stub.Symbol >= max(m.dynsym.Len(), 1):
+		return ""
+	case stub.Symbol != 0:
+		return string(m.dynsym.Name(m.dynsym.At(stub.Symbol)))
+	}
+	if e := m.tables().cover([]uint64{stub.Resolver})[0]; e.table != nil && e.Addr == stub.Resolver {
+		return string(e.table.Name(e.Sym))
+	}
+	return ""
 }
 
 func (m *Module) describe(found []debuginfo.Call, symbol string) []Call {
@@ -93,7 +126,10 @@ func (m *Module) functionCall(function debuginfo.Entry, symbol string) Call {
 func (m *Module) symbolCall(raw string) Call {
 	call, ok := m.demangled[raw]
 	if !ok {
-		call.Function, call.Short = Demangle(raw)
+		name, isStub := strings.CutSuffix(raw, stubSuffix)
+		if call.Function, call.Short = Demangle(name); isStub {
+			call.Function, call.Short = call.Function+stubSuffix, call.Short+stubSuffix
+		}
 		m.demangled[raw] = call
 	}
 	return call

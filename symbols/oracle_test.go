@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	addresses = flag.Int("addresses", 300, "how many addresses of each file to compare with llvm-symbolizer")
+	full = flag.Bool("full", false, "compare 10,000 addresses of larger programs with llvm-symbolizer, and of python3-dbg")
 	alsoFiles = flag.String("files", "", "more files to compare with llvm-symbolizer, separated by commas")
 )
 
@@ -84,9 +84,9 @@ func newOracle(t *testing.T, files ...string) *oracle {
 		if err != nil {
 			t.Fatal(err)
 		}
-		full, _ := f.Symbols()
+		static, _ := f.Symbols()
 		dynamic, _ := f.DynamicSymbols()
-		for _, s := range append(full, dynamic...) {
+		for _, s := range append(static, dynamic...) {
 			name, _, _ := strings.Cut(s.Name, "@")
 			o.symbols[plain(name)] = append(o.symbols[plain(name)], s)
 			o.raw[s.Name] = append(o.raw[s.Name], s)
@@ -97,8 +97,8 @@ func newOracle(t *testing.T, files ...string) *oracle {
 }
 
 func plain(raw string) string {
-	full, _ := Demangle(withoutClone(raw))
-	return full
+	name, _ := Demangle(withoutClone(raw))
+	return name
 }
 
 func holds(symbols []elf.Symbol, vaddr uint64) bool {
@@ -145,7 +145,11 @@ func (o *oracle) compare(vaddr uint64, ours []Call, linkage, source []llvmFrame)
 // agree compares our names for a file with llvm-symbolizer's for reference, which has the same code.
 func agree(t *testing.T, file, reference string, options Options) {
 	t.Helper()
-	m, vaddrs := open(t, file, options), randomCode(t, reference, *addresses)
+	count := 500
+	if *full {
+		count = 10_000
+	}
+	m, vaddrs := open(t, file, options), randomCode(t, reference, count)
 	named := m.Name(vaddrs)
 	linkage, source := askLLVM(t, reference, "linkage", vaddrs), askLLVM(t, reference, "short", vaddrs)
 	tables := []string{reference}
@@ -179,7 +183,11 @@ func TestAgreesWithLLVMOnInstalledFiles(t *testing.T) {
 	if open(t, libc, Options{}).Hint() != "" {
 		testprog.Missing(t, "libc6-dbg is not installed")
 	}
-	for _, file := range append([]string{libc}, strings.FieldsFunc(*alsoFiles, func(c rune) bool { return c == ',' })...) {
+	files := append([]string{libc}, strings.FieldsFunc(*alsoFiles, func(c rune) bool { return c == ',' })...)
+	if *full {
+		files = append(files, testprog.Need(t, "python3-dbg"))
+	}
+	for _, file := range files {
 		t.Run(path.Base(file), func(t *testing.T) { agree(t, file, file, Options{}) })
 	}
 }

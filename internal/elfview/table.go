@@ -36,7 +36,6 @@ func (s Sym) Defined() bool {
 
 // Symtab returns .symtab, or nil.
 func (f *File) Symtab() *Table {
-
 	s := f.Section(".symtab")
 	if s == nil || uint64(s.link) >= uint64(len(f.sections)) {
 		return nil
