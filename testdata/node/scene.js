@@ -71,6 +71,13 @@ const scenes = {
   },
   maglev() { optimised(() => %OptimizeMaglevOnNextCall(outer), block); },
   turbofan() { optimised(() => %OptimizeFunctionOnNextCall(outer), block); },
+  // Every tier in one stack.
+  mixed() {
+    %CompileBaseline(optimised);
+    optimised(() => %OptimizeMaglevOnNextCall(outer), () => {
+      optimised(() => %OptimizeFunctionOnNextCall(outer), () => new Account());
+    });
+  },
   // The code is thrown away while it is on the stack.
   deoptimised() { optimised(() => %OptimizeFunctionOnNextCall(outer), discard); },
   deoptimisedMaglev() { optimised(() => %OptimizeMaglevOnNextCall(outer), discard); },

@@ -11,14 +11,17 @@ import (
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
-// eachNode runs a test on the system's Node.js and conda-forge's, or on those that FPSTACK_NODES lists.
-func eachNode(t *testing.T, test func(t *testing.T, node string)) {
-	nodes := strings.Fields(os.Getenv("FPSTACK_NODES"))
-	if len(nodes) == 0 {
-		nodes, _ = filepath.Glob(cmp.Or(os.Getenv("FPSTACK_TOOLS"), "/opt/fpstack-tools") + "/node-*/bin/node")
-		nodes = append(nodes, testprog.Need(t, "node"))
+// nodes returns the system's Node.js and conda-forge's, or those that FPSTACK_NODES lists.
+func nodes(t testing.TB) []string {
+	if listed := strings.Fields(os.Getenv("FPSTACK_NODES")); len(listed) > 0 {
+		return listed
 	}
-	for _, node := range nodes {
+	installed, _ := filepath.Glob(cmp.Or(os.Getenv("FPSTACK_TOOLS"), "/opt/fpstack-tools") + "/node-*/bin/node")
+	return append(installed, testprog.Need(t, "node"))
+}
+
+func eachNode(t *testing.T, test func(t *testing.T, node string)) {
+	for _, node := range nodes(t) {
 		t.Run(strings.TrimSpace(testprog.Must(t, exec.Command(node, "--version"))), func(t *testing.T) {
 			t.Parallel()
 			test(t, node)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -16,10 +17,15 @@ import (
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
+	"github.com/fpstack/fpstack/unwind"
 )
 
 func sceneCommand(t testing.TB, node string, scenes ...string) []string {
 	return append([]string{node, "--allow-natives-syntax", "--expose-gc", "--stress-compaction", fixture(t, "scene.js")}, scenes...)
+}
+
+func startScenes(t testing.TB, node string, scenes ...string) *testprog.Program {
+	return testprog.Spawn(t, testprog.Command(node, sceneCommand(t, node, scenes...)[1:]...))
 }
 
 // awaitScene returns V8's own account of the stack in which the program then blocks.
@@ -48,8 +54,8 @@ func checkScene(t *testing.T, scene string, p stack.Process, want []stack.Frame)
 	if diff := gocmp.Diff(describe(want), describe(got)); diff != "" {
 		t.Errorf("%s (-V8 +fpstack):\n%s", scene, diff)
 	}
-	if thread.End != "root" || !strings.Contains(all, " node::fs::Read") || !strings.Contains(all, " node::Start") ||
-		strings.Contains(all, "Builtins_") || p.Core == "" && len(p.Warnings) > 0 {
+	if thread.End != "root" || !strings.Contains(all, " uv_fs_read ") || !strings.Contains(all, " node::Start") ||
+		strings.Contains(all, "Builtins_") || strings.Contains(fmt.Sprint(p.Warnings), "no JavaScript") {
 		t.Errorf("%s: ends with %q, warnings %q: %.999s", scene, thread.End, p.Warnings, all)
 	}
 	for _, f := range got {
@@ -61,10 +67,9 @@ func checkScene(t *testing.T, scene string, p stack.Process, want []stack.Frame)
 }
 
 func TestDumpAgreesWithErrorStack(t *testing.T) {
-	scenes := []string{"interpreted", "kinds", "deep", "baseline", "maglev", "turbofan", "deoptimised", "deoptimisedMaglev", "moved", "resumed"}
+	scenes := []string{"interpreted", "kinds", "deep", "baseline", "maglev", "turbofan", "deoptimised", "deoptimisedMaglev", "moved", "mixed", "resumed"}
 	eachNode(t, func(t *testing.T, node string) {
-		command := sceneCommand(t, node, scenes...)
-		p := testprog.Spawn(t, testprog.Command(command[0], command[1:]...))
+		p := startScenes(t, node, scenes...)
 		for _, scene := range scenes {
 			want := awaitScene(t, p)
 			inlined := checkScene(t, scene, testprog.Dump(t, p.PID, "--no-lines"), want)
@@ -78,13 +83,38 @@ func TestDumpAgreesWithErrorStack(t *testing.T) {
 
 func TestCoreAgreesWithErrorStack(t *testing.T) {
 	eachNode(t, func(t *testing.T, node string) {
-		p := coretest.Spawn(t, sceneCommand(t, node, "turbofan")...)
+		p := coretest.Spawn(t, sceneCommand(t, node, "mixed")...)
 		want := awaitScene(t, p)
 		if err := p.Cmd.Process.Signal(syscall.SIGABRT); err != nil {
 			t.Fatal(err)
 		}
 		checkScene(t, "core", testprog.Dump(t, coretest.Await(t, p), "--no-lines"), want)
 	})
+}
+
+func TestStripped(t *testing.T) {
+	t.Parallel()
+	node := testprog.TempDir(t) + "/node"
+	testprog.Must(t, exec.Command(testprog.Need(t, "strip"), "-o", node, testprog.Need(t, "node")))
+	p := startScenes(t, node, "mixed")
+	want := awaitScene(t, p)
+	checkScene(t, "mixed", testprog.Dump(t, p.PID, "--no-lines"), want)
+}
+
+func TestAnUnknownVersionHasNativeFrames(t *testing.T) {
+	p := startScenes(t, testprog.Need(t, "node"), "mixed")
+	awaitScene(t, p)
+	known := versions
+	defer func() { versions = known }()
+	clear(versions[:])
+
+	s := open(t, p.PID)
+	var warnings []string
+	s.Warn = func(line string) { warnings = append(warnings, line) }
+	names, end := s.names(Detect(&s.Process))
+	if len(names) > 0 || end.Reason != unwind.Root || len(warnings) != 1 || !strings.Contains(warnings[0], "is not known") {
+		t.Errorf("got %q, ending with %q, and the warnings %q", names, end.Reason, warnings)
+	}
 }
 
 func readsInput(pid int) bool {

@@ -44,8 +44,9 @@ type runtime struct {
 	woven     []lang.Frame
 }
 
-// unreadable is a V8 that we do not know. It leaves the native frames as they are.
-type unreadable struct{}
+// unreadable is a V8 that we do not know. It names nothing, but steps through
+// the builtins, whose instructions are all that it takes, to the native frames beyond.
+type unreadable struct{ builtins *builtins }
 
 func (unreadable) Weave(_ *lang.Thread, frames []lang.Frame) []lang.Frame { return frames }
 
@@ -56,16 +57,17 @@ func Detect(p *lang.Process) lang.Runtime {
 		return nil
 	}
 	found := scanSymbols(image)
-	layout, err := newLayout(found.constants)
 	machine := machineOf(p.Arch)
-	if err == nil && machine == nil {
-		err = fmt.Errorf("V8 cannot be read on %s", p.Arch.Name)
-	}
-	if err != nil {
-		p.Warn(fmt.Sprintf("no JavaScript frames: %v", err))
+	if machine == nil {
+		p.Warn("no JavaScript frames: V8 cannot be read on " + p.Arch.Name)
 		return unreadable{}
 	}
 	builtins := newBuiltins(p, image, machine, found)
+	layout, err := newLayout(found.constants)
+	if err != nil {
+		p.Warn(fmt.Sprintf("no JavaScript frames: %v", err))
+		return unreadable{builtins}
+	}
 	if len(found.builtins) == 0 {
 		p.Warn(fmt.Sprintf("%s is stripped, so some JavaScript frames lack their line and inlined calls; install its debug symbols", image.Path))
 	}

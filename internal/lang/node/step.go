@@ -53,13 +53,28 @@ func (r *runtime) Step(c *unwind.Cursor) unwind.Verdict {
 	if p.builtin == 0 && p.code == nil {
 		return unwind.NotMine
 	}
-	if !p.shape.frameless() {
+	return p.shape.step(c)
+}
+
+// Step implements [unwind.Stepper].
+func (u unreadable) Step(c *unwind.Cursor) unwind.Verdict {
+	if frame := c.Frame(); u.builtins != nil {
+		if vaddr, ok := u.builtins.locate(frame.Address()); ok {
+			return u.builtins.shapeAt(vaddr + frame.PC - frame.Address()).step(c)
+		}
+	}
+	return unwind.NotMine
+}
+
+func (s shape) step(c *unwind.Cursor) unwind.Verdict {
+	if !s.frameless() {
 		return c.FollowFramePointer()
 	}
+	frame := c.Frame()
 	sp := frame.SP
-	pc, ok := c.Regs().Get(p.shape.register)
-	if p.shape.slot != noSlot {
-		at := sp + uint64(p.shape.slot)
+	pc, ok := c.Regs().Get(s.register)
+	if s.slot != noSlot {
+		at := sp + uint64(s.slot)
 		if pc, ok = c.Word(at); !ok {
 			return c.End(unwind.End{Reason: unwind.NotCopied, Addr: at})
 		}
@@ -68,6 +83,6 @@ func (r *runtime) Step(c *unwind.Cursor) unwind.Verdict {
 	if !ok {
 		return c.End(unwind.End{Reason: unwind.NeedsRegister, Addr: frame.PC})
 	}
-	c.Regs().Keep(1<<r.process.Arch.FP | 1<<regs.ThreadPointer)
+	c.Regs().Keep(1<<c.Regs().Arch.FP | 1<<regs.ThreadPointer)
 	return c.Return(pc, sp)
 }
