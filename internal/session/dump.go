@@ -111,6 +111,7 @@ func (l *live) dump(plan dumpPlan) (*dumped, error) {
 	d.result.Threads, d.details = make([]stack.Thread, 0, len(threads)), make([]threadDetail, 0, len(threads))
 	d.crash = plan.crash
 	d.again = func() (*dumped, error) {
+		l.confirming = true
 		second, err := l.dump(plan)
 		if err == nil {
 			second.finish()

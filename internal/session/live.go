@@ -18,6 +18,9 @@ type live struct {
 	process *ptrace.Process
 	status  procfs.Status // as it was when the program was opened
 
+	// confirming is set for the dump that proves a hang, which a blocked thread must sleep through.
+	confirming bool
+
 	remapping throttle
 	// unlike holds the images that differ from their files without having been replaced.
 	unlike map[*symbols.Image]bool

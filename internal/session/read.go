@@ -168,7 +168,7 @@ func (l *live) wantsRegisters(r *reading) bool {
 func (l *live) mayStopBlocked(t *thread, r *reading) bool {
 	status, err := t.Status()
 	switch {
-	case err != nil || l.Stop == StopNever || status.State == 'D':
+	case err != nil || l.Stop == StopNever || l.confirming || status.State == 'D':
 		return false
 	case l.Stop == StopAlways || status.State == 'T' || status.State == 't' || r.syscall == syscalls.None:
 		return true
