@@ -61,18 +61,35 @@ print(json.dumps({"Include": sysconfig.get_path("include"), "Library": library[0
 func eachBuild(t *testing.T, test func(*testing.T, build)) {
 	ran := false
 	for _, b := range builds() {
-		if b.Version >= v3_9 {
-			ran = true
-			origin := filepath.Base(filepath.Dir(filepath.Dir(b.Path)))
-			t.Run(fmt.Sprintf("%v.%d_%s", b.Version, b.Version>>8&0xff, origin), func(t *testing.T) {
+		if b.Version < v3_9 {
+			continue
+		}
+		ran = true
+		name := fmt.Sprintf("%v.%d_%s", b.Version, b.Version>>8&0xff, filepath.Base(filepath.Dir(filepath.Dir(b.Path))))
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, b)
+		})
+		if b.Path == debian {
+			t.Run(name+"_stripped", func(t *testing.T) {
 				t.Parallel()
-				test(t, b)
+				test(t, b.stripped(t))
 			})
 		}
 	}
 	if !ran {
 		testprog.Missing(t, "no CPython from 3.9 on is installed")
 	}
+}
+
+// stripped returns a copy of a static interpreter that has no symbol table, and no way to a debug file.
+func (b build) stripped(t *testing.T) build {
+	original := b.Path
+	b.Path = testprog.Cached(t, "python3", []string{original, fmt.Sprint(uint32(b.Version))}, func(output string) {
+		testprog.Must(t, exec.Command(testprog.Need(t, "strip"), "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink", "-o", output, original))
+	})
+	b.Library = b.Path
+	return b
 }
 
 // allow lets a command that concerns a private build run as we do.

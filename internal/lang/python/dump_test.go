@@ -64,7 +64,7 @@ func pythonFrames(frames []stack.Frame) (out []string) {
 }
 
 // check compares a dump with Python's own tracebacks, and with where the native frames belong.
-func (s scene) check(t *testing.T, p stack.Process) {
+func (s scene) check(t *testing.T, b build, p stack.Process) {
 	t.Helper()
 	for _, thread := range p.Threads {
 		if thread.End != stack.Root || len(thread.Holds) != 0 {
@@ -79,6 +79,11 @@ func (s scene) check(t *testing.T, p stack.Process) {
 		"main":     `read.* main <module> `,
 	}
 	for name, want := range s {
+		// In 3.9 a generator that passes an exception down has no caller, even in a traceback.
+		broken := name == "throw" && b.Version < v3_10
+		if broken {
+			places[name] = ` c_outer .+ catches delegates _PyEval_EvalFrameDefault `
+		}
 		i := slices.IndexFunc(p.Threads, func(got stack.Thread) bool { return got.TID == want.TID })
 		if i < 0 {
 			t.Fatalf("thread %s is missing", name)
@@ -86,7 +91,7 @@ func (s scene) check(t *testing.T, p stack.Process) {
 		functions := testprog.Functions(p.Threads[i].Frames)
 		if diff := cmp.Diff(pythonFrames(want.Frames), pythonFrames(p.Threads[i].Frames)); diff != "" {
 			t.Errorf("thread %s (-traceback +dump):\n%s", name, diff)
-		} else if !regexp.MustCompile(places[name]).MatchString(functions) || strings.Contains(functions, "_PyEval_EvalFrameDefault") {
+		} else if !regexp.MustCompile(places[name]).MatchString(functions) || !broken && strings.Contains(functions, "_PyEval_EvalFrameDefault") {
 			t.Errorf("thread %s: got %s\nwant %s, and no eval loop", name, functions, places[name])
 		}
 	}
@@ -103,7 +108,7 @@ func TestDumpMatchesTraceback(t *testing.T) {
 		_, s := startScene(t, b.command(t, "scene.py", "fork"))
 		pid := s["main"].TID
 		awaitCalls(t, pid, len(s)+1)
-		s.check(t, b.dump(t, "--no-lines", "--stop", "never", pid))
+		s.check(t, b, b.dump(t, "--no-lines", pid))
 	})
 }
 
@@ -145,7 +150,7 @@ func TestInAnotherPIDNamespace(t *testing.T) {
 			thread.TID = outer[strconv.Itoa(thread.TID)]
 			s[name] = thread
 		}
-		s.check(t, dump)
+		s.check(t, b, dump)
 	})
 }
 
@@ -165,7 +170,7 @@ func TestCore(t *testing.T) {
 		cmd.Env = append(cmd.Env, "MALLOC_ARENA_MAX=1") // each arena would add 64 MB
 		p, s := startScene(t, cmd)
 		awaitCalls(t, p.PID, len(s)+1)
-		s.check(t, b.dump(t, "--no-lines", gcore(t, p.PID)))
+		s.check(t, b, b.dump(t, "--no-lines", gcore(t, p.PID)))
 	})
 }
 

@@ -85,7 +85,7 @@ func (r *runtime) annotateGIL(gil uint64, threads []*stack.Thread) {
 }
 
 func (r *runtime) waitsFor(gil uint64, t *stack.Thread) bool {
-	if call := t.Syscall; call != nil && call.Name == "futex" {
+	if call := t.Syscall; call != nil && (call.Name == "futex" || call.Name == "restart_syscall") {
 		if at := uint64(call.Args[0]) - gil - r.gil.locked; at >= gilWaitStart && at < gilWaitEnd {
 			return true
 		}

@@ -95,7 +95,7 @@ func TestLayoutsMatchTheHeaders(t *testing.T) {
 		}
 		compilers := []string{"cc"}
 		// A fixed table must serve arm64 too, whose mutexes are larger. Debian's pyconfig.h is for one architecture.
-		if b.Version < v3_13 && !strings.HasPrefix(b.Path, debian) {
+		if b.Version < v3_13 && !strings.HasPrefix(b.Include, "/usr/include/") {
 			compilers = append(compilers, "aarch64-linux-gnu-gcc")
 		}
 		for _, compiler := range compilers {

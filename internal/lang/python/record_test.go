@@ -22,7 +22,7 @@ func TestSamplesAreWholeAndRight(t *testing.T) {
 				got += name + " "
 			}
 		}
-		return found && strings.HasPrefix(folded, "_start;") && strings.Contains("|"+chains, got) &&
+		return found && !strings.HasPrefix(folded, "[incomplete]") && strings.Contains("|"+chains, got) &&
 			!strings.Contains(folded, "_PyEval_EvalFrameDefault")
 	}
 	eachBuild(t, func(t *testing.T, b build) {
@@ -41,7 +41,9 @@ func TestSamplesAreWholeAndRight(t *testing.T) {
 		bad := 0
 		for folded, count := range wrong {
 			bad += count
-			t.Log(count, folded)
+			if bad-count < 10 {
+				t.Log(count, folded)
+			}
 		}
 		t.Logf("%d of %d samples are wrong", bad, total)
 		if bad*100 > total {

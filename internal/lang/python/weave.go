@@ -142,9 +142,9 @@ func (r *runtime) merge(frames []lang.Frame) []lang.Frame {
 		if i == len(r.native) {
 			break
 		}
-		// A loop beyond the last run stays, to show that Python frames are missing there.
+		// The stack keeps its root. A loop beyond the last run shows that Python frames are missing there.
 		role := r.natives.roleOf(&r.native[i])
-		if r.process.Plumbing || role == work || role == evalLoop && i > outermost {
+		if r.process.Plumbing || role == work || i > outermost && (role == evalLoop || i == len(r.native)-1) {
 			out = append(out, r.native[i])
 		}
 	}
