@@ -61,16 +61,6 @@ func askLLVM(t *testing.T, file, names string, vaddrs []uint64) [][]llvmFrame {
 	return frames
 }
 
-func open(t testing.TB, file string, options Options) *Module {
-	cache := NewCache(options)
-	t.Cleanup(func() { _ = cache.Close() })
-	m, err := cache.Open(file, "")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return m
-}
-
 // An oracle compares our names with llvm-symbolizer's. It reads the symbols with debug/elf.
 type oracle struct {
 	symbols map[string][]elf.Symbol // by full name, with no clone suffix
@@ -123,7 +113,7 @@ func (o *oracle) compare(vaddr uint64, ours []Call, linkage, source []llvmFrame)
 	verdict := same
 	for i, call := range ours {
 		theirs, physical := linkage[i], i == len(ours)-1
-		if call.Line != theirs.Line || (call.Line != 0 && !strings.HasSuffix(path.Clean(theirs.FileName), call.File)) {
+		if call.Line != theirs.Line || (call.Line != 0 && !sameFile(call.File, theirs.FileName)) {
 			return differs
 		}
 		whole, _ := Demangle(theirs.FunctionName)
@@ -190,4 +180,10 @@ func TestAgreesWithLLVMOnInstalledFiles(t *testing.T) {
 	for _, file := range files {
 		t.Run(path.Base(file), func(t *testing.T) { agree(t, file, file, Options{}) })
 	}
+}
+
+// sameFile allows for llvm-symbolizer putting a relative directory of compilation in front twice.
+func sameFile(ours, theirs string) bool {
+	theirs = path.Clean(theirs)
+	return ours == theirs || (!path.IsAbs(ours) && strings.HasSuffix(theirs, "/"+ours))
 }
