@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"regexp"
 
@@ -80,8 +79,7 @@ func (f *reportFlags) run(path string) error {
 	if err != nil {
 		return err
 	}
-	options.Format, options.Color, options.Width = out.format, out.color, out.width
-	return out.write(func(w io.Writer) error { return report.WriteProfile(w, profile, options) })
+	return writeProfile(out, profile, options)
 }
 
 func (f *reportFlags) load(path string, threads *regexp.Regexp) (*stack.Profile, error) {

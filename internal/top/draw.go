@@ -3,6 +3,7 @@ package top
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/report"
@@ -41,7 +42,8 @@ func (v *view) header(s screen) []string {
 	if v.thread != nil {
 		title = slices.Insert(title, 0, cell{text: "Only " + v.table.ThreadName(v.thread), style: yellow}, cell{text: " of "})
 	}
-	return []string{s.line(title...), s.line(status...), ""}
+	notes := cell{text: printable.Text(strings.Join(v.profile.Notes, "; ")), style: yellow}
+	return []string{s.line(title...), s.line(status...), s.line(notes)}
 }
 
 func (v *view) lists(s screen, room int) []string {

@@ -68,6 +68,7 @@ func (s *sum) add(p *stack.Profile) {
 		s.locations, s.samples = map[*stack.Location]uint64{}, map[sampleKey]int{}
 	}
 	s.Title, s.Mode, s.Metrics, s.Shown, s.Period = p.Title, p.Mode, p.Metrics, p.Shown, p.Period
+	s.Notes = p.Notes
 	s.Duration += p.Duration
 	var ids []byte
 	for _, sample := range p.Samples {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,10 +19,12 @@ const heldBytes = 64 << 10
 // that command away from the keys. It replaces only the standard descriptors that are terminals.
 type hold struct {
 	saved   map[int]*os.File
-	pipe    *os.File
 	drained chan struct{}
+
+	mutex   sync.Mutex
 	tail    []byte
 	dropped int
+	out     *os.File // where output goes once it is released
 }
 
 func holdOutput() (*hold, error) {
@@ -35,10 +38,11 @@ func holdOutput() (*hold, error) {
 		return nil, err
 	}
 	defer write.Close()
-	h := &hold{saved: map[int]*os.File{}, pipe: read, drained: make(chan struct{})}
+	h := &hold{saved: map[int]*os.File{}, drained: make(chan struct{})}
 	go func() {
 		defer close(h.drained)
-		_, _ = io.Copy(h, read) // until release
+		defer read.Close()
+		_, _ = io.Copy(h, read) // until the last writer is gone
 	}()
 	for fd, standIn := range []*os.File{null, write, write} {
 		if !term.IsTerminal(fd) {
@@ -59,13 +63,18 @@ func holdOutput() (*hold, error) {
 }
 
 func (h *hold) Write(data []byte) (int, error) {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	if h.out != nil {
+		return h.out.Write(data)
+	}
 	h.tail = append(h.tail, data...)
 	excess := max(0, len(h.tail)-heldBytes)
 	h.tail, h.dropped = h.tail[excess:], h.dropped+excess
 	return len(data), nil
 }
 
-// release gives the descriptors back, and prints what was held.
+// release gives the descriptors back, prints what was held, and lets the rest through as it comes.
 func (h *hold) release() {
 	_ = debug.SetCrashOutput(nil, debug.CrashOptions{})
 	out := os.Stderr
@@ -76,12 +85,20 @@ func (h *hold) release() {
 		_ = unix.Dup3(int(saved.Fd()), fd, 0)
 		_ = saved.Close()
 	}
-	// A descendant of the command may keep the pipe open.
-	_ = h.pipe.SetReadDeadline(time.Now().Add(time.Second))
-	<-h.drained
-	_ = h.pipe.Close()
+	h.drain(100 * time.Millisecond) // so that the last words of a command that has ended come before our report
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
 	if h.dropped > 0 {
 		fmt.Fprintf(out, "[%d earlier bytes of output were not kept]\n", h.dropped)
 	}
 	_, _ = out.Write(h.tail)
+	h.out = out
+}
+
+// drain waits for the end of the output, but not for long: the command or a descendant may live on.
+func (h *hold) drain(patience time.Duration) {
+	select {
+	case <-h.drained:
+	case <-time.After(patience):
+	}
 }

@@ -46,6 +46,7 @@ func (v *view) after(keys string) string {
 func TestFirstScreen(t *testing.T) {
 	want := `./shop --port 80
 100% running 100 samples of CPU time over 1 s
+a note for the reader
 ▾Running TID Thread Mostly in
 60.0% 81 shop hash
 28.0% 83 shop/worker memcpy
