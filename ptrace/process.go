@@ -46,6 +46,9 @@ type Process struct {
 
 // Open opens a process by its PID, or by the ID of any of its threads. The process does not notice.
 func Open(id int) (*Process, error) {
+	if err := procfs.CheckOurs(); err != nil {
+		return nil, err
+	}
 	status, err := procfs.ReadStatus(id)
 	if err != nil {
 		return nil, goneIfMissing(err)

@@ -19,26 +19,33 @@ import (
 func Dump(pids []int, options Options) (*stack.Dump, error) {
 	s := newSession(options)
 	defer s.close()
-	return s.dump(pids, dumpPlan{stop: stopOnce})
+	return s.dump(pids, dumpPlan{})
 }
 
 // A dumpPlan is what differs between a dump from outside and one by a tracer that is attached.
 type dumpPlan struct {
-	stop stopper
+	stop stopper // nil to seize each thread for its stop
 	// frozen gives the status that threads had before the tracer stopped them.
 	frozen map[int]ptrace.Status
 	crash  *crash
 }
 
-// stopOnce starts a tracing thread for each stop, since most dumps need one stop or none.
-func stopOnce(t *ptrace.Thread, c *ptrace.Capture) (err error) {
+// each calls read for every thread, with the means to stop it.
+func (plan dumpPlan) each(threads []*ptrace.Thread, read func(*ptrace.Thread, stopper)) {
+	if plan.stop != nil {
+		for _, t := range threads {
+			read(t, plan.stop)
+		}
+		return
+	}
+	// The tracer is ready beforehand, so that a thread seen running has little time to enter a call.
 	jobs.Unsuspendable(func() {
 		ptrace.Trace(func(tracer *ptrace.Tracer) bool {
-			err = tracer.Stop(t, c)
-			return false
+			read(threads[0], tracer.Stop)
+			threads = threads[1:]
+			return len(threads) > 0
 		})
 	})
-	return err
 }
 
 func (s *session) dump(pids []int, plan dumpPlan) (*stack.Dump, error) {
@@ -121,9 +128,9 @@ func (l *live) dump(plan dumpPlan) (*dumped, error) {
 	l.cost = cost{}
 	var unread unreadThreads
 	var r reading
-	for _, t := range threads {
-		l.dumpThread(d, &thread{Thread: t}, plan, &r, &unread)
-	}
+	plan.each(threads, func(t *ptrace.Thread, stop stopper) {
+		l.dumpThread(d, &thread{Thread: t}, dumpPlan{stop: stop, frozen: plan.frozen}, &r, &unread)
+	})
 	if !l.process.Alive() {
 		if len(d.result.Threads) == 0 {
 			return nil, ptrace.ErrGone

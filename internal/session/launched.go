@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/access"
 	"github.com/fpstack/fpstack/internal/jobs"
 	"github.com/fpstack/fpstack/internal/launch"
 	"github.com/fpstack/fpstack/internal/procfs"
@@ -27,6 +28,9 @@ type launched struct {
 }
 
 func (r *recorder) launch(command []string) (*Recording, error) {
+	if err := procfs.CheckOurs(); err != nil {
+		return nil, access.Explain(0, err)
+	}
 	child, err := launch.Start(command)
 	if err != nil {
 		return nil, err
@@ -65,7 +69,7 @@ func (l *launched) unattached(title string) error {
 	l.start(title)
 	l.fromOutside(func() bool {
 		l.discovering.run(20, l.adopt)
-		l.dumpIfOverdue(l.tree, stopOnce)
+		l.dumpIfOverdue(l.tree, nil)
 		return l.poll()
 	})
 	return nil

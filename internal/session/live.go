@@ -8,6 +8,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/ptrace"
 	"github.com/fpstack/fpstack/symbols"
 )
@@ -32,6 +33,9 @@ func (s *session) openLive(process *ptrace.Process) (*live, error) {
 	mappings, err := process.Mappings()
 	if err != nil {
 		return nil, err
+	}
+	if s.Stop != StopNever {
+		tracee.Forbidden() // asked now, since the first answer is slow
 	}
 	l := &live{process: process}
 	l.status, _ = procfs.ReadStatus(process.PID())

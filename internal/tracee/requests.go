@@ -15,6 +15,9 @@ import (
 // Seize starts tracing a thread without stopping it. Unlike PTRACE_ATTACH it
 // sends no SIGSTOP, which would outlive a tracer that died.
 func Seize(tid, options int) error {
+	if Forbidden() {
+		return ErrForbidden
+	}
 	// This is the one request that can sleep, during an exec, so the scheduler is told.
 	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SEIZE, uintptr(tid), 0, uintptr(options), 0, 0)
 	return errorOf(errno)
