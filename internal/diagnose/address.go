@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sort"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -56,6 +57,8 @@ func (in *Inspector) WhyUnreadable(addr uint64) string {
 	case page == stack.PageGuard:
 		return "a guard page (MADV_GUARD_INSTALL)"
 	case page == stack.PageResident || page == stack.PageSwapped:
+	case strings.HasPrefix(m.Path, "[vvar"):
+		return "the kernel's data for the vDSO, which it maps only for the process itself"
 	case in.pastEndOfFile(m, addr):
 		return "past the end of the mapped file " + m.Path
 	case slices.Contains(flags, "um") && page == stack.PageUntouched:

@@ -126,6 +126,8 @@ func summarize(f *stack.Finding, first *stack.Wait, processes int) string {
 	switch {
 	case first.OwnerGone == stack.Forked:
 		text = fmt.Sprintf("ABANDONED LOCK: %s was held by thread %d when this process was forked", first.What, first.Owner)
+	case first.OwnerGone == stack.Exited && first.Owner == 0:
+		text = "ABANDONED LOCK: a thread has exited without releasing " + first.What
 	case first.OwnerGone == stack.Exited:
 		text = fmt.Sprintf("ABANDONED LOCK: thread %d has exited without releasing %s", first.Owner, first.What)
 	case f.Kind == stack.Refused:

@@ -172,6 +172,9 @@ func (t *target) refused(thread *stack.Thread, call futexCall) bool {
 
 func (t *target) lockWait(l lock, call futexCall) verdict {
 	v := verdict{Wait: stack.Wait{Kind: l.kind, What: string(l.kind) + " " + t.objectName(l.addr) + l.note, Address: stack.Hex(l.addr)}}
+	if l.orphaned {
+		v.OwnerGone, v.binding = stack.Exited, true
+	}
 	if l.owner == 0 {
 		return v
 	}

@@ -13,6 +13,7 @@ import (
 // The parts of a lock word that holds its owner, as the kernel defines them.
 const (
 	hasWaiters = 0x80000000
+	ownerDied  = 0x40000000
 	ownerMask  = 0x3fffffff
 	maxTID     = 1 << 22
 )
@@ -22,6 +23,8 @@ type lock struct {
 	addr  uint64
 	owner int // as the target numbers it; 0 if that is not recorded
 	note  string
+	// orphaned means that the lock says that its owner has exited, and no longer who that was.
+	orphaned bool
 }
 
 func (t *target) findLock(call futexCall) (lock, bool) {
@@ -89,7 +92,7 @@ func (t *target) glibcMutex(call futexCall) (lock, bool) {
 
 // muslMutex reads { type, lock, waiters }. A mutex of the default type does not record its owner.
 func (t *target) muslMutex(call futexCall) (lock, bool) {
-	const typeBits, shared, busy = 15, 128, 16
+	const typeBits, robust, shared, busy = 15, 4, 128, 16
 	if !call.mayBeMutex() || call.op != futexWait || call.value&hasWaiters == 0 {
 		return lock{}, false
 	}
@@ -101,7 +104,7 @@ func (t *target) muslMutex(call futexCall) (lock, bool) {
 	if m[0]&typeBits == 0 {
 		return l, call.value == hasWaiters|busy
 	}
-	l.owner = int(call.value & ownerMask)
+	l.owner, l.orphaned = int(call.value&ownerMask), call.value == hasWaiters|ownerDied && m[0]&robust == 0
 	return l, true
 }
 

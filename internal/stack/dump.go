@@ -65,7 +65,7 @@ type Wait struct {
 	Address Hex      `json:"address,omitempty"` // of the lock or futex word
 	Timed   bool     `json:"timed,omitempty"`   // it ends by itself, so it is no part of a deadlock
 	// OwnerGone is Exited or Forked if nobody is left to release the lock. Owner is then
-	// the number found in the lock, which is of the target's own PID namespace.
+	// the number found in the lock, if any, which is of the target's own PID namespace.
 	OwnerGone string `json:"owner_gone,omitempty"`
 }
 
@@ -102,10 +102,12 @@ func (w *Wait) String() string {
 			text += ", held by " + strconv.Itoa(w.Owner)
 		}
 	}
-	switch w.OwnerGone {
-	case Exited:
+	switch {
+	case w.OwnerGone == Exited && w.Owner == 0:
+		text += ", whose owner has exited"
+	case w.OwnerGone == Exited:
 		text += ", which has exited"
-	case Forked:
+	case w.OwnerGone == Forked:
 		text += ", which was left behind by fork"
 	}
 	if w.Timed && w.Kind != WaitSleep {

@@ -54,7 +54,7 @@ static void thread_null(void) { pthread_join(start("victim", null), NULL); }
 
 static void child_null(void) {
 	if (fork() == 0) {
-		prctl(PR_SET_NAME, "victim");
+		pthread_setname_np(pthread_self(), "victim");
 		null();
 	}
 	int status;

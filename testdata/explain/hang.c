@@ -2,7 +2,6 @@
 #include "scene.h"
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -119,7 +118,7 @@ static void forked(void) {
 	start("holder", hold);
 	meet(&arrived, cast);
 	if (fork() == 0) {
-		prctl(PR_SET_NAME, "child");
+		pthread_setname_np(pthread_self(), "child");
 		ready();
 		request();
 	}
@@ -143,7 +142,7 @@ static void processes(void) {
 	pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
 	for (int i = 0; i < 2; i++) pthread_mutex_init(&s->locks[i], &kind);
 	int child = fork() == 0;
-	if (child) prctl(PR_SET_NAME, "child");
+	if (child) pthread_setname_np(pthread_self(), "child");
 	pthread_mutex_lock(&s->locks[child]);
 	meet(&s->arrived, 2);
 	if (!child) ready();
@@ -155,7 +154,7 @@ static void files(void) {
 	flock(open("lock", O_CREAT | O_RDWR, 0600), LOCK_EX);
 	pid_t child = fork();
 	if (child == 0) {
-		prctl(PR_SET_NAME, "child");
+		pthread_setname_np(pthread_self(), "child");
 		ready();
 		flock(open("lock", O_RDWR), LOCK_EX);
 	}
@@ -165,7 +164,7 @@ static void files(void) {
 // churn takes the locks in both orders, but never both at once. Looks taken one
 // after another can see each thread wait for a lock that the other holds.
 static void churn(void) {
-	for (unsigned turn = syscall(SYS_gettid);; turn = turn * 1103515245 + 12345) {
+	for (unsigned turn = (size_t)pthread_self() >> 12;; turn = turn * 1103515245 + 12345) {
 		pthread_mutex_t *lock = turn >> 16 & 1 ? &ledger : &accounts;
 		pthread_mutex_lock(lock);
 		usleep(1);

@@ -10,6 +10,21 @@ static char *map(size_t pages, int protection, int flags, int fd) {
 
 static void show(const char *name, void *address) { dprintf(1, "%s %p\n", name, address); }
 
+// bury takes away the access to a page of its own stack: the one that has its return address.
+KEEP static void bury(void) {
+	char room[1 << 17];
+	show("room", room);
+	mprotect((void *)((size_t)(room + sizeof room) & -(size_t)getpagesize()), getpagesize(), PROT_NONE);
+	rest();
+}
+
+// A frame between bury and the top of the stack keeps the thread's own data out of that page.
+KEEP static void descend(void) {
+	char room[1 << 16];
+	show("room", room);
+	bury();
+}
+
 int main(int argc, char **argv) {
 	size_t size = getpagesize();
 	char *memory = map(4, PROT_READ | PROT_WRITE, MAP_PRIVATE, -1);
@@ -27,6 +42,7 @@ int main(int argc, char **argv) {
 	show("file", file);
 	show("past-file", file + size);
 	show("global", &counters[4]);
+	if (argc > 2) start("bury", descend);
 	ready();
 	rest();
 }

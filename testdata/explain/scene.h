@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 // KEEP makes a function a frame of its own.
@@ -19,7 +18,7 @@ struct role {
 
 static inline void *perform(void *arg) {
 	struct role *role = arg;
-	prctl(PR_SET_NAME, role->name);
+	pthread_setname_np(pthread_self(), role->name);
 	role->play();
 	return NULL;
 }

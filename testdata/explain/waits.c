@@ -83,7 +83,7 @@ int main(void) {
 	int empty[2], full[2];
 	if (pipe(empty) || pipe(full)) return 99;
 	if ((child = fork()) == 0) {
-		prctl(PR_SET_NAME, "child");
+		pthread_setname_np(pthread_self(), "child");
 		flock(open("lock", O_CREAT | O_RDWR, 0600), LOCK_EX);
 		if (lockf(open("record", O_CREAT | O_RDWR, 0600), F_LOCK, 0) || write(empty[1], "", 1) != 1) return 99;
 		rest();
