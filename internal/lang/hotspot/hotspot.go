@@ -6,11 +6,13 @@
 // still reach the root. The VM's tables for debuggers say whether the flag is on,
 // and where the interpreter is.
 //
-// The perf map names compiled methods, but has one name for the whole interpreter.
-// An interpreted frame holds its Method, which never moves, so it is named from that.
+// A JVM's perf map has one name for the whole interpreter, and is out of date as soon
+// as more is compiled. But an interpreted frame holds its Method, and so does the blob
+// around compiled code; a name from there overrules the map's.
 package hotspot
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -27,8 +29,12 @@ type runtime struct {
 	memory
 	vm       *vm // nil until it has been read
 	attempts int
-	methods  map[methodKey]*lang.Site
 	cutShort bool // the last walk ended for want of the flag
+
+	stacks       uint64 // woven so far
+	methods      map[uint64]namedMethod
+	compilations map[uint64]compilation
+	sites        map[string]*lang.Site
 }
 
 // Detect implements [lang.Detector].
@@ -88,19 +94,18 @@ func (r *runtime) Step(c *unwind.Cursor) unwind.Verdict {
 
 // Weave implements [lang.Runtime]. It runs after the perf map has had its say.
 func (r *runtime) Weave(t *lang.Thread, frames []lang.Frame) []lang.Frame {
+	r.stacks++
 	for i := range frames {
 		switch frame := &frames[i]; {
 		case frame.Site == nil || frame.Site.Calls[0].Lang != stack.JIT:
 		case !r.generated(&frame.Frame):
-			if r.err != nil && t.End.Reason != unwind.Root {
-				r.Warn(fmt.Sprintf("this JVM cannot be read (%v); if its stacks are cut short, start it with -XX:+PreserveFramePointer", r.err))
-			}
+			r.adviseWithoutVM(t, frame)
 		case r.vm.interprets(&frame.Frame):
 			frame.Site = r.interpreted(&frame.Frame, t.Stack)
 		case frame.PC == r.vm.callStubReturn:
-			frame.Site = callStub
-		case frame.Site.Calls[0].Function == "" && r.PID != 0:
-			r.Warn(fmt.Sprintf("compiled Java methods have no name until they are in the JVM's perf map: run jcmd %d Compiler.perfmap", r.PID))
+			frame.Site = r.site("call_stub")
+		default:
+			frame.Site = cmp.Or(r.compiled(frame.Address()), frame.Site)
 		}
 	}
 	if r.cutShort {
@@ -108,4 +113,11 @@ func (r *runtime) Weave(t *lang.Thread, frames []lang.Frame) []lang.Frame {
 		r.Warn("Java stacks are cut short at compiled code: start the JVM with -XX:+PreserveFramePointer")
 	}
 	return frames
+}
+
+// adviseWithoutVM says what a JVM that we cannot read needs, to be walked and named like any other JIT.
+func (r *runtime) adviseWithoutVM(t *lang.Thread, frame *lang.Frame) {
+	if r.err != nil && (t.End.Reason != unwind.Root || frame.Site.Calls[0].Function == "") {
+		r.Warn(fmt.Sprintf("this JVM cannot be read (%v), so Java frames need -XX:+PreserveFramePointer and jcmd PID Compiler.perfmap", r.err))
+	}
 }

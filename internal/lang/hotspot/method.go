@@ -11,50 +11,71 @@ import (
 
 const (
 	methodSlot = 3 * word // below the frame pointer
-	maxMethods = 1 << 15
 	maxName    = 1024
+	maxCached  = 1 << 15
+	// methodLife is the number of stacks for which a Method's name is believed. Its address is reused once its class is unloaded.
+	methodLife = 64
 )
 
-var (
-	interpreter = &lang.Site{Calls: []stack.Frame{{Function: "Interpreter", Lang: stack.JIT}}}
-	callStub    = &lang.Site{Calls: []stack.Frame{{Function: "call_stub", Lang: stack.JIT}}}
-)
+type namedMethod struct {
+	site    *lang.Site
+	expires uint64
+}
 
-// A methodKey is the Symbols of a method's names. Its own address may be reused once its class is unloaded.
-type methodKey struct{ class, name, signature uint64 }
+// remember adds to a map that starts afresh when it is full, so that a long recording stays flat.
+func remember[K comparable, V any](cache *map[K]V, key K, value V) {
+	if *cache == nil || len(*cache) == maxCached {
+		*cache = map[K]V{}
+	}
+	(*cache)[key] = value
+}
+
+// site returns the one Site for a name.
+func (r *runtime) site(name string) *lang.Site {
+	name = name[:min(len(name), maxName)]
+	if r.sites[name] == nil {
+		name = strings.Clone(name)
+		remember(&r.sites, name, &lang.Site{Calls: []stack.Frame{{Function: name, Lang: stack.JIT}}})
+	}
+	return r.sites[name]
+}
 
 // interpreted names a frame of the interpreter.
 func (r *runtime) interpreted(frame *unwind.Frame, memory vmem.Frozen) *lang.Site {
-	slot := memory.Bytes(frame.FP - methodSlot)
-	if frame.FP < frame.SP+methodSlot || len(slot) < word {
-		return interpreter // which is still making the frame
+	// The interpreter may still be making the frame.
+	if slot := memory.Bytes(frame.FP - methodSlot); frame.FP >= frame.SP+methodSlot && len(slot) >= word {
+		if site := r.method(r.Arch.Word(slot)); site != nil {
+			return site
+		}
+	}
+	return r.site("Interpreter")
+}
+
+// method names a Method, or returns nil.
+func (r *runtime) method(addr uint64) *lang.Site {
+	if known := r.methods[addr]; known.expires > r.stacks {
+		return known.site
 	}
 	r.err = nil
 	v := r.vm
-	method := r.word(r.Arch.Word(slot) + v.constMethod)
+	method := r.word(addr + v.constMethod)
 	pool := r.word(method + v.pool)
-	constant := func(index uint64) uint64 { return r.word(pool + v.poolHeader + word*r.number(method+index, 2)) }
-	key := methodKey{r.word(r.word(pool+v.holder) + v.className), constant(v.nameIndex), constant(v.signatureIndex)}
-	if site := r.methods[key]; site != nil {
-		return site
+	constant := func(index uint64) string {
+		return r.symbol(r.word(pool + v.poolHeader + word*r.number(method+index, 2)))
 	}
-	name, ok := javaName(r.symbol(key.class), r.symbol(key.name), r.symbol(key.signature))
+	name, ok := javaName(r.symbol(r.word(r.word(pool+v.holder)+v.className)), constant(v.nameIndex), constant(v.signatureIndex))
 	if !ok || r.err != nil {
-		return interpreter
+		return nil
 	}
-	if r.methods == nil || len(r.methods) == maxMethods {
-		r.methods = map[methodKey]*lang.Site{}
-	}
-	r.methods[key] = &lang.Site{Calls: []stack.Frame{{Function: name[:min(len(name), maxName)], Lang: stack.JIT}}}
-	return r.methods[key]
+	remember(&r.methods, addr, namedMethod{r.site(name), r.stacks + methodLife})
+	return r.site(name)
 }
 
 func (r *runtime) symbol(addr uint64) string {
 	return string(r.bytes(addr+r.vm.symbolBody, int(r.number(addr+r.vm.symbolLength, 2))))
 }
 
-// javaName spells a method as the perf map does, so that its interpreted and
-// compiled samples add up: "void java.lang.Thread.sleep(long, int)".
+// javaName spells a method as the perf map does: "void java.lang.Thread.sleep(long, int)".
 func javaName(class, name, signature string) (string, bool) {
 	signature, opened := strings.CutPrefix(signature, "(")
 	parameters, result, closed := strings.Cut(signature, ")")

@@ -114,23 +114,31 @@ type vm struct {
 	interpreter, interpreterSize uint64
 	callStubReturn               uint64 // where Java returns to the C++ that called it
 
+	heaps []codeHeap
+	// Offsets in a code heap's block and its blob.
+	blockHeader, blobName, blobMethod, compileID uint64
 	// Offsets on the way from a Method to its names.
 	constMethod, pool, nameIndex, signatureIndex, poolHeader, holder, className, symbolLength, symbolBody uint64
 }
 
 func (m *memory) readVM() (*vm, error) {
 	described := m.describe()
-	need := func(name string) uint64 {
-		value, ok := described[name]
-		if !ok {
-			m.fail("it does not describe %s", name)
+	need := func(names ...string) uint64 {
+		for _, name := range names {
+			if value, ok := described[name]; ok {
+				return value
+			}
 		}
-		return value
+		m.fail("it does not describe %s", names[0])
+		return 0
 	}
 	queue := m.word(need("AbstractInterpreter::_code"))
 	v := &vm{
 		interpreter: m.word(queue + need("StubQueue::_stub_buffer")), interpreterSize: m.number(queue+need("StubQueue::_buffer_limit"), 4),
 		callStubReturn: m.word(need("StubRoutines::_call_stub_return_address")),
+
+		heaps: m.readHeaps(need), blockHeader: need("HeapBlock"), blobName: need("CodeBlob::_name"),
+		blobMethod: need("CompiledMethod::_method", "nmethod::_method"), compileID: need("nmethod::_compile_id"),
 
 		constMethod: need("Method::_constMethod"), pool: need("ConstMethod::_constants"),
 		nameIndex: need("ConstMethod::_name_index"), signatureIndex: need("ConstMethod::_signature_index"),
