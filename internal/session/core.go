@@ -3,10 +3,10 @@ package session
 import (
 	"cmp"
 	"fmt"
-	"runtime/debug"
 	"slices"
 
 	"github.com/fpstack/fpstack/internal/core"
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/syscalls"
@@ -16,16 +16,14 @@ import (
 
 // DumpCore reads every thread of a core file.
 func DumpCore(path string, options Options) (dump *stack.Dump, err error) {
-	// The core is mapped, and the next crash of the program may be overwriting it.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		cause := recover()
-		if _, fault := cause.(interface{ Addr() uintptr }); fault {
-			err = fmt.Errorf("%s, or a file that it names, was cut short while it was read; try again, on a copy", path)
-		} else if cause != nil {
-			panic(cause)
-		}
-	}()
+	// The core is mapped, and the program's next crash may be overwriting it.
+	if fault := elfview.Guard(func() { dump, err = dumpCore(path, options) }); fault != nil {
+		return nil, fmt.Errorf("%s: %w; try again, on a copy", path, fault)
+	}
+	return dump, err
+}
+
+func dumpCore(path string, options Options) (*stack.Dump, error) {
 	file, err := core.Open(path, core.Options{Exe: options.Symbols.Exe, Sysroot: options.Symbols.Sysroot})
 	if err != nil {
 		return nil, err

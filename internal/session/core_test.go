@@ -3,6 +3,7 @@ package session_test
 import (
 	"bytes"
 	"debug/elf"
+	"encoding/binary"
 	"fmt"
 	"os"
 	"os/exec"
@@ -14,8 +15,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/fpstack/fpstack/internal/core/coretest"
+	"github.com/fpstack/fpstack/internal/session"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
+	"github.com/fpstack/fpstack/symbols"
 )
 
 // crashed runs testdata/core/crash.c until its threads have blocked, and then lets it crash.
@@ -30,7 +33,7 @@ func crashed(t *testing.T, command ...string) string {
 }
 
 // put writes a file that fpstack can read, and returns its path.
-func put(t *testing.T, path string, data []byte) string {
+func put(t testing.TB, path string, data []byte) string {
 	t.Helper()
 	_ = os.Remove(path)
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
@@ -42,7 +45,7 @@ func put(t *testing.T, path string, data []byte) string {
 	return path
 }
 
-func contents(t *testing.T, path string) []byte {
+func contents(t testing.TB, path string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -260,4 +263,40 @@ func TestRuntimesInACore(t *testing.T) {
 			}
 		})
 	}
+}
+
+// unlisted hides a core's list of mapped files, which the kernel leaves out when it is too long.
+func unlisted(core []byte) []byte {
+	return bytes.Replace(core, []byte("ELIFCORE"), []byte("noneCORE"), 1)
+}
+
+func TestCoreWithNoListOfFiles(t *testing.T) {
+	core := crashed(t, testprog.C(t, "core/crash.c"))
+	wantCrashScene(t, testprog.Dump(t, put(t, core, unlisted(contents(t, core)))))
+}
+
+// FuzzDumpCore overwrites a part of a core, be it its headers, its notes, its link map or its stack.
+func FuzzDumpCore(f *testing.F) {
+	exe := testprog.C(f, "core/bare.c", "-nostartfiles")
+	whole := contents(f, coretest.Crash(f, exe))
+	var used []int // most of a core is zeros that nothing reads
+	for at := 0; at < len(whole)-8; at += 8 {
+		if binary.LittleEndian.Uint64(whole[at:]) != 0 {
+			used = append(used, at)
+		}
+	}
+	for i := range 16 {
+		f.Add(i%2 == 0, uint32(1)<<i, []byte{0xff, byte(i)})
+	}
+	path := filepath.Join(f.TempDir(), "core")
+	f.Fuzz(func(t *testing.T, listed bool, at uint32, patch []byte) {
+		damaged := slices.Clone(whole)
+		if copy(damaged[used[at%uint32(len(used))]:], patch); !listed {
+			damaged = unlisted(damaged)
+		}
+		options := session.Options{Regs: true, Symbols: symbols.Options{NoLines: true}}
+		if dump, err := session.DumpCore(put(t, path, damaged), options); err == nil && len(dump.Processes[0].Threads) == 0 {
+			t.Error("neither a thread nor an error")
+		}
+	})
 }

@@ -23,4 +23,7 @@ func (p *program) addValues(frames []stack.Frame, r *reading) {
 		}
 		frames = frames[calls:]
 	}
+	if _, stopped := r.regs.Get(p.Arch.FP); thread.WantedRegister && !stopped {
+		p.warn("some values are in registers that only a stop would give, which the thread's call might notice; --stop always makes one")
+	}
 }

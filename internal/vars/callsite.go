@@ -2,11 +2,14 @@ package vars
 
 import (
 	"bytes"
+	"cmp"
 	"debug/dwarf"
 	"encoding/binary"
 	"slices"
 
 	"github.com/go-delve/delve/pkg/dwarf/op"
+
+	"github.com/fpstack/fpstack/internal/debuginfo"
 )
 
 // GNU's forerunners of DWARF 5's call sites.
@@ -17,11 +20,12 @@ const (
 	attrGNUTailCall     dwarf.Attr = 0x2115
 	attrGNUAllTailCalls dwarf.Attr = 0x2116
 	attrGNUAllCalls     dwarf.Attr = 0x2117
-	attrMIPSLinkageName dwarf.Attr = 0x2007
 )
 
-// maxCallers bounds how many callers an argument is traced back through.
-const maxCallers = 8
+const (
+	maxCallers    = 8  // that an argument is traced back through
+	maxTailCalled = 32 // functions that are searched for a way back into one
+)
 
 // pushEntryValue pushes what a register held when the function was entered.
 func (m *machine) pushEntryValue(expression []byte) {
@@ -47,17 +51,27 @@ func (s *scope) entryValue(register []byte) (uint64, bool) {
 		memory: s.memory, steps: s.steps, depth: s.depth + 1,
 	}
 	defer func() { s.steps = caller.steps }()
-	for _, call := range caller.function.callSites() {
-		if returnAddress(call) != caller.vaddr+1 || isTailCall(call) || !caller.calls(call, s) {
-			continue
-		}
+	if call := caller.pendingCall(); call != nil && caller.calls(call, s) {
 		for _, parameter := range call.children() {
-			if bytes.Equal(plainRegister(parameter.block(dwarf.AttrLocation)), plainRegister(register)) {
+			if caller.steps--; bytes.Equal(plainRegister(parameter.block(dwarf.AttrLocation)), plainRegister(register)) {
 				return caller.computeFirst(parameter, dwarf.AttrCallValue, attrGNUCallValue)
 			}
 		}
 	}
 	return 0, false
+}
+
+// pendingCall returns the call that an outer frame is making, or nil.
+func (s *site) pendingCall() *entry {
+	if !s.callSought {
+		s.callSought = true
+		for _, call := range s.function.callSites() {
+			if returnAddress(call) == s.vaddr+1 && !isTailCall(call) {
+				s.call = call
+			}
+		}
+	}
+	return s.call
 }
 
 func returnAddress(call *entry) uint64 {
@@ -90,10 +104,7 @@ func (s *scope) computeFirst(e *entry, attrs ...dwarf.Attr) (uint64, bool) {
 // than another that changed the arguments and jumped to it.
 func (s *scope) calls(call *entry, callee *scope) bool {
 	image, start := callee.frame.Image, callee.function.start()
-	origin := call.follow(dwarf.AttrCallOrigin)
-	if origin == nil {
-		origin = call.follow(dwarf.AttrAbstractOrigin)
-	}
+	origin := originOf(call)
 	if origin == nil {
 		target, ok := s.computeFirst(call, dwarf.AttrCallTarget, attrGNUCallTarget)
 		return ok && target == start+image.Bias
@@ -109,20 +120,58 @@ func (s *scope) calls(call *entry, callee *scope) bool {
 	return ok && symbol.Addr == start
 }
 
-func (e *entry) symbolName() string {
-	for _, attr := range [...]dwarf.Attr{dwarf.AttrLinkageName, attrMIPSLinkageName} {
-		if name := e.text(attr); name != "" {
-			return name
-		}
-	}
-	return e.name()
+// originOf returns the function that a direct call names, or nil.
+func originOf(call *entry) *entry {
+	return cmp.Or(call.follow(dwarf.AttrCallOrigin), call.follow(dwarf.AttrAbstractOrigin))
 }
+
+func (e *entry) symbolName() string { return cmp.Or(e.raw.LinkageName(), e.name()) }
 
 // mayReenter reports whether tail calls could have led from the function back
 // into itself, with other arguments than its caller passed.
 func (s *scope) mayReenter() bool {
-	listsAll := slices.ContainsFunc([]dwarf.Attr{dwarf.AttrCallAllCalls, dwarf.AttrCallAllTailCalls, attrGNUAllCalls, attrGNUAllTailCalls}, s.function.has)
-	return !listsAll || slices.ContainsFunc(s.function.callSites(), isTailCall)
+	may, known := s.reader.reentrant[s.function]
+	if !known {
+		may = !s.tailCallsLeadAway()
+		s.reader.reentrant[s.function] = may
+	}
+	return may
+}
+
+// tailCallsLeadAway follows every chain of tail calls from the function to its end.
+func (s *scope) tailCallsLeadAway() bool {
+	reached := []*entry{s.function}
+	for i := 0; i < len(reached); i++ {
+		if !slices.ContainsFunc([]dwarf.Attr{dwarf.AttrCallAllCalls, dwarf.AttrCallAllTailCalls, attrGNUAllCalls, attrGNUAllTailCalls}, reached[i].has) {
+			return false
+		}
+		for _, call := range reached[i].callSites() {
+			if !isTailCall(call) {
+				continue
+			}
+			target := s.definitionOf(originOf(call))
+			if target == nil || target == s.function || len(reached) == maxTailCalled {
+				return false
+			}
+			if !slices.Contains(reached, target) {
+				reached = append(reached, target)
+			}
+		}
+	}
+	return true
+}
+
+// definitionOf returns the entry that has a function's code, if that is in the frame's module.
+func (s *scope) definitionOf(function *entry) *entry {
+	if function == nil || function.start() != 0 {
+		return function
+	}
+	// A function that is not external may have been cloned, and which clone is meant is not said.
+	module := s.frame.Image.Module
+	if symbol, ok := module.Lookup(function.symbolName()); ok && function.raw.Inherited(dwarf.AttrExternal).Valid() {
+		return s.reader.pool.entry(debuginfo.Of(module).FunctionAt(symbol.Addr))
+	}
+	return nil
 }
 
 func isTailCall(call *entry) bool {

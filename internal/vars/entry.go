@@ -32,8 +32,7 @@ func (e *entry) attribute(attr dwarf.Attr) (none debuginfo.Value) {
 		return none
 	}
 	switch attr {
-	case dwarf.AttrName, dwarf.AttrLinkageName, attrMIPSLinkageName, dwarf.AttrType,
-		dwarf.AttrConstValue, dwarf.AttrDeclLine, dwarf.AttrDeclFile, dwarf.AttrArtificial:
+	case dwarf.AttrName, dwarf.AttrType, dwarf.AttrConstValue, dwarf.AttrDeclLine, dwarf.AttrArtificial:
 		return e.raw.Inherited(attr)
 	}
 	return e.raw.Own(attr)

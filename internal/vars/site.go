@@ -16,6 +16,9 @@ type site struct {
 	vaddr    uint64
 	function *entry   // nil if no DWARF covers the address
 	levels   []*level // the function, then the calls inlined in it
+
+	call       *entry // see pendingCall
+	callSought bool
 }
 
 type siteKey struct {
@@ -37,9 +40,9 @@ func (r *Reader) siteOf(f *frame) *site {
 		return known
 	}
 	if r.sites == nil {
-		r.sites, r.pool = map[siteKey]*site{}, pool{}
+		r.sites, r.pool, r.reentrant = map[siteKey]*site{}, pool{}, map[*entry]bool{}
 	}
-	r.sites[key] = &site{} // in case of a panic
+	r.sites[key] = &site{} // in case the file has been cut short
 	s := &site{vaddr: key.vaddr, function: r.pool.entry(debuginfo.Of(key.module).FunctionAt(key.vaddr))}
 	const maxInlined = 1024
 	for call := s.function; call != nil && len(s.levels) < maxInlined; {

@@ -1,6 +1,9 @@
 package vars
 
 import (
+	"cmp"
+
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/unwind"
@@ -19,6 +22,10 @@ type frame struct {
 
 // A Thread reads the variables of one stack.
 type Thread struct {
+	// WantedRegister says that a variable has no value since the capture lacks a register.
+	WantedRegister bool
+
+	steps  int // that are left
 	reader *Reader
 	frozen vmem.Frozen
 	frames map[frameKey]*frame
@@ -29,7 +36,7 @@ type frameKey struct{ pc, sp uint64 }
 // Thread takes the frames of a walk that has just been started in frozen memory.
 // vectors is the thread's floating-point registers as the kernel lays them out, or nil.
 func (r *Reader) Thread(walk *unwind.Walker, frozen vmem.Frozen, vectors []byte) *Thread {
-	t := &Thread{reader: r, frozen: frozen, frames: map[frameKey]*frame{}}
+	t := &Thread{reader: r, steps: maxThreadSteps, frozen: frozen, frames: map[frameKey]*frame{}}
 	var callee *frame
 	var outermost [endFrames]frameKey
 	for depth := 0; walk.Next() && walk.Frame().Via != unwind.ViaGuess; depth++ {
@@ -64,17 +71,21 @@ func (t *Thread) Fill(calls []stack.Frame, physical unwind.Frame) error {
 	if f == nil || f.Image == nil {
 		return nil
 	}
-	return guard(func() error {
+	var err error
+	fault := elfview.Guard(func() {
 		s := t.scopeOf(f)
 		levels := s.levels
 		if len(levels) != len(calls) { // they were named from a symbol table, which has no inlined calls
 			levels = levels[:min(len(levels), 1)]
 		}
 		for i, l := range levels {
-			s.fill(&calls[len(calls)-1-i], l)
+			if !t.fill(s, &calls[len(calls)-1-i], l) {
+				err = errLimit
+				return
+			}
 		}
-		return nil
 	})
+	return cmp.Or(fault, err)
 }
 
 func (t *Thread) scopeOf(f *frame) *scope {

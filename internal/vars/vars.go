@@ -6,18 +6,19 @@ package vars
 
 import (
 	"debug/dwarf"
+	"errors"
 	"io"
-	"runtime/debug"
 
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/symbols"
 )
 
 const (
-	maxVariables = 256     // of each kind in one call
-	endFrames    = 500     // that get values at each end of a stack
-	maxChildren  = 1 << 16 // of one entry
-	maxSteps     = 10_000  // operations and parts for one variable
+	maxVariables   = 256       // of each kind in one call
+	endFrames      = 500       // that get values at each end of a stack
+	maxChildren    = 1 << 16   // of one entry
+	maxSteps       = 10_000    // operations and parts for one variable
+	maxThreadSteps = 5_000_000 // and for all those of one stack
 )
 
 // A Reader reads the variables of one process.
@@ -26,50 +27,38 @@ type Reader struct {
 	Memory       io.ReaderAt
 	Args, Locals bool // which to read
 
-	sites map[siteKey]*site
-	pool  pool
+	sites     map[siteKey]*site
+	pool      pool
+	reentrant map[*entry]bool // see mayReenter
 }
 
-func (s *scope) fill(call *stack.Frame, l *level) {
-	if s.reader.Args {
-		for _, e := range l.args {
-			call.Args = append(call.Args, s.variable(e, nil))
+// fill adds the variables of one call, and reports false if the thread's allowance has run out.
+func (t *Thread) fill(s *scope, call *stack.Frame, l *level) bool {
+	for _, e := range l.args {
+		if t.reader.Args && t.steps > 0 {
+			call.Args = append(call.Args, t.variable(s, e, s.placeOf))
 		}
 	}
-	if s.reader.Locals {
-		for _, e := range l.locals {
-			var missing error
-			if line, _ := e.number(dwarf.AttrDeclLine); call.Line != 0 && line > uint64(call.Line) && hasStackSlot(e) {
-				missing = errUndeclared // the slot holds what an earlier call left there
-			}
-			call.Locals = append(call.Locals, s.variable(e, missing))
+	for _, e := range l.locals {
+		find := s.placeOf
+		if line, _ := e.number(dwarf.AttrDeclLine); call.Line != 0 && line > uint64(call.Line) && hasStackSlot(e) {
+			find = func(*entry) place { return nowhere(errUndeclared) } // the slot holds what an earlier call left there
+		}
+		if t.reader.Locals && t.steps > 0 {
+			call.Locals = append(call.Locals, t.variable(s, e, find))
 		}
 	}
+	return t.steps > 0
 }
 
-func (s *scope) variable(e *entry, missing error) stack.Variable {
-	v := stack.Variable{Name: e.name()}
-	err := guard(func() (err error) {
-		if v.Type = typeName(e); missing != nil {
-			return missing
-		}
-		s.steps = maxSteps
-		v.Value, err = s.describe(value{kind: e.underlying(), where: s.placeOf(e)})
-		return err
-	})
+func (t *Thread) variable(s *scope, e *entry, find func(*entry) place) stack.Variable {
+	s.steps = maxSteps
+	text, err := s.describe(value{kind: e.underlying(), where: find(e)})
+	t.steps -= maxSteps - s.steps
+	v := stack.Variable{Name: e.name(), Type: typeName(e), Value: text}
 	if err != nil {
 		v.Value, v.Missing = "", err.Error()
+		t.WantedRegister = t.WantedRegister || errors.Is(err, errNotCaptured)
 	}
 	return v
-}
-
-// guard turns into an error a fault on a file that was cut short, or any other panic that damaged input causes.
-func guard(read func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if recover() != nil {
-			err = errDamaged
-		}
-	}()
-	return read()
 }
