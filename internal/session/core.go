@@ -62,12 +62,15 @@ func (d *dumped) addCoreThreads(file *core.File) {
 	}
 	// As in a live process: the main thread, then the others, even if their IDs have wrapped around.
 	slices.SortStableFunc(threads, func(a, b *core.Thread) int { return cmp.Compare(uint(a.TID-file.PID), uint(b.TID-file.PID)) })
+	matched := false
 	for _, t := range threads {
 		plain := stack.Thread{TID: t.TID, State: procfs.StateName('R')}
 		if t.TID == file.PID { // a core has no other thread's name
 			plain.Name = file.Name
 		}
-		if !wanted(d.Thread, t.TID, plain.Name) {
+		if wanted(d.Thread, t.TID, plain.Name) {
+			matched = true
+		} else if d.crash == nil || d.crash.tid != t.TID { // the cause of a crash comes from its thread
 			continue
 		}
 		r := reading{regs: t.Regs, stack: file, float: t.Vectors}
@@ -80,7 +83,7 @@ func (d *dumped) addCoreThreads(file *core.File) {
 			d.result.Threads[len(d.result.Threads)-1].EndDetail = fmt.Sprintf("%#x is %s", r.end.Addr, file.Absence(r.end.Addr))
 		}
 	}
-	if len(d.result.Threads) == 0 {
+	if !matched {
 		d.warn(fmt.Sprintf("none of its %s matches --thread %s; a core has their IDs, but not their names", count(len(threads), "thread"), d.Thread))
 	}
 }

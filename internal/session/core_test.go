@@ -117,6 +117,14 @@ func TestGcoreIsLikeTheLiveProcess(t *testing.T) {
 	}
 }
 
+func TestThreadFilterKeepsTheCrashedThread(t *testing.T) {
+	core := crashed(t, testprog.C(t, "core/crash.c"))
+	last := testprog.Dump(t, core).Threads[2].TID
+	if p := testprog.Dump(t, core, "--thread", last); len(p.Threads) != 2 || p.Threads[0].TID != p.Crash.TID || p.Threads[1].TID != last {
+		t.Errorf("%+v", p.Threads)
+	}
+}
+
 func TestCompressedCore(t *testing.T) {
 	core := crashed(t, testprog.C(t, "core/crash.c"))
 	for _, tool := range []string{"zstd", "gzip"} {

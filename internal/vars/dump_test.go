@@ -59,6 +59,7 @@ var reason = regexp.MustCompile(`<[a-z]+ [a-z: ]*>`)
 // unlikeGDB is what fpstack may say of some variables when gdb says otherwise.
 var unlikeGDB = map[string]*regexp.Regexp{
 	"changed":  regexp.MustCompile(`^optimised out$`),                  // gdb works out the tail call
+	"left":     regexp.MustCompile(`^optimised out$`),                  // with clang, gdb has the first call's 5, not the last's 1
 	"by_value": regexp.MustCompile(`^{x = 7, y = <optimised out.*>}$`), // gdb has 0 for a piece that is not there
 	"half":     regexp.MustCompile(`^{x = 8, y = <optimised out.*>}$`), // likewise
 	"nothing":  regexp.MustCompile(`^0x0$`),                            // to gdb, nullptr is an integer
@@ -147,11 +148,14 @@ var known = map[string]string{
 	"scalars sibling":     "",
 	"forgets from_caller": "int = 1234",
 	"jumped_to changed":   "int = 501",
+	"leaves passed":       "int = 77",
+	"bounces left":        "int = 1",
 }
 
 // lost is what gcc -O2 leaves no way to know.
 var lost = map[string]string{
 	"jumped_to changed":  "int = optimised out", // its caller passed 500, to a function that jumped here
+	"bounces left":       "int = optimised out",
 	"pieces by_value":    "point = optimised out",
 	"aggregates varying": "int [] = {...}",
 }
@@ -159,7 +163,7 @@ var lost = map[string]string{
 func wantKnown(t *testing.T, p stack.Process, except map[string]string) {
 	t.Helper()
 	got := map[string]string{}
-	for _, frame := range upToMain(t, p) {
+	for _, frame := range slices.Backward(upToMain(t, p)) {
 		for _, v := range variables(frame) {
 			got[frame.Function+" "+v.Name] = v.Type + " = " + address.ReplaceAllString(v.Value, "ADDRESS") + v.Missing
 		}
@@ -197,6 +201,21 @@ func TestRegistersOfAThreadThatIsNotStopped(t *testing.T) {
 func TestCoreOfAnotherArchitecture(t *testing.T) {
 	exe := compile(t, "kinds.c", "aarch64-linux-gnu-gcc -O0 -static")
 	wantKnown(t, testprog.Dump(t, coretest.Crash(t, testprog.Need(t, "qemu-aarch64"), exe), "--args", "--locals"), nil)
+}
+
+func TestDeepStackHasValuesAtBothEnds(t *testing.T) {
+	frames := upToMain(t, testprog.Dump(t, coretest.Crash(t, compile(t, "deep.c", "gcc -O0 -static")), "--args"))
+	calls := frames[:len(frames)-1]
+	for i, frame := range calls {
+		switch want := strconv.Itoa(len(calls) - i); {
+		case i == endFrames && frame.Args != nil:
+			t.Errorf("frame %d has %+v", i, frame.Args)
+		case i < endFrames || i > len(calls)-endFrames+10 || frame.Args != nil:
+			if len(frame.Args) != 1 || frame.Args[0].Value != want {
+				t.Fatalf("frame %d has %+v, want %s", i, frame.Args, want)
+			}
+		}
+	}
 }
 
 func TestNeverAWrongArgument(t *testing.T) {

@@ -1,4 +1,6 @@
 // C++'s own kinds of value. The innermost frame crashes.
+extern "C" int puts(const char *);
+
 #define KEEP __attribute__((noinline))
 #define USE(x) __asm__ volatile("" : : "g"(x) : "memory")
 
@@ -33,6 +35,8 @@ struct Receipt {
 };
 
 KEEP int Account::withdraw(const long &amount, Reason &&reason) {
+	if (!one) // or gcc would keep callers' values in registers that no call has to preserve
+		puts("");
 	*nowhere = amount;
 	USE(this); USE(&amount); USE(&reason);
 	return balance;

@@ -102,7 +102,20 @@ KEEP int jumped_to(int changed) {
 
 KEEP int jumps(int original) { return jumped_to(original + 1); }
 
+// Its tail call cannot lead back to it, so it has what its caller passed.
+KEEP int leaves(int passed) {
+	USE(passed);
+	return one ? 1 + jumps(500) : jumps(0);
+}
+
+// Its tail call does lead back to it, so it no longer has what its caller passed.
+int rebounds(int left);
+
+KEEP int bounces(int left) { return left > one ? rebounds(left - 1) : 1 + leaves(77); }
+
+KEEP int rebounds(int left) { return bounces(left - 1); }
+
 int main(int argc, char **argv) {
 	block = argc > 1;
-	return jumps(500) + 1;
+	return bounces(5) + 1;
 }
