@@ -13,18 +13,11 @@ import (
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
-// ShowMetric makes the metric of this name the one that reports show.
+// ShowMetric makes the metric of this name the one that reports show of a saved profile.
 func ShowMetric(p *stack.Profile, name string) error {
 	index := slices.IndexFunc(p.Metrics, func(m stack.Metric) bool { return m.Name == name })
 	if index < 0 {
 		return fmt.Errorf("the profile has no metric %q: it has %s", name, metricNames(p))
-	}
-	for i := range p.Timeline {
-		// A tick keeps its share of its sample.
-		tick := &p.Timeline[i]
-		if values := p.Samples[tick.Sample].Values; values[p.Shown] != 0 {
-			tick.Weight = scale(tick.Weight, values[index], values[p.Shown])
-		}
 	}
 	p.Shown = index
 	return nil

@@ -38,13 +38,23 @@ func WriteProfile(w io.Writer, p *stack.Profile, o Options) error {
 	case HTML:
 		return flame.HTML(w, p, flame.Options{Options: o.split(), Invert: o.Invert})
 	case SVG:
-		return flame.SVG(w, p, flame.Options{Options: o.split(), Invert: o.Invert})
+		return flame.SVG(w, orWaits(p), flame.Options{Options: o.split(), Invert: o.Invert})
 	case JSON:
 		return writeJSON(w, p, o)
 	case Speedscope:
-		return writeSpeedscope(w, p, o)
+		return writeSpeedscope(w, orWaits(p), o)
 	}
 	return fmt.Errorf("unknown format %q: use %s", o.Format, FormatNames)
+}
+
+// orWaits is for a picture with room for one profile: if nothing ran, it shows where the threads waited.
+func orWaits(p *stack.Profile) *stack.Profile {
+	if len(p.Samples) > 0 || p.Waits == nil {
+		return p
+	}
+	waits := *p.Waits
+	waits.Title, waits.Notes = p.Title, p.Notes
+	return &waits
 }
 
 func (o Options) split() calls.Options {

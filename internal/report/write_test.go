@@ -93,6 +93,14 @@ func TestEveryFormatTakesAnEmptyProfile(t *testing.T) {
 	}
 }
 
+func TestAProgramThatNeverRanShowsItsWaits(t *testing.T) {
+	for _, format := range []Format{Text, JSON, HTML, SVG, Speedscope} {
+		if !strings.Contains(written(t, profiletest.Waiting(), Options{Format: format}), "sleeping in futex") {
+			t.Errorf("%s does not say where it waited", format)
+		}
+	}
+}
+
 func TestHostileTextStaysText(t *testing.T) {
 	all := Options{Lines: true, Threads: true, Processes: true, States: true}
 	for _, all.Format = range formats {

@@ -77,7 +77,7 @@ func (v *view) callers(s screen, room int) []string {
 }
 
 func (v *view) footer(s screen) string {
-	span := "since start"
+	span := "all time"
 	if v.sinceStart {
 		span = "recent"
 	}

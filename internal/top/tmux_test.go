@@ -72,7 +72,7 @@ func TestUnderTmux(t *testing.T) {
 	p.run("resize-window", "-x", "30", "-y", "8")
 	p.await(`^kitchen [^\n]*\n([^\n]*\n){6}q quit[^\n]*…\n$`)
 	p.run("resize-window", "-x", "120", "-y", "40")
-	p.await(`^kitchen [^\n]*\n([^\n]*\n){38}q quit[^\n]*since start\n$`)
+	p.await(`^kitchen [^\n]*\n([^\n]*\n){38}q quit[^\n]*all time\n$`)
 
 	p.run("send-keys", "q")
 	p.awaitRestored(`^earlier text\nrestored, status 0\n`)

@@ -34,7 +34,12 @@ type view struct {
 
 type functionID struct{ name, module, file string }
 
-func idOf(f *calls.Function) functionID { return functionID{f.Name, f.Module, f.Origin()} }
+func idOf(f *calls.Function) functionID {
+	if f.Lang == stack.Native { // its file is only that of the line that was seen first
+		return functionID{f.Name, f.Module, ""}
+	}
+	return functionID{f.Name, f.Module, f.File}
+}
 
 func newView(options report.Options) *view {
 	v := &view{options: options}

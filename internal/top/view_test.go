@@ -60,7 +60,7 @@ a note for the reader
 0.0% 72.0% shop main
 0.0% 25.0% libc.so.6 libc.so.6+0x89000
 0.0% 3.0% [incomplete]
-q quit Enter callers Tab threads ←→ sort / filter Space pause a since start
+q quit Enter callers Tab threads ←→ sort / filter Space pause a all time
 `
 	if diff := cmp.Diff(want, viewOf(profiletest.Shop()).after("")); diff != "" {
 		t.Error(diff)

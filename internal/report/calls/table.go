@@ -52,7 +52,11 @@ type Function struct {
 func (f *Function) Origin() string {
 	switch {
 	case f.File != "" && scripted(f.Lang):
-		return path.Base(f.File)
+		dir, name := path.Split(f.File)
+		if dir != "" && (name == "__init__.py" || name == "index.js") { // every package has one
+			return path.Join(path.Base(dir), name)
+		}
+		return name
 	case f.Module != "":
 		return path.Base(f.Module)
 	}

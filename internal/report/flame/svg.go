@@ -38,11 +38,6 @@ type picture struct {
 
 // SVG writes a picture with no script, so that it shows wherever an image does.
 func SVG(w io.Writer, p *stack.Profile, o Options) error {
-	if len(p.Samples) == 0 && p.Waits != nil {
-		waits := *p.Waits
-		waits.Title, waits.Notes = p.Title, p.Notes
-		p = &waits
-	}
 	pic := picture{bufio.NewWriter(w), o.table(p), map[string]int{}}
 	var notes []string
 	boxes, rows := layOut(pic.table.Tree(calls.Shape{Invert: o.Invert}))

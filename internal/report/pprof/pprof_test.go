@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"regexp"
 	runtimepprof "runtime/pprof"
+	"slices"
+	"strings"
 	"testing"
 	"unicode/utf8"
 
@@ -101,6 +103,15 @@ func TestWeReadTheGoRuntimes(t *testing.T) {
 		if shown := ours.Metrics[ours.Shown].Name; shown != map[string]string{"goroutine": "goroutine", "allocs": "alloc_space"}[kind] {
 			t.Errorf("%s shows %s", kind, shown)
 		}
+	}
+}
+
+func TestASmallFileCannotStandForEndlessText(t *testing.T) {
+	p := profiletest.Shop()
+	long := &stack.Location{Frames: []stack.Frame{{Function: strings.Repeat("x", 1<<20)}}}
+	p.Samples[0].Stack = slices.Repeat([]*stack.Location{long}, 5000)
+	if _, err := Parse(encode(p)); err == nil || !strings.Contains(err.Error(), "4 GiB") {
+		t.Error(err)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 const (
 	maxRecords = 1 << 23 // strings, samples, comments, mappings, functions, locations and lines, together
 	maxFrames  = 1 << 26 // frames and values, over all samples
+	maxText    = 1 << 32 // bytes of strings, each counted at every use
 )
 
 // Parse decodes a profile that is no longer compressed.
@@ -28,6 +29,7 @@ type parser struct {
 	tasks     map[stack.Task]*stack.Task
 
 	records, frames int
+	textBytes       int64
 }
 
 func parse(data message, outermost bool) (*stack.Profile, error) {
@@ -73,11 +75,18 @@ func (p *parser) countFrames(n int) {
 	}
 }
 
+func (p *parser) countText(n int) {
+	if p.textBytes += int64(n); p.textBytes > maxText {
+		p.fail(fmt.Errorf("its names, written out wherever they are used, come to more than %d GiB", maxText>>30))
+	}
+}
+
 func (p *parser) text(index uint64) string {
 	if index >= uint64(len(p.strings)) {
 		p.fail(fmt.Errorf("it refers to string %d of %d", index, len(p.strings)))
 		return ""
 	}
+	p.countText(len(p.strings[index]))
 	return p.strings[index]
 }
 
@@ -143,9 +152,14 @@ func (p *parser) sample(m message) {
 		switch f.id {
 		case sampleLocation:
 			for id := range p.numbers(f) {
-				s.Stack = append(s.Stack, find(p, p.locations, id, "location"))
-				if p.err == nil {
-					p.countFrames(len(s.Stack[len(s.Stack)-1].Frames))
+				l := find(p, p.locations, id, "location")
+				if p.err != nil {
+					return
+				}
+				s.Stack = append(s.Stack, l)
+				p.countFrames(len(l.Frames))
+				for i := range l.Frames {
+					p.countText(len(l.Frames[i].Function) + len(l.Frames[i].Short))
 				}
 			}
 		case sampleValue:

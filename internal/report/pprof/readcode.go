@@ -29,7 +29,7 @@ func (p *parser) location(m message) {
 		}
 	}
 	if len(l.Frames) == 0 {
-		l.Frames = append(l.Frames, unnamed(l))
+		l.Frames = append(l.Frames, p.unnamed(l))
 	}
 	for i := range len(l.Frames) - 1 {
 		l.Frames[i].Inlined = true
@@ -38,9 +38,10 @@ func (p *parser) location(m message) {
 }
 
 // unnamed is the frame that the standard fields of a location imply.
-func unnamed(l *stack.Location) stack.Frame {
+func (p *parser) unnamed(l *stack.Location) stack.Frame {
 	f := stack.Frame{PC: stack.Hex(l.Address)}
 	if m := l.Module; m != nil {
+		p.countText(len(m.Path) + len(m.BuildID))
 		f.Module, f.BuildID, f.Offset = m.Path, m.BuildID, stack.Hex(l.Address-m.Start+m.Offset)
 	}
 	return f
@@ -75,7 +76,7 @@ func (p *parser) line(m message, l *stack.Location) stack.Frame {
 	}
 	if !ours {
 		line := frame.Line
-		frame = unnamed(l)
+		frame = p.unnamed(l)
 		frame.Line = line
 		// Another tool may have rewritten our file, which leaves only the label of an unnamed function.
 		if hex, ok := strings.CutPrefix(fn.name, path.Base(frame.Module)+"+0x"); ok {
@@ -84,6 +85,7 @@ func (p *parser) line(m message, l *stack.Location) stack.Frame {
 		}
 	}
 	frame.File = fn.file
+	p.countText(len(fn.name) + len(fn.systemName) + len(fn.file))
 	frame.Function, frame.Short = fn.names(frame.Label())
 	return frame
 }

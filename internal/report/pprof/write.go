@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/binary"
 	"io"
+	"path"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/stack"
@@ -64,7 +65,7 @@ func encode(p *stack.Profile) message {
 func (e *encoder) mainModule(p *stack.Profile) {
 	for _, s := range p.Samples {
 		for i := len(s.Stack) - 1; i >= 0; i-- {
-			if m := s.Stack[i].Module; m != nil && !strings.Contains(m.Path, ".so") && strings.HasPrefix(m.Path, "/") {
+			if m := s.Stack[i].Module; m != nil && !strings.Contains(path.Base(m.Path), ".so") && strings.HasPrefix(m.Path, "/") {
 				e.module(m)
 				return
 			}
