@@ -102,12 +102,16 @@ func TestRewrittenDWARFGivesTheSameNames(t *testing.T) {
 	}
 }
 
+// splitShapes builds a program whose .dwo files are beside it, and not where it says that they were built.
+func splitShapes(t testing.TB, compiler, version string) string {
+	return shapes(t, compiler, version, "-gsplit-dwarf", "-fdebug-types-section", "-fdebug-prefix-map="+os.TempDir()+"=/nonexistent")
+}
+
 func TestSplitDWARF(t *testing.T) {
 	for _, build := range []string{"dwp gcc -gdwarf-4", "llvm-dwp clang -gdwarf-5"} {
 		t.Run(build, func(t *testing.T) {
 			words := strings.Fields(build)
-			// The objects are not where the program says that they were built.
-			original := shapes(t, words[1], words[2], "-gsplit-dwarf", "-fdebug-types-section", "-fdebug-prefix-map="+os.TempDir()+"=/nonexistent")
+			original := splitShapes(t, words[1], words[2])
 			built := filepath.Dir(original)
 			dir, file := copyOf(t, original)
 			install(t, readFile(t, built+"/main.dwo"), dir, "shapes.dwo")

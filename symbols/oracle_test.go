@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	full = flag.Bool("full", false, "compare 10,000 addresses of larger programs with llvm-symbolizer, and of python3-dbg")
+	full      = flag.Bool("full", false, "compare 10,000 addresses of larger programs with llvm-symbolizer, and of python3-dbg")
 	alsoFiles = flag.String("files", "", "more files to compare with llvm-symbolizer, separated by commas")
 )
 
@@ -168,12 +168,17 @@ func agree(t *testing.T, file, reference string, options Options) {
 	}
 }
 
-func TestAgreesWithLLVMOnInstalledFiles(t *testing.T) {
-	libc := strings.TrimSpace(testprog.Must(t, exec.Command(testprog.Need(t, "cc"), "-print-file-name=libc.so.6")))
-	if open(t, libc, Options{}).Hint() != "" {
+// libc returns the path of the C library, whose debug file is installed.
+func libc(t testing.TB) string {
+	file := strings.TrimSpace(tool(t, "", "cc", "-print-file-name=libc.so.6"))
+	if open(t, file, Options{}).Hint() != "" {
 		testprog.Missing(t, "libc6-dbg is not installed")
 	}
-	files := append([]string{libc}, strings.FieldsFunc(*alsoFiles, func(c rune) bool { return c == ',' })...)
+	return file
+}
+
+func TestAgreesWithLLVMOnInstalledFiles(t *testing.T) {
+	files := append([]string{libc(t)}, strings.FieldsFunc(*alsoFiles, func(c rune) bool { return c == ',' })...)
 	if *full {
 		files = append(files, testprog.Need(t, "python3-dbg"))
 	}

@@ -1,0 +1,169 @@
+package symbols
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/fpstack/fpstack/internal/testprog"
+)
+
+func TestDebugFilesAreFound(t *testing.T) {
+	for _, id := range []string{"sha1", "none"} {
+		original := shapes(t, "gcc", "-Wl,--build-id="+id)
+		program, debugFile := stripped(t, original)
+		dir, userDir := filepath.Dir(program), t.TempDir()
+		tool(t, dir, "objcopy", "--add-gnu-debuglink="+debugFile, program)
+		_, otherBuild := stripped(t, shapes(t, "clang"))
+		places := []string{dir + "/shapes.dbg", dir + "/.debug/shapes.dbg", userDir + dir + "/shapes.dbg", userDir + "/shapes.dbg"}
+		if id := open(t, program, Options{}).BuildID(); id != "" {
+			places = append(places, userDir+"/.build-id/"+id[:2]+"/"+id[2:]+".debug", userDir+"/shapes")
+		}
+		options := Options{DebugDirs: []string{userDir}}
+		for _, place := range places {
+			install(t, readFile(t, debugFile), place)
+			sameNames(t, program, original, options)
+
+			install(t, readFile(t, otherBuild), place)
+			m := open(t, program, options)
+			for _, calls := range m.Name(randomCode(t, program, 100)) {
+				if len(calls) > 0 {
+					t.Fatalf("another build's debug file at %s gave %v", place, calls)
+				}
+			}
+			wantWarning(t, m.Warnings(), "from another build")
+			must(t, os.Remove(place))
+		}
+	}
+}
+
+func TestMiniDebugInfo(t *testing.T) {
+	original := shapes(t, "gcc")
+	program, debugFile := stripped(t, original)
+	tool(t, "", "objcopy", "--strip-debug", debugFile)
+	tool(t, "", "xz", debugFile)
+	tool(t, "", "objcopy", "--add-section", ".gnu_debugdata="+debugFile+".xz", program)
+	if got := nameOf(t, open(t, program, Options{}), "_ZN6shapes14wait_for_inputEl"); got.Function != "shapes::wait_for_input(long)" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestStrippedModuleSaysHowToGetSymbols(t *testing.T) {
+	program, _ := stripped(t, shapes(t, "gcc"))
+	id := open(t, program, Options{}).BuildID()
+	p := testprog.Start(t, program)
+	p.AwaitBlocked(1)
+	if frame := testprog.Dump(t, p.PID).Threads[0].Frames[1]; frame.Function != "" || frame.BuildID != id {
+		t.Errorf("the stripped frame is %+v", frame)
+	}
+	result := testprog.Fpstack(t, p.PID)
+	if text := result.Stdout + result.Stderr; !strings.Contains(text, "shapes+0x") || strings.Count(text, "--debug-dir") != 1 {
+		t.Error(text)
+	}
+}
+
+func TestDebuginfod(t *testing.T) {
+	// The server's files have been through dwz, so two must be fetched.
+	dir, original := copyOf(t, shapes(t, "gcc"))
+	install(t, readFile(t, original), dir, "twin")
+	tool(t, dir, "dwz", "-m", "shared", "-M", "/nonexistent/shared", original, "twin")
+	program, _ := stripped(t, original)
+	id := open(t, program, Options{}).BuildID()
+
+	// The server cannot be told to listen on loopback alone, so it gets a network that has nothing else.
+	const url = "http://127.0.0.1:8002"
+	s := &stage{t, testprog.TempDir(t)}
+	pid := s.start("--net", fmt.Sprintf("%s link set lo up; %s -d :memory: -F %s >log 2>&1 & exec %s",
+		testprog.Need(t, "ip"), testprog.Need(t, "debuginfod"), dir, program))
+	inside := func(command ...string) testprog.Result {
+		options := []string{"--target", fmt.Sprint(pid), "--user", "--net", "--preserve-credentials", "env", "no_proxy=127.0.0.1"}
+		return testprog.Run(t, testprog.Command(testprog.Need(t, "nsenter"), append(options, command...)...))
+	}
+	for _, id := range []string{id, open(t, dir+"/shared", Options{}).BuildID()} {
+		testprog.Eventually(t, "the server has scanned its files", func() bool {
+			return inside(testprog.Need(t, "curl"), "-fso", "/dev/null", url+"/buildid/"+id+"/debuginfo").Status == 0
+		})
+	}
+	dump := func(url string) (progress string) {
+		result := inside("DEBUGINFOD_URLS="+url, "XDG_CACHE_HOME="+s.dir, testprog.Binary(t), fmt.Sprint(pid))
+		if !strings.Contains(result.Stdout, "Reader::next") || !strings.Contains(result.Stdout, "shapes.cc:") {
+			t.Fatalf("%+v", result)
+		}
+		return result.Stderr
+	}
+	if progress := dump(url); strings.Count(progress, "downloading the debug file of shapes") != 2 {
+		t.Errorf("progress: %q", progress)
+	}
+	if len(readFile(t, filepath.Join(s.dir, "debuginfod_client", id, "debuginfo"))) == 0 {
+		t.Error("the cache has no file")
+	}
+	if progress := dump("http://127.0.0.1:8003"); progress != "" { // where nothing listens
+		t.Errorf("with a full cache: %q", progress)
+	}
+}
+
+func TestDebuginfodFailures(t *testing.T) {
+	program, debugFile := stripped(t, shapes(t, "gcc"))
+	another, otherDebugFile := stripped(t, shapes(t, "clang"))
+	sound := readFile(t, debugFile)
+	for _, c := range []struct {
+		name, setting string
+		serve         http.HandlerFunc
+		warning       string
+		requests      int32 // for two modules, in each of two runs
+	}{
+		{"not found", "", http.NotFound, "", 2},
+		{"broken", "", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }, "503", 2},
+		{"silent", "DEBUGINFOD_TIMEOUT", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, "sent nothing for 1s", 0},
+		{"too large", "DEBUGINFOD_MAXSIZE", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(sound) }, "over 1 bytes", 4},
+		{"cut short", "", func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Length", fmt.Sprint(len(sound)+1))
+			_, _ = w.Write(sound)
+		}, "no debug file from debuginfod", 2},
+		{"another file", "", func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, otherDebugFile) }, "something else", 3},
+	} {
+		for _, client := range []string{"curl", "wget"} {
+			t.Run(c.name+", "+client, func(t *testing.T) {
+				bin := t.TempDir()
+				must(t, os.Symlink(testprog.Need(t, client), filepath.Join(bin, client)))
+				t.Setenv("PATH", bin)
+				t.Setenv("no_proxy", "127.0.0.1")
+				t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
+				if c.setting != "" {
+					t.Setenv(c.setting, "1")
+				}
+				var requests atomic.Int32
+				server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { requests.Add(1); c.serve(w, r) }))
+				defer server.Close()
+				for range min(2, 1+c.requests) {
+					askForBoth(t, server.URL, program, another, c.warning)
+				}
+				if c.requests > 0 && requests.Load() != c.requests {
+					t.Errorf("%d requests, not %d", requests.Load(), c.requests)
+				}
+			})
+		}
+	}
+}
+
+// askForBoth checks that the first of two programs gets no names.
+func askForBoth(t *testing.T, url, first, second, warning string) {
+	cache := NewCache(Options{Debuginfod: []string{url}})
+	defer cache.Close()
+	for _, program := range []string{first, second} {
+		m, err := cache.Open(program, "")
+		must(t, err)
+		calls := m.Name([]uint64{m.Entry()})[0]
+		if program != first {
+			continue
+		}
+		if wantWarning(t, m.Warnings(), warning); len(calls) > 0 || (warning == "" && len(m.Warnings()) > 0) {
+			t.Errorf("got %v, with warnings %q", calls, m.Warnings())
+		}
+	}
+}
