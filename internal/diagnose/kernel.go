@@ -20,12 +20,6 @@ func (t *target) addKernelFrames() {
 	if t.proc == nil {
 		return
 	}
-	// Naming a kernel stack costs more than all the rest of a thread. Those asleep in
-	// the same futex operation, or on a timer, are in the same place: one speaks for all.
-	type sleep struct {
-		number int
-		op     stack.Hex
-	}
 	known := map[sleep]kernelPlace{}
 	reader := kernelReader{target: t, stacks: map[string][]stack.Frame{}}
 	for i := range t.Dump.Threads {
@@ -33,13 +27,7 @@ func (t *target) addKernelFrames() {
 		if thread.State != "sleeping" && thread.State != "disk sleep" && thread.State != "idle" {
 			continue
 		}
-		key, common := sleep{}, false
-		if call := thread.Syscall; call != nil && thread.State == "sleeping" {
-			key.number, common = call.Number, strings.Contains(call.Name, "nanosleep") || call.Name == "pause"
-			if call.Name == "futex" || call.Name == "futex_time64" {
-				key.op, common = call.Args[1], true
-			}
-		}
+		key, common := t.sleepOf(thread)
 		place, ok := known[key]
 		if !ok || !common {
 			if place, ok = reader.read(thread); ok && common {
@@ -48,6 +36,38 @@ func (t *target) addKernelFrames() {
 		}
 		thread.Kernel, thread.WaitChannel = place.frames, place.channel
 	}
+}
+
+// A sleep is a wait that has only one place in the kernel. Naming a kernel stack costs more
+// than all the rest of a thread, so of the threads in one sleep, the first speaks for all.
+type sleep struct {
+	number int
+	op     stack.Hex    // of a futex, or the socket that listens
+	file   string       // the kind that is read or written
+	caller *stack.Frame // which tells a stream socket from a datagram one
+}
+
+func (t *target) sleepOf(thread *stack.Thread) (key sleep, ok bool) {
+	if thread.Syscall == nil || thread.State != "sleeping" || len(thread.Frames) == 0 {
+		return key, false
+	}
+	name, args := t.call(thread.Syscall)
+	key.number = thread.Syscall.Number
+	switch name {
+	case "futex":
+		key.op = stack.Hex(args[1])
+	case "nanosleep", "clock_nanosleep", "pause", "epoll_wait", "epoll_pwait", "poll", "ppoll", "select", "pselect6", "wait4":
+	case "read", "readv", "recvfrom", "recvmsg", "accept", "accept4":
+		key.file, _, _ = strings.Cut(t.descriptor(int32(args[0])), " ")
+		key.caller = &thread.Frames[0]
+		if name == "accept" || name == "accept4" {
+			key.op = stack.Hex(args[0]) // "listening" names no protocol
+		}
+		return key, key.file != "" && key.file[0] != '/' && thread.Syscall.Name != "socketcall"
+	default:
+		return key, false
+	}
+	return key, true
 }
 
 type kernelReader struct {

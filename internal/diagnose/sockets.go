@@ -21,6 +21,11 @@ const (
 
 // socket describes a socket by its addresses.
 func (t *target) socket(fd int32, inode string) string {
+	for _, table := range t.sockets {
+		if what := table[inode]; what != "" {
+			return what
+		}
+	}
 	// The kernel walks a large hash table to list sockets, so read only the one list that can hold this one.
 	var name [32]byte
 	n, err := unix.Getxattr(fmt.Sprint(t.proc.Path, "/fd/", fd), "system.sockprotoname", name[:])
@@ -55,12 +60,12 @@ func parseSockets(table, text string) map[string]string {
 	sockets := map[string]string{}
 	for line := range strings.Lines(text) {
 		fields := strings.Fields(line)
-		if table == "unix" && len(fields) > 7 {
+		if table == "unix" && len(fields) >= 7 {
 			prefix := "unix socket "
-			if fields[3] == unixListen {
+			if fields[3] == unixListen && len(fields) > 7 {
 				prefix = listening
 			}
-			sockets[fields[6]] = prefix + strings.Join(fields[7:], " ")
+			sockets[fields[6]] = strings.TrimSpace(prefix + strings.Join(fields[7:], " "))
 		}
 		if table == "unix" || len(fields) < 10 {
 			continue
