@@ -61,12 +61,12 @@ func (m *Module) lookupIn(table *elfview.Table, name string) (Symbol, bool) {
 }
 
 // Symbols yields the defined symbols in no set order. One may come twice.
-func (m *Module) Symbols() iter.Seq[Symbol] {
+// Given prefixes of raw names, it yields only those that have one, which is far quicker.
+func (m *Module) Symbols(prefixes ...string) iter.Seq[Symbol] {
 	return func(yield func(Symbol) bool) {
 		m.read(func() {
 			for _, table := range m.tables().all() {
-				for i := range table.Len() {
-					sym := table.At(i)
+				for sym := range table.Matching(prefixes) {
 					// Labels have neither type nor size: "$x", "$d", "_edata".
 					if sym.Defined() && (sym.Type() != elf.STT_NOTYPE || sym.Size != 0) && !yield(m.symbol(entry{table, sym})) {
 						return

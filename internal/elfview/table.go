@@ -3,6 +3,8 @@ package elfview
 import (
 	"bytes"
 	"debug/elf"
+	"iter"
+	"slices"
 )
 
 // A Table is a symbol table. A nil Table is empty.
@@ -85,6 +87,37 @@ func (t *Table) Name(s Sym) []byte {
 		return name[:at]
 	}
 	return name
+}
+
+// Matching yields the entries whose names have one of these prefixes; with none, all.
+func (t *Table) Matching(prefixes []string) iter.Seq[Sym] {
+	return func(yield func(Sym) bool) {
+		// Names are scattered. Fetching a batch in a tight loop lets the cache misses overlap.
+		var batch [64]struct {
+			Sym
+			first byte
+		}
+		for start := 0; start < t.Len(); start += len(batch) {
+			part := batch[:min(len(batch), t.Len()-start)]
+			for i := range part {
+				part[i].Sym, part[i].first = t.At(start+i), 0
+			}
+			for i := range part {
+				if at := uint64(part[i].name); at < uint64(len(t.names)) {
+					part[i].first = t.names[at]
+				}
+			}
+			for i := range part {
+				s := &part[i]
+				matches := func(prefix string) bool {
+					return prefix == "" || prefix[0] == s.first && string(slice(t.names, uint64(s.name), uint64(len(prefix)))) == prefix
+				}
+				if (len(prefixes) == 0 || slices.ContainsFunc(prefixes, matches)) && !yield(s.Sym) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Lookup finds a defined symbol by name. It prefers a global one, in its default version.

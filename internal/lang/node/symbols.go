@@ -31,13 +31,14 @@ func scanSymbols(image *symbols.Image) *v8Symbols {
 			found.constants[name] = int64(int32(binary.LittleEndian.Uint32(data)))
 		}
 	}
-	for s := range image.Symbols() {
+	// Not all of v8::internal, which is most of the table.
+	for s := range image.Symbols(metadataPrefix, builtinPrefix, internalPrefix+"9Execution", internalPrefix+"7Version",
+		internalPrefix+"12_GLOBAL__N_1", internalPrefix+"11interpreter9Bytecodes") {
 		switch {
 		case strings.HasPrefix(s.Name, metadataPrefix):
 			constant(shorten(s.Name[len(metadataPrefix):]), s)
 		case strings.HasPrefix(s.Name, builtinPrefix):
 			found.builtins = append(found.builtins, builtin{name: s.Name, start: s.Addr, size: s.Size})
-		case !strings.HasPrefix(s.Name, internalPrefix):
 		case isEntry(s.Name[len(internalPrefix):]):
 			found.entries = append(found.entries, s)
 		case s.Name == internalPrefix+"7Version6major_E":
