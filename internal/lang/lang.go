@@ -31,7 +31,7 @@ type Process struct {
 type Detector func(*Process) Runtime
 
 // A Runtime adds a language's frames to native stacks. It may also be an
-// [unwind.Stepper], a [Preparer], a [Capturer] and an [Annotator].
+// [unwind.Stepper], a [Preparer], a [Capturer], a [Finisher] and an [Annotator].
 type Runtime interface {
 	// Weave rewrites a thread's physical frames, innermost first: it names those that
 	// are the runtime's, adds the language's own and drops plumbing. It may reuse their array.
@@ -71,6 +71,9 @@ type Capturer interface {
 	// a few calls of into.Copy, allocates nothing and opens no file.
 	Capture(tid int, r *regs.Set, into *vmem.Snapshot)
 }
+
+// A Finisher may fill in its sites once a process's last sample is taken, if nothing has shown them yet.
+type Finisher interface{ Finish() }
 
 // An Annotator adds to a dump once its threads are named: goroutines, locks, warnings.
 type Annotator interface {

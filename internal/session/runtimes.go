@@ -11,3 +11,11 @@ import (
 
 // detectors lists the runtimes in the order in which they step and weave.
 var detectors = [...]lang.Detector{golang.Detect, python.Detect, node.Detect, perfmap.Detect, hotspot.Detect}
+
+func (p *program) finishRuntimes() {
+	for _, runtime := range p.runtimes {
+		if finisher, ok := runtime.(lang.Finisher); ok {
+			finisher.Finish()
+		}
+	}
+}

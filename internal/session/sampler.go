@@ -15,8 +15,9 @@ import (
 // tick is due, and then step until that reports false.
 type sampler struct {
 	*session
-	wall bool
-	stop stopper // set by the driver
+	wall      bool
+	shownLive bool    // another goroutine may be reading the frames
+	stop      stopper // set by the driver
 
 	processes []*watched
 	byPID     map[int]*watched
@@ -45,7 +46,7 @@ type sampler struct {
 
 func newSampler(options *RecordOptions) *sampler {
 	s := &sampler{session: newSession(options.Options), wall: options.Wall, byPID: map[int]*watched{}, affinity: ourAffinity()}
-	s.repeated = true
+	s.repeated, s.shownLive = true, options.Live != nil
 	s.clock.period = time.Second / time.Duration(options.Frequency)
 	blank := func(mode string) stack.Profile {
 		metrics := []stack.Metric{{Name: "samples", Unit: "count"}, {Name: mode, Unit: "nanoseconds"}}
@@ -79,6 +80,9 @@ func (s *sampler) watch(pid int, born bool) *watched {
 // drop forgets a process's program; and the process too, unless it has executed another.
 func (s *sampler) drop(w *watched, forever bool) {
 	if w.live != nil {
+		if !s.shownLive {
+			w.live.finishRuntimes()
+		}
 		s.notes.add(w.live.warnings...)
 		s.notes.add(w.live.Space.Warnings()...)
 	}

@@ -1,6 +1,6 @@
 // A JIT in miniature, for x86-64 and arm64. It blocks on its input beneath two
 // generated functions, and prints their addresses so that a test can write the map.
-// With a directory, it makes that its root first.
+// With a directory, it makes that its root first. It ends when it has read a line.
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -17,7 +17,7 @@ static void leaf(void) {
 	char c;
 	puts("ready");
 	fflush(stdout);
-	while (read(0, &c, 1) > 0) {}
+	while (read(0, &c, 1) > 0 && c != '\n') {}
 }
 
 int main(int argc, char **argv) {

@@ -3,6 +3,7 @@ package perfmap
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -108,5 +109,24 @@ func TestWhichMapsAreBelieved(t *testing.T) {
 				t.Errorf("the warnings are %q; want %q", got, c.warning)
 			}
 		})
+	}
+}
+
+func TestAMapWrittenAtExitNamesTheSamples(t *testing.T) {
+	j := startJIT(t)
+	cmd := testprog.FpstackCommand(t, "record", "-p", j.PID, "--mode", "wall", "--no-lines", "--format", "folded")
+	recorder := testprog.Spawn(t, cmd)
+	// It holds the process's /tmp from its first sample in generated code.
+	testprog.Eventually(t, "it has taken a sample", func() bool {
+		fds, _ := filepath.Glob(procfs.Path(recorder.PID) + "/fd/*")
+		return slices.ContainsFunc(fds, func(fd string) bool {
+			target, _ := os.Readlink(fd)
+			return target == j.root+"/tmp"
+		})
+	})
+	check(t, os.WriteFile(j.path, j.lines(), 0o644))
+	j.Send("")
+	if got := recorder.Line(); !strings.Contains(got, ";main;outer function;inner;leaf;") {
+		t.Errorf("got %s", got)
 	}
 }

@@ -38,8 +38,8 @@ func cutNumber(text string) (number uint64, rest string, ok bool) {
 	return number, text[end:], err == nil
 }
 
-// find returns the latest name for an address, or "".
-func (all entries) find(addr uint64) string {
+// latest returns the last name for an address, or "".
+func (all entries) latest(addr uint64) string {
 	for i := len(all) - 1; i >= 0; i-- {
 		if e := &all[i]; addr-e.start < e.size {
 			return e.name

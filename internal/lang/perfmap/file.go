@@ -81,13 +81,13 @@ func timeOfTick(tick uint64) time.Time {
 
 // refresh reads what is new. It costs one system call if nothing is.
 // A map that has been removed still holds: its compiler may tidy up as it exits.
-func (f *file) refresh() (grew bool, err error) {
+func (f *file) refresh() error {
 	var now unix.Stat_t
 	if f.dir == nil || unix.Fstatat(int(f.dir.Fd()), path.Base(f.path), &now, unix.AT_SYMLINK_NOFOLLOW) != nil ||
 		now.Ino == f.seen.Ino && now.Size == f.seen.Size && now.Ctim == f.seen.Ctim {
-		return false, nil
+		return nil
 	}
-	before, count := f.seen, len(f.entries)
+	before := f.seen
 	f.seen = now
 	opened, err := f.open()
 	if err == nil {
@@ -100,7 +100,7 @@ func (f *file) refresh() (grew bool, err error) {
 	if err != nil {
 		f.restart() // the lines that we lack may overrule those that we have
 	}
-	return len(f.entries) > count, err
+	return err
 }
 
 func (f *file) restart() {

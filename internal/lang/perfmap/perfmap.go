@@ -5,6 +5,8 @@
 package perfmap
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/lang"
@@ -12,13 +14,14 @@ import (
 	"github.com/fpstack/fpstack/vmem"
 )
 
-// maxPlaces bounds the addresses that are remembered, so that a long recording stays flat.
-const maxPlaces = 1 << 16
+// These bound the addresses that are remembered, so that a long recording stays flat.
+const maxPlaces, maxUnnamed = 1 << 16, 1 << 16
 
 type runtime struct {
 	process *lang.Process
 	file    *file // opened when the first frame in generated code is seen
-	places  map[uint64]*place
+	places  map[uint64]place
+	unnamed map[uint64]*lang.Site
 	sites   map[string]*lang.Site
 	version int // of the file, as places knows it
 }
@@ -58,46 +61,58 @@ func (r *runtime) refresh() {
 	if r.file == nil {
 		r.file = locate(r.process)
 	}
-	grew, err := r.file.refresh()
-	if err != nil {
+	if err := r.file.refresh(); err != nil {
 		r.process.Warn("generated code is not named from " + r.file.path + ": " + err.Error())
 	}
-	rewritten := r.file.version != r.version
-	if !grew && !rewritten {
-		return
-	}
-	r.version = r.file.version
-	for addr, p := range r.places {
-		if rewritten {
-			p.searched = 0
-		}
-		// A compiler may run code before it writes the line. The samples taken
-		// until then share this site, and get their name with it.
-		if call := &p.site.Calls[0]; call.Function == "" {
-			call.Function = strings.Clone(r.file.entries[p.searched:].find(addr))
-			p.searched = len(r.file.entries)
-		} else if rewritten {
-			delete(r.places, addr)
-		}
+	if r.file.version != r.version {
+		r.version, r.places = r.file.version, nil
 	}
 }
 
 func (r *runtime) siteAt(addr uint64) *lang.Site {
 	p := r.places[addr]
-	if p == nil {
-		if r.places == nil || len(r.places) == maxPlaces {
-			r.places = map[uint64]*place{}
-		}
-		p = &place{}
-		r.places[addr] = p
-	}
-	if name := r.file.entries[p.searched:].find(addr); name != "" {
+	if name := r.file.entries[p.searched:].latest(addr); name != "" {
 		p.site = r.named(name)
 	} else if p.site == nil {
-		p.site = newSite("")
+		p.site = r.unnamedAt(addr)
 	}
-	p.searched = len(r.file.entries)
+	if r.places == nil || len(r.places) == maxPlaces {
+		r.places = map[uint64]place{}
+	}
+	r.places[addr] = place{p.site, len(r.file.entries)}
 	return p.site
+}
+
+// unnamedAt returns the site for an address that has no line yet.
+func (r *runtime) unnamedAt(addr uint64) *lang.Site {
+	if len(r.unnamed) == maxUnnamed && r.unnamed[addr] == nil {
+		return r.named("")
+	}
+	if r.unnamed == nil {
+		r.unnamed = map[uint64]*lang.Site{}
+	}
+	if r.unnamed[addr] == nil {
+		r.unnamed[addr] = newSite("")
+	}
+	return r.unnamed[addr]
+}
+
+// Finish implements [lang.Finisher]. A compiler may write a line long after the code
+// first ran, or all of them as it exits; of several for one address, that was the first.
+func (r *runtime) Finish() {
+	if len(r.unnamed) == 0 {
+		return
+	}
+	r.refresh()
+	addresses := slices.Sorted(maps.Keys(r.unnamed))
+	for _, e := range r.file.entries {
+		from, _ := slices.BinarySearch(addresses, e.start)
+		to, _ := slices.BinarySearch(addresses, e.start+e.size)
+		for _, addr := range addresses[from:to] {
+			r.unnamed[addr].Calls[0].Function = strings.Clone(e.name)
+		}
+		addresses = slices.Delete(addresses, from, to)
+	}
 }
 
 // named returns the one site for a name, however often its code was compiled.

@@ -60,7 +60,8 @@ func TestAMapIsFollowed(t *testing.T) {
 	f.write("ond\n1008 10 successor\n")
 	f.expect(0x2008, "second")
 	f.expect(0x100f, "successor")
-	if early.Function != "second" || first.Function != "first" {
+	f.write("2000 10 third\n")
+	if f.Finish(); early.Function != "second" || first.Function != "first" {
 		t.Errorf("earlier samples are now %q and %q", early.Function, first.Function)
 	}
 
@@ -95,7 +96,7 @@ func FuzzMap(f *testing.F) {
 		m.write(text[:cut])
 		m.sample(addr)
 		m.write(text[cut:])
-		want := entries(nil).parse(text).find(addr)
+		want := entries(nil).parse(text).latest(addr)
 		m.expect(addr, want)
 		if len(want) > maxName || strings.Contains(want, "\n") || !strings.Contains(text, want) {
 			t.Errorf("the name is %q", want)
