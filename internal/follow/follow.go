@@ -19,6 +19,7 @@ type Task struct {
 	Stopped bool
 
 	halter   tracee.Halter
+	syscalls bool      // it is to stop at each system call
 	waitEnds time.Time // when a timed wait that we restarted must end
 }
 
@@ -149,7 +150,7 @@ func (tr *Tracer) resume(task *Task, signal unix.Signal) {
 	switch {
 	case task.Stopped:
 		_ = tracee.Listen(task.TID)
-	case tr.timed[task]:
+	case task.syscalls || tr.timed[task]:
 		_ = tracee.ContinueToSyscall(task.TID, signal) // to see the wait end
 	default:
 		_ = tracee.Continue(task.TID, signal)

@@ -1,0 +1,50 @@
+package follow
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/tracee"
+)
+
+// Steered returns a tracer for a caller that looks at each event itself, and
+// may keep a task stopped: it uses Await, Pass and Release in place of Serve.
+func Steered(thread *tracee.Thread) *Tracer { return New(thread, bystander{}) }
+
+type bystander struct{}
+
+func (bystander) Started(*Task, int)                           {}
+func (bystander) Execed(*Task)                                 {}
+func (bystander) Signalled(_ *Task, s unix.Signal) unix.Signal { return s }
+func (bystander) Exited(*Task, int)                            {}
+
+// Await waits until a task has an event, or the deadline has passed.
+func (tr *Tracer) Await(deadline time.Time) error {
+	_, err := tr.thread.Wait(tracee.Any, tr.endTimedWaits(deadline))
+	return err
+}
+
+// Pass handles an event and resumes its task, which stops at each system call if syscalls is set.
+func (tr *Tracer) Pass(event tracee.Event, syscalls bool) {
+	if event.Kind != tracee.Exited {
+		task := tr.tasks[event.TID]
+		if task == nil {
+			task = tr.adopt(event.TID)
+		}
+		task.syscalls = syscalls
+	}
+	tr.handle(event)
+}
+
+// Release stops following a task that is at an event other than a signal. It
+// reports false if the task has been killed; its exit is then the next event.
+func (tr *Tracer) Release(event tracee.Event) bool {
+	if task := tr.tasks[event.TID]; task != nil {
+		if event.Kind == tracee.Interrupted && tr.registers.Read(task.TID) == nil {
+			tr.mend(task)
+		}
+		tr.forget(task)
+	}
+	return tracee.Detach(event.TID, 0) == nil
+}
