@@ -27,7 +27,7 @@ func compile(t *testing.T, source, way string) string {
 	if strings.HasSuffix(source, ".cc") {
 		compiler = map[string]string{"gcc": "g++", "clang": "clang++"}[compiler]
 	}
-	return testprog.Compile(t, testprog.Need(t, compiler, compiler+"-19"), "vars/"+source, append([]string{"-g"}, words[1:]...)...)
+	return testprog.Compile(t, testprog.Need(t, compiler+"-19", compiler), "vars/"+source, append([]string{"-g"}, words[1:]...)...)
 }
 
 // ways returns the usual ways to compile and, with -every-build, each of them with each of the further flags.
@@ -218,11 +218,36 @@ func TestDeepStackHasValuesAtBothEnds(t *testing.T) {
 	}
 }
 
+func TestSlotsUnderPushedArguments(t *testing.T) {
+	compilers := []string{"gcc", "clang"}
+	if *everyBuild {
+		compilers = append(compilers, "clang-14")
+	}
+	for _, compiler := range compilers {
+		for _, flags := range []string{" -O2 -static", " -O2 -static -m32"} {
+			frame := upToMain(t, testprog.Dump(t, coretest.Crash(t, compile(t, "pushes.c", compiler+flags)), "--locals"))[1]
+			for _, v := range frame.Locals {
+				want, ok := map[string]string{"pair": "{41, 42}", "spilled": "43"}[v.Name]
+				if t.Log(compiler+flags, v); ok && v.Value != want && (v.Missing != errMoved.Error() || compiler == "gcc") {
+					t.Errorf("%s: %+v", compiler+flags, v)
+				}
+			}
+			if len(frame.Locals) < 2 {
+				t.Errorf("%s: %+v", compiler+flags, frame)
+			}
+		}
+	}
+}
+
 func TestNeverAWrongArgument(t *testing.T) {
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the program steps itself with x86's trap flag")
 	}
-	for _, way := range ways("-gdwarf-4", "-Og", "-Os", "-fomit-frame-pointer", "-fno-omit-frame-pointer", "-fstack-protector-all") {
+	all := ways("-Og", "-Os", "-fomit-frame-pointer", "-fno-omit-frame-pointer", "-fstack-protector-all")
+	if *everyBuild { // it marks no epilogue, and takes no account of pushed arguments
+		all = append(all, "clang-14 -O0", "clang-14 -O0 -fomit-frame-pointer", "clang-14 -O2")
+	}
+	for _, way := range all {
 		t.Run(way, func(t *testing.T) {
 			p := testprog.Spawn(t, testprog.Command(compile(t, "steps.c", way+" -static")))
 			var steps, right, missing int

@@ -126,7 +126,7 @@ func (m *machine) execute(code op.Opcode) bool {
 		}
 		m.pushWord(n.bits, nil)
 	case op.DW_OP_reg0 <= code && code <= op.DW_OP_reg31:
-		m.end(m.frame.register(uint64(code - op.DW_OP_reg0)))
+		m.end(m.register(uint64(code - op.DW_OP_reg0)))
 	case op.DW_OP_breg0 <= code && code <= op.DW_OP_breg31:
 		m.pushRelative(m.registerWord(uint64(code - op.DW_OP_breg0)))
 	default:
@@ -149,7 +149,7 @@ func (m *machine) load(code op.Opcode) bool {
 	case opConstx:
 		m.pushWord(m.indexed(m.unsigned()), nil)
 	case op.DW_OP_regx:
-		m.end(m.frame.register(m.unsigned()))
+		m.end(m.register(m.unsigned()))
 	case op.DW_OP_bregx:
 		m.pushRelative(m.registerWord(m.unsigned()))
 	case op.DW_OP_fbreg:
@@ -164,7 +164,7 @@ func (m *machine) load(code op.Opcode) bool {
 		bits, err := m.dereference(m.fixed(1))
 		m.pushTyped(m.unsigned(), bits, err)
 	case opRegvalType:
-		data, err := m.frame.register(m.unsigned())
+		data, err := m.register(m.unsigned())
 		m.pushTyped(m.unsigned(), littleEndian(data), err)
 	case opConstType:
 		kind := m.unsigned()

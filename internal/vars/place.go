@@ -16,6 +16,7 @@ var (
 	errNotCaptured  = errors.New("its register was not captured")
 	errNoFrame      = errors.New("the frame's address is unknown")
 	errFrameUnready = errors.New("the frame is being set up or taken down")
+	errMoved        = errors.New("the stack pointer is not where its DWARF assumes")
 	errUndeclared   = errors.New("not yet declared")
 	errUnreadable   = errors.New("unreadable memory")
 	errThreadLocal  = errors.New("thread-local")

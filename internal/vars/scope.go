@@ -58,8 +58,15 @@ func hasStackSlot(e *entry) bool {
 }
 
 func (s *scope) registerWord(number uint64) (uint64, error) {
-	data, err := s.frame.register(number)
+	data, err := s.register(number)
 	return littleEndian(data), err
+}
+
+func (s *scope) register(number uint64) ([]byte, error) {
+	if number == uint64(s.frame.regs.Arch.SP) && s.stackPointerMoved() {
+		return nil, errMoved
+	}
+	return s.frame.register(number)
 }
 
 // frameBase returns the address that the frame's slots are relative to.

@@ -19,6 +19,9 @@ type site struct {
 
 	call       *entry // see pendingCall
 	callSought bool
+
+	size                 uint64 // see frameSize
+	anchored, sizeSought bool
 }
 
 type siteKey struct {

@@ -13,8 +13,14 @@ KEEP int leaf(int is_11, long is_12) { return is_11 * is_12 + one; }
 
 static inline __attribute__((always_inline)) int inlined(int is_21) { return leaf(is_21 - 10, 12 * one) + is_21; }
 
+KEEP int crowded(int is_1, int is_2, int is_3, int is_4, int is_5, int is_6, int is_7, int is_8) {
+	USE(is_1 + is_2 + is_3 + is_4 + is_5 + is_6);
+	return is_7 + is_8;
+}
+
 KEEP int spills(int is_31, int is_32) {
 	USE(&is_31);
+	USE(crowded(one, 2, 3, 4, 5, 6, 7 * one, 8)); // it pushes arguments, which moves the stack pointer
 	return leaf(is_32 - 21, is_31 - 19) + inlined(is_32 - 11);
 }
 
