@@ -122,8 +122,11 @@ func (s *Space) Find(addr uint64) *Image {
 	const maxPieces = 8
 	for j := i - 1; j >= max(0, i-maxPieces) && s.mappings[j].End == s.mappings[j+1].Start; j-- {
 		if isFile(&s.mappings[j]) {
+			// Not if only a piece of the file is there, as V8 maps its builtins among generated code.
 			if image := s.imageOf(j); image != nil && image.loads(addr-image.Bias) {
-				return image
+				if first := s.mappings.Find(image.Start); first != nil && keyOfSource(first) == keyOfSource(&s.mappings[j]) {
+					return image
+				}
 			}
 			break
 		}
