@@ -71,6 +71,16 @@ const scenes = {
   },
   maglev() { optimised(() => %OptimizeMaglevOnNextCall(outer), block); },
   turbofan() { optimised(() => %OptimizeFunctionOnNextCall(outer), block); },
+  // Enough code that some lies beyond V8's second mapping of its builtins.
+  crowded() {
+    const chain = Array.from({ length: 24 }, (_, i) => vm.runInThisContext(
+      `(function link${i}(next, n) {${'if (n < 0) n = n.a + n.b();'.repeat(400)}\n return next(); })`, { filename: 'link.js' }));
+    for (const link of chain) {
+      link(idle, 0);
+      %CompileBaseline(link);
+    }
+    chain.reduce((next, link) => link.bind(null, next, 0), block)();
+  },
   // Every tier in one stack.
   mixed() {
     %CompileBaseline(optimised);

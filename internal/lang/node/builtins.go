@@ -9,14 +9,16 @@ import (
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/vmem"
 )
 
 type builtin struct {
 	name        string
-	start, size uint64 // as in the file
-	shapes      shapes // traced on first use
+	start, size uint64     // as in the file
+	shapes      shapes     // traced on first use
+	site        *lang.Site // likewise
 }
 
 // builtins is the part of V8's code that was generated when it was built. So that
@@ -112,6 +114,21 @@ func (b *builtins) find(vaddr uint64) *builtin {
 		return nil
 	}
 	return &b.all[after-1]
+}
+
+// named names a frame at an address of the file, if it is in a copy, which no ELF image accounts for.
+func (b *builtins) named(frame lang.Frame, vaddr uint64) lang.Frame {
+	if frame.Image == b.image {
+		return frame
+	}
+	frame.Image = nil
+	if found := b.find(vaddr); found != nil {
+		if found.site == nil {
+			found.site = &lang.Site{Calls: []stack.Frame{{Function: found.name, Module: b.image.Path, Offset: stack.Hex(found.start), Lang: stack.Native}}}
+		}
+		frame.Site = found.site
+	}
+	return frame
 }
 
 // shapeAt returns the state of the frame at an instruction of a builtin.

@@ -67,7 +67,7 @@ func checkScene(t *testing.T, scene string, p stack.Process, want []stack.Frame)
 }
 
 func TestDumpAgreesWithErrorStack(t *testing.T) {
-	scenes := []string{"interpreted", "kinds", "deep", "baseline", "maglev", "turbofan", "deoptimised", "deoptimisedMaglev", "moved", "mixed", "resumed"}
+	scenes := []string{"interpreted", "kinds", "deep", "baseline", "maglev", "turbofan", "deoptimised", "deoptimisedMaglev", "moved", "mixed", "crowded", "resumed"}
 	eachNode(t, func(t *testing.T, node string) {
 		p := startScenes(t, node, scenes...)
 		for _, scene := range scenes {

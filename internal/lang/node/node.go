@@ -44,11 +44,19 @@ type runtime struct {
 	woven     []lang.Frame
 }
 
-// unreadable is a V8 that we do not know. It names nothing, but steps through
+// unreadable is a V8 that we do not know. It has no JavaScript frames, but steps through
 // the builtins, whose instructions are all that it takes, to the native frames beyond.
 type unreadable struct{ builtins *builtins }
 
-func (unreadable) Weave(_ *lang.Thread, frames []lang.Frame) []lang.Frame { return frames }
+// Weave implements [lang.Runtime].
+func (u unreadable) Weave(_ *lang.Thread, frames []lang.Frame) []lang.Frame {
+	for i := 0; i < len(frames) && u.builtins != nil; i++ {
+		if vaddr, ok := u.builtins.locate(frames[i].Address()); ok {
+			frames[i] = u.builtins.named(frames[i], vaddr)
+		}
+	}
+	return frames
+}
 
 // Detect implements [lang.Detector].
 func Detect(p *lang.Process) lang.Runtime {

@@ -3,14 +3,18 @@ package node
 import (
 	"flag"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
 var (
 	samples = flag.Int("samples", 500, "how many samples of each Node.js to check")
+	rate    = flag.Int("rate", 2000, "samples a second")
+	span    = flag.Duration("span", 400*time.Millisecond, "the length of each recording")
 	v8Flags = flag.String("v8", "", "flags for the sampled Node.js, such as --no-opt")
 )
 
@@ -29,25 +33,43 @@ func rightStack(folded string) bool {
 
 var ours = regexp.MustCompile(`^(main|[abc]\d|\(anonymous\))$`)
 
+// checkSamples samples a script until it has enough samples, and all the wanted frames among them.
+func checkSamples(t *testing.T, node, script string, wanted []string, right func(folded string) bool) {
+	p := testprog.Start(t, node, append(strings.Fields(*v8Flags), fixture(t, script))...)
+	total, bad := 0, 0
+	for total < *samples || len(wanted) > 0 {
+		result := testprog.Fpstack(t, "record", "-p", p.PID, "-F", *rate, "-d", *span, "--no-lines", "--format", "folded")
+		if result.Status != 0 || total > 20**samples {
+			t.Fatalf("after %d samples, %q is still missing: %+v", total, wanted, result)
+		}
+		wanted = slices.DeleteFunc(wanted, func(name string) bool { return strings.Contains(result.Stdout, name) })
+		for folded, count := range testprog.Folded(t, result.Stdout) {
+			if strings.Contains(folded, ";node::(anonymous namespace)::PlatformWorkerThread") {
+				continue // compilers and collectors, which run no JavaScript
+			}
+			if total += count; !right(folded) {
+				bad += count
+				t.Log(count, folded[max(len(folded)-200, 0):])
+			}
+		}
+	}
+	t.Logf("%d of %d samples are wrong", bad, total)
+	if bad*100 > total {
+		t.Error("that is more than 1%")
+	}
+}
+
 func TestSamplesAreWholeAndRight(t *testing.T) {
 	eachNode(t, func(t *testing.T, node string) {
-		p := testprog.Start(t, node, append(strings.Fields(*v8Flags), fixture(t, "busy.js"))...)
-		total, bad, all := 0, 0, ""
-		for total < *samples || !strings.Contains(all, ";a3") || !strings.Contains(all, ";b2") || !strings.Contains(all, ";c3") {
-			result := testprog.Fpstack(t, "record", "-p", p.PID, "--thread", p.PID, "-F", 2000, "-d", "500ms", "--no-lines", "--format", "folded")
-			if all += result.Stdout; result.Status != 0 || total > 10**samples {
-				t.Fatalf("after %d samples: %+v", total, result)
-			}
-			for folded, count := range testprog.Folded(t, result.Stdout) {
-				if total += count; !rightStack(folded) {
-					bad += count
-					t.Log(count, folded[max(len(folded)-200, 0):])
-				}
-			}
-		}
-		t.Logf("%d of %d samples are wrong", bad, total)
-		if bad*100 > total {
-			t.Error("that is more than 1%")
-		}
+		checkSamples(t, node, "busy.js", []string{";a3", ";b2", ";c3"}, rightStack)
+	})
+}
+
+// With no known chain to compare, every stack must still be whole and every frame named.
+func TestSamplesOfVariedWorkAreWhole(t *testing.T) {
+	eachNode(t, func(t *testing.T, node string) {
+		checkSamples(t, node, "varied.js", []string{";(wasm)", "node::worker::Worker::Run"}, func(folded string) bool {
+			return !strings.Contains(folded, "[incomplete]") && !strings.Contains(folded, "[unknown]")
+		})
 	})
 }

@@ -1,8 +1,6 @@
 package node
 
 import (
-	"strings"
-
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/stack"
 )
@@ -23,7 +21,7 @@ func (r *runtime) Weave(t *lang.Thread, frames []lang.Frame) []lang.Frame {
 		switch {
 		case p.builtin != 0:
 			if r.process.Plumbing {
-				woven = append(woven, r.builtinFrame(frame, p.builtin))
+				woven = append(woven, r.builtins.named(frame, p.builtin-(frame.PC-frame.Address())))
 			}
 			if !p.shape.frameless() {
 				site = r.frameSite(t, &frame, i == 1 && frames[0].FP == frame.FP)
@@ -56,16 +54,6 @@ func (r *runtime) entersJavaScript(frame *lang.Frame) bool {
 		}
 	}
 	return false
-}
-
-// builtinFrame names a builtin. Nobody else could, if the frame is in a copy of it.
-func (r *runtime) builtinFrame(frame lang.Frame, vaddr uint64) lang.Frame {
-	if b := r.builtins.find(vaddr - (frame.PC - frame.Address())); b != nil {
-		frame.Site = r.site(stack.Frame{
-			Function: strings.Clone(b.name), Module: r.builtins.image.Path, Offset: stack.Hex(b.start), Lang: stack.Native,
-		})
-	}
-	return frame
 }
 
 // frameSite names a frame by what it holds, as a builtin's pc says nothing. It returns
