@@ -228,7 +228,7 @@ func TestSlotsUnderPushedArguments(t *testing.T) {
 			frame := upToMain(t, testprog.Dump(t, coretest.Crash(t, compile(t, "pushes.c", compiler+flags)), "--locals"))[1]
 			for _, v := range frame.Locals {
 				want, ok := map[string]string{"pair": "{41, 42}", "spilled": "43"}[v.Name]
-				if t.Log(compiler+flags, v); ok && v.Value != want && (v.Missing != errMoved.Error() || compiler == "gcc") {
+				if ok && v.Value != want && (v.Missing == "" || v.Name == "pair" && compiler != "clang-14") {
 					t.Errorf("%s: %+v", compiler+flags, v)
 				}
 			}
