@@ -96,6 +96,7 @@ func (t *tally) add(index int, at time.Duration, values ...int64) {
 	}
 	// In wall-clock time a thread leaves no gaps, so a long wait is one entry.
 	if last, ok := t.latest[sample.Task]; ok && p.Mode == "wall" && p.Timeline[last].Sample == index {
+		p.Timeline[last].At = at
 		p.Timeline[last].Weight += values[p.Shown]
 		return
 	}

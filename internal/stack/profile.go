@@ -56,7 +56,7 @@ type Module struct {
 
 // A Tick is one sample in time.
 type Tick struct {
-	At     time.Duration // since Profile.Start
+	At     time.Duration // when it ended, since Profile.Start
 	Sample int           // an index into Profile.Samples
 	Weight int64         // in the shown metric
 }
