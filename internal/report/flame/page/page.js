@@ -167,9 +167,9 @@ function onKey(event) {
   keys[key](key);
 }
 
-canvas.onmousemove = (event) => point(graph.boxAt(event.offsetX, event.offsetY), event);
+canvas.onmousemove = (/** @type {MouseEvent} */ event) => point(graph.boxAt(event.offsetX, event.offsetY), event);
 canvas.onmouseleave = scroller.onwheel = () => point(undefined);
-canvas.onclick = (event) => zoom(graph.boxAt(event.offsetX, event.offsetY) ?? graph.focus);
+canvas.onclick = (/** @type {MouseEvent} */ event) => zoom(graph.boxAt(event.offsetX, event.offsetY) ?? graph.focus);
 scroller.onscroll = () => graph.draw();
 searchField.oninput = colorMenu.onchange = recolor;
 profileMenu.onchange = showProfile;
