@@ -69,3 +69,6 @@ func WriteFloat(tid int, set []byte) {
 		_, _ = transferSet(unix.PTRACE_SETREGSET, tid, unix.NT_PRFPREG, set)
 	}
 }
+
+// Signal returns si_signo.
+func (s *Siginfo) Signal() unix.Signal { return unix.Signal(binary.NativeEndian.Uint32(s[:])) }

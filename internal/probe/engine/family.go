@@ -1,0 +1,189 @@
+package engine
+
+import (
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/syscalls"
+	"github.com/fpstack/fpstack/internal/tracee"
+)
+
+// A process is a thread group.
+type process struct {
+	pid   int
+	space *space
+	tasks int
+	// unwatched is a child that was not asked for. It is traced only while it shares a probed space.
+	unwatched bool
+	// stranger is one that has nothing of ours in it, and is let go at its next stop.
+	stranger bool
+
+	onTrap sigaction
+}
+
+// A task is a traced thread.
+type task struct {
+	tid     int
+	process *process
+
+	held        *tracee.Event // the stop that we are keeping it in
+	interrupted bool          // we have asked it to stop, and that stop has not come
+	registers   tracee.Breakpoints
+
+	masks
+	calls
+	loading   bool         // it is in the dynamic loader, where any system call may map or unmap a module
+	resolving []resolution // the IFUNC resolvers that it is in
+	// repeat is where it was put back to after a hit, so that it hits once more for the same call.
+	repeat spot
+	left   spot // where it went on from its last software breakpoint
+}
+
+type spot struct{ pc, sp uint64 }
+
+func (t *task) space() *space { return t.process.space }
+
+type newborn struct {
+	event tracee.Event
+	since time.Time
+}
+
+func (e *engine) addTask(tid int, p *process) *task {
+	t := &task{tid: tid, process: p}
+	e.tasks[tid] = t
+	p.tasks++
+	p.space.tasks++
+	return t
+}
+
+func (e *engine) forget(t *task) {
+	p := t.process
+	delete(e.tasks, t.tid)
+	p.tasks--
+	if p.space.tasks--; p.space.tasks == 0 {
+		p.space.close()
+	}
+	if p.tasks == 0 && !p.stranger {
+		e.lastEnded = p
+	}
+	e.Observer.Exited(p.pid, t.tid, p.tasks == 0)
+}
+
+func (e *engine) exited(event tracee.Event) {
+	delete(e.newborn, event.TID)
+	if t := e.tasks[event.TID]; t != nil {
+		e.forget(t)
+	}
+	if e.Child != nil && event.TID == e.Child.PID {
+		e.Exited, e.Status = true, event.Status
+	}
+	e.follower.Pass(event, false)
+}
+
+// execed gives a process a new space. The thread that did it has taken over the leader's ID.
+func (e *engine) execed(pid int) *task {
+	former, _ := tracee.EventMessage(pid)
+	p := &process{pid: pid}
+	for _, tid := range []int{former, pid} {
+		if t := e.tasks[tid]; t != nil {
+			p.unwatched, p.onTrap = t.process.unwatched, t.process.onTrap.afterExec()
+			e.forget(t)
+		}
+	}
+	p.space, p.stranger = &space{}, true
+	if !p.unwatched && e.arming {
+		e.Observer.Execed(pid)
+		if s, err := e.openSpace(pid); err != nil {
+			e.warn("process %d is no longer probed, since its program cannot be read: %v", pid, err)
+		} else {
+			p.space, p.stranger = s, false
+		}
+	}
+	t := e.addTask(pid, p)
+	if !p.stranger {
+		t.learnMask()
+		e.sync(t, atExec)
+		t.loading = p.space.dynamic
+	}
+	return t
+}
+
+// spawned takes on the thread or process that a task has made.
+func (e *engine) spawned(parent *task) {
+	tid, err := tracee.EventMessage(parent.tid)
+	if err != nil || e.tasks[tid] != nil {
+		return
+	}
+	status, err := procfs.ReadStatus(tid)
+	if err != nil || status.Int("TracerPid") == 0 {
+		return // it has been and gone
+	}
+	e.adopt(tid, parent.process, status.Int("Tgid") != tid, parent.sharesMemory())
+}
+
+// sharesMemory reports whether the call that the task is in makes a child in the same memory.
+func (t *task) sharesMemory() bool {
+	text, _ := os.ReadFile(procfs.Path(t.tid) + "/syscall")
+	call, _ := procfs.ParseSyscall(text)
+	flags := call.Args[0]
+	switch s := t.space(); syscalls.Name(s.arch, call.Number) {
+	case "vfork":
+		return true
+	case "clone":
+	case "clone3":
+		flags, _ = s.load(flags, 8)
+	default:
+		return false
+	}
+	return flags&unix.CLONE_VM != 0
+}
+
+func (e *engine) adopt(tid int, p *process, isThread, sharesMemory bool) {
+	if !isThread {
+		parent := p
+		p = &process{pid: tid, space: p.space, unwatched: p.unwatched || !e.Follow, onTrap: p.onTrap}
+		if !sharesMemory {
+			var err error
+			if p.space, err = parent.space.forked(tid); err != nil && len(p.space.patches) > 0 {
+				e.warn("process %d has inherited breakpoints that cannot be removed, and may die of them: %v", tid, err)
+			}
+			if p.stranger = p.unwatched || !e.arming || err != nil; p.stranger {
+				p.space.disarm()
+			}
+		}
+	}
+	t := e.addTask(tid, p)
+	status, _ := procfs.ReadStatus(tid)
+	t.startMask(status)
+	// Its first stop counts as an interrupt's.
+	if first, stopped := e.newborn[tid]; stopped {
+		delete(e.newborn, tid)
+		e.queue = append(e.queue, first.event)
+	}
+}
+
+func (e *engine) noteNewborn(event tracee.Event) { e.newborn[event.TID] = newborn{event, time.Now()} }
+
+// adoptOrphans takes on the children whose creators were killed before they could report them.
+func (e *engine) adoptOrphans() {
+	const patience = 2 * time.Second
+	for tid, n := range e.newborn {
+		if time.Since(n.since) < patience && len(e.tasks) > 0 {
+			continue
+		}
+		status, _ := procfs.ReadStatus(tid)
+		isThread, family := status.Int("Tgid") != tid, e.lastEnded
+		for _, t := range e.tasks {
+			if t.process.pid == status.Int("Tgid") || !isThread && t.process.pid == status.Int("PPid") {
+				family = t.process
+			}
+		}
+		if family == nil {
+			family = &process{space: &space{}, stranger: true}
+		}
+		e.adopt(tid, family, isThread, false)
+	}
+}

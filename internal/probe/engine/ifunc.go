@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"os"
+	"slices"
+
+	"github.com/fpstack/fpstack/internal/probe/isa"
+	"github.com/fpstack/fpstack/internal/procfs"
+)
+
+// An IFUNC's symbol is a resolver, which returns the function that suits the CPU.
+// If the loader has yet to call it, we see what it returns; otherwise we call it ourselves.
+
+// A resolution is a call of a resolver that a thread is in.
+type resolution struct {
+	resolver uint64
+	returns  uint64
+}
+
+// resolve follows a thread into a resolver and out of it.
+func (e *engine) resolve(st *stop, at *site) {
+	s := st.space()
+	if !e.arming {
+		return
+	}
+	if last := len(st.resolving) - 1; last >= 0 && st.resolving[last].returns == at.addr {
+		function, _ := st.regs.Get(s.arch.Result)
+		if resolver := s.sites[st.resolving[last].resolver]; resolver != nil {
+			for _, b := range resolver.resolvers {
+				e.note(b.place, e.arm(s, b, function, e.hardware && s.tasks == 1))
+			}
+			resolver.resolvers = nil
+		}
+		st.resolving = st.resolving[:last]
+	}
+	if len(at.resolvers) == 0 {
+		return
+	}
+	caller := st.regs.Set
+	returns, _ := isa.Return(&caller, st)
+	if _, err := e.siteAt(s, returns, e.Policy == HardwareOnly && e.hardware && s.tasks == 1); err != nil {
+		for _, b := range at.resolvers {
+			e.note(b.place, err)
+		}
+		return
+	}
+	st.resolving = append(st.resolving, resolution{at.addr, returns})
+}
+
+// callResolvers returns the functions that the IFUNCs among the bindings stand for.
+func (e *engine) callResolvers(t *task, bindings []binding) map[binding]uint64 {
+	if t.held == nil || !slices.ContainsFunc(bindings, func(b binding) bool { return b.place.Indirect }) {
+		return nil
+	}
+	resolved, features := map[binding]uint64{}, t.hardwareFeatures()
+	_ = e.borrow(t, func(st *stop) error {
+		for _, b := range bindings {
+			// One that fails has not been relocated yet, so the loader's call is still to come.
+			if b.place.Indirect {
+				if function, err := st.call(b.bias+b.place.Addr, features); err == nil {
+					resolved[b] = function
+				}
+			}
+		}
+		return nil
+	})
+	return resolved
+}
+
+// hardwareFeatures returns AT_HWCAP, which resolvers on some machines take as their argument.
+func (t *task) hardwareFeatures() uint64 {
+	const hwcap = 16
+	arch := t.space().arch
+	vector, _ := os.ReadFile(procfs.Path(t.tid) + "/auxv")
+	for ; len(vector) >= 2*arch.WordSize; vector = vector[2*arch.WordSize:] {
+		if arch.Word(vector) == hwcap {
+			return arch.Word(vector[arch.WordSize:])
+		}
+	}
+	return 0
+}

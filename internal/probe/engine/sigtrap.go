@@ -1,0 +1,198 @@
+package engine
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/follow"
+	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/tracee"
+	"github.com/fpstack/fpstack/regs"
+)
+
+// The kernel forces a breakpoint's SIGTRAP on a thread. If the signal is blocked or
+// ignored, it first unblocks it and resets its action, and leaves no sign of that.
+// So we keep our own record of both, and put them back after the hit.
+
+const trapBit = 1 << (unix.SIGTRAP - 1)
+
+func bit(signal unix.Signal) uint64 { return 1 << (signal - 1) }
+
+// A sigaction is the kernel's struct of that name, as the target lays it out: a handler, then flags.
+type sigaction [32]byte
+
+func (a *sigaction) handler(arch *regs.Arch) uint64 { return arch.Word(a[:]) }
+
+func (a *sigaction) setIgnored() { *a = sigaction{tracee.Ignore} }
+
+func (a *sigaction) ignored() bool { return binary.LittleEndian.Uint32(a[:]) == tracee.Ignore }
+
+func (a *sigaction) afterExec() (next sigaction) {
+	if a.ignored() {
+		next.setIgnored()
+	}
+	return next
+}
+
+// delivered takes account of SA_RESETHAND.
+func (a *sigaction) delivered(arch *regs.Arch) {
+	const resetHandler = 1 << 31
+	if arch.Word(a[arch.WordSize:])&resetHandler != 0 {
+		clear(a[:arch.WordSize])
+	}
+}
+
+// masks is what we know of the signals that a task blocks.
+type masks struct {
+	mask uint64 // when we last saw it for certain
+
+	enteringHandler bool
+	// inHandler says that a handler's mask differs from outer as to SIGTRAP, so its end must be seen.
+	inHandler bool
+	outer     uint64
+}
+
+func blockedIn(status procfs.Status) uint64 {
+	mask, _ := strconv.ParseUint(status.Field("SigBlk"), 16, 64)
+	return mask
+}
+
+// startMask is for a new thread, which the C library starts with all blocked and then gives its real mask.
+func (t *task) startMask(status procfs.Status) {
+	const callsAtStart = 6
+	if t.mask = blockedIn(status); t.mask&trapBit != 0 && len(t.space().sites) > 0 {
+		t.watch = callsAtStart
+	}
+}
+
+func (t *task) learnMask() {
+	t.mask, _ = tracee.SignalMask(t.tid)
+	t.inHandler = t.inHandler && (t.mask^t.outer)&trapBit != 0
+}
+
+// blockedTrap reports whether SIGTRAP was blocked before a hit, given the mask after it. If
+// that has changed unseen, a library is blocking everything for a moment, or has stopped doing so.
+func (t *task) blockedTrap(after uint64) bool {
+	if after|trapBit == t.mask|trapBit {
+		return t.mask&trapBit != 0
+	}
+	everything := bit(unix.SIGILL) | bit(unix.SIGFPE) | bit(unix.SIGBUS) | bit(unix.SIGSYS)
+	return after&everything == everything
+}
+
+func (t *task) enteredHandler() {
+	t.enteringHandler = false
+	mask, err := tracee.SignalMask(t.tid)
+	if err == nil && t.blockedTrap(mask) != (mask&trapBit != 0) {
+		if !t.inHandler {
+			t.outer = t.mask
+		}
+		t.mask, t.inHandler = mask, true
+	}
+}
+
+func (t *task) trapPending() bool {
+	status, _ := procfs.ReadStatus(t.tid)
+	return status.Bit("SigPnd", int(unix.SIGTRAP)-1) && blockedIn(status)&trapBit == 0
+}
+
+// learnAction asks a process that we have just attached to for its action, unless that is the default.
+func (e *engine) learnAction(t *task) error {
+	status, _ := procfs.ReadStatus(t.tid)
+	custom := status.Bit("SigCgt", int(unix.SIGTRAP)-1) || status.Bit("SigIgn", int(unix.SIGTRAP)-1)
+	if !custom || !e.needsBreakpoints() || t.process.stranger || t.space().synced {
+		return nil
+	}
+	err := errors.New("all its threads are in uninterruptible sleep")
+	if t.held != nil {
+		present, _ := t.space().remap()
+		for _, i := range present {
+			t.space().findSpare(i)
+		}
+		err = e.borrow(t, func(st *stop) error {
+			err := st.sigaction(nil, &t.process.onTrap)
+			st.resetAction = t.process.onTrap.ignored()
+			return err
+		})
+	}
+	if err != nil && !errors.Is(err, tracee.ErrGone) {
+		return fmt.Errorf("process %d handles or ignores SIGTRAP, which a breakpoint can undo, and that could not be put right: %w\nsyscall: probes need no breakpoint", t.process.pid, err)
+	}
+	return nil
+}
+
+var errFiltered = errors.New("its seccomp filter might kill it for the call that does so")
+
+// filtered reports whether a task has a seccomp filter beyond those that we have too, as in a container.
+func (t *task) filtered() bool {
+	theirs, _ := procfs.ReadStatus(t.tid)
+	if theirs.Int("Seccomp") == 0 {
+		return false
+	}
+	ours, _ := procfs.ReadStatus(os.Getpid())
+	return theirs.Int("Seccomp") != ours.Int("Seccomp") || theirs.Int("Seccomp_filters") > ours.Int("Seccomp_filters")
+}
+
+// deliver passes on a signal that is the program's own.
+func (e *engine) deliver(t *task, event tracee.Event) {
+	s := t.space()
+	probed := t.inCall && len(s.calls[t.number]) > 0
+	if event.Signal != 0 && (probed || len(s.sites) > 0) && follow.DispositionOf(&follow.Task{TID: t.tid}, event.Signal) == follow.Handled {
+		e.reportCall(t, -int64(unix.EINTR), true)
+		t.inCall = false
+		// This stop comes before the handler's first instruction, and shows its mask.
+		t.enteringHandler, t.interrupted = len(s.sites) > 0, t.interrupted || len(s.sites) > 0
+	}
+	e.resume(t, event)
+}
+
+// deliverTrap passes on the program's own SIGTRAP, which must meet the program's own action.
+func (e *engine) deliverTrap(st *stop) {
+	p, arch := st.process, st.regs.Arch
+	if p.onTrap.ignored() && st.info.Code() <= 0 {
+		// We drop it ourselves, since another thread's hit may just have reset the action.
+		st.interrupted = true // to mend the call that it has ended
+		e.finish(st)
+		return
+	}
+	// A trap of the program's own making is fatal if it is blocked or ignored, with or without us.
+	handled := p.onTrap.handler(arch) > tracee.Ignore && (st.info.Code() <= 0 || !st.blockedTrap(st.mask))
+	contested := handled && e.stopBlockers(st.task)
+	if contested {
+		status, _ := procfs.ReadStatus(st.tid)
+		st.resetAction = !status.Bit("SigCgt", int(unix.SIGTRAP)-1)
+	}
+	st.owe(st.info)
+	if e.finish(st) && contested {
+		_, _ = e.thread.Wait(st.tid, time.Now().Add(time.Second)) // until it is in the handler
+	}
+	if handled {
+		p.onTrap.delivered(arch)
+	}
+}
+
+// stopBlockers stops the other threads that block SIGTRAP, since a hit of theirs would
+// take the handler away. It reports whether there are any. They go on at the next round.
+func (e *engine) stopBlockers(t *task) (found bool) {
+	for _, other := range e.tasks {
+		if other == t || other.process != t.process || other.mask&trapBit == 0 {
+			continue
+		}
+		found = true
+		if other.held == nil && !slices.ContainsFunc(e.queue, func(q tracee.Event) bool { return q.TID == other.tid }) {
+			other.interrupted = true
+			_, _ = new(tracee.Halter).Halt(e.thread, other.tid, func() byte {
+				stat, _ := procfs.ReadStat(other.tid)
+				return stat.State
+			})
+		}
+	}
+	return found
+}

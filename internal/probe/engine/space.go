@@ -1,0 +1,231 @@
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/probe/isa"
+	"github.com/fpstack/fpstack/internal/tracee"
+	"github.com/fpstack/fpstack/ptrace"
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+// A space is an address space, and all that we have changed in it. The zero space has nothing.
+type space struct {
+	arch    *regs.Arch
+	isa     *isa.ISA
+	process *ptrace.Process
+	memory  *os.File // for writing
+	cache   *symbols.Cache
+	symbols *symbols.Space
+	tasks   int
+
+	images    []image
+	sites     map[uint64]*site
+	patches   map[uint64]patch
+	counters  map[uint64]image // the semaphores that we have raised
+	spare     map[image]spare
+	registers tracee.Breakpoints
+	calls     map[int][]binding
+	guards
+
+	synced, disarmed bool
+	hadMarkers       bool // their pointers have been cleared, but a thread may have seen one set
+}
+
+// A patch is bytes of ours in place of the program's.
+type patch struct {
+	image          image
+	original, ours []byte
+	pointer        bool // it is a marker's, and not code
+}
+
+// spare is the bytes between the end of an image's code and the end of its page.
+// They can be executed, and nothing uses them. The first isa.Room are the scratch area.
+type spare struct{ scratch, next, end uint64 }
+
+func (e *engine) openSpace(pid int) (*space, error) {
+	s := &space{
+		cache: e.Modules, sites: map[uint64]*site{}, patches: map[uint64]patch{},
+		counters: map[uint64]image{}, spare: map[image]spare{},
+	}
+	if err := s.open(pid); err != nil {
+		return nil, err
+	}
+	s.arch, s.isa, s.calls = s.process.Arch(), isa.For(s.process.Arch()), e.callsOn(s.process.Arch())
+	return s, nil
+}
+
+func (s *space) open(pid int) (err error) {
+	if s.process, err = ptrace.Open(pid); err != nil {
+		return err
+	}
+	if s.memory, err = os.OpenFile(s.process.Dir()+"/mem", os.O_WRONLY, 0); err != nil {
+		s.close()
+	}
+	return err
+}
+
+func (s *space) close() {
+	if s.process != nil {
+		_, _ = s.process.Close(), s.memory.Close()
+	}
+}
+
+// forked returns the space of a child, which has a copy of every change.
+func (s *space) forked(pid int) (*space, error) {
+	child := *s
+	child.process, child.memory, child.symbols, child.tasks = nil, nil, nil, 0
+	child.images, child.patches, child.counters, child.spare = slices.Clone(s.images), maps.Clone(s.patches), maps.Clone(s.counters), maps.Clone(s.spare)
+	child.sites = make(map[uint64]*site, len(s.sites))
+	for addr, site := range s.sites {
+		child.sites[addr] = site.clone()
+	}
+	return &child, child.open(pid)
+}
+
+// remap reads the mappings again, and returns the images that are there now.
+func (s *space) remap() ([]image, bool) {
+	mappings, err := s.process.Mappings()
+	switch {
+	case err != nil:
+		return nil, false
+	case s.symbols == nil:
+		s.symbols = newSymbols(s.cache, s.process, mappings)
+	default:
+		s.symbols.Update(mappings)
+	}
+	return imagesOf(s.symbols), true
+}
+
+// unload forgets the changes to images that are gone, whose addresses may be something else's now.
+func (s *space) unload(present []image) (changed bool) {
+	gone := func(i image) bool { return !slices.Contains(present, i) }
+	if !slices.ContainsFunc(s.images, gone) {
+		return false
+	}
+	s.images = slices.DeleteFunc(s.images, gone)
+	maps.DeleteFunc(s.sites, func(_ uint64, site *site) bool { return gone(site.image) })
+	maps.DeleteFunc(s.patches, func(_ uint64, p patch) bool { return gone(p.image) })
+	maps.DeleteFunc(s.counters, func(_ uint64, i image) bool { return gone(i) })
+	maps.DeleteFunc(s.spare, func(i image, _ spare) bool { return gone(i) })
+	for _, site := range s.sites {
+		site.plan = nil // its scratch area may have been a neighbour's
+	}
+	for i, addr := range s.registers {
+		if s.sites[addr] == nil {
+			s.registers[i] = 0
+		}
+	}
+	return true
+}
+
+// disarm undoes every change. The sites stay known, for a thread that has already hit one.
+func (s *space) disarm() {
+	s.registers, s.disarmed = tracee.Breakpoints{}, true
+	if s.process == nil || len(s.patches)+len(s.counters) == 0 {
+		return
+	}
+	if present, ok := s.remap(); ok {
+		s.unload(present)
+	}
+	for addr := range s.patches {
+		s.unpatch(addr)
+	}
+	for addr := range s.counters {
+		_ = s.count(addr, -1)
+	}
+	clear(s.counters)
+}
+
+// patch writes bytes, and keeps what was there at first. The same address always takes as many.
+func (s *space) patch(addr uint64, ours []byte, in image) error {
+	p, known := s.patches[addr]
+	if !known {
+		p = patch{image: in, original: make([]byte, len(ours))}
+		if _, err := s.process.ReadAt(p.original, int64(addr)); err != nil {
+			return err
+		}
+	}
+	if _, err := s.memory.WriteAt(ours, int64(addr)); err != nil {
+		return errors.Unwrap(err)
+	}
+	p.ours = ours
+	s.patches[addr] = p
+	return nil
+}
+
+// unpatch leaves alone what the program has changed since. A scratch area is always
+// put back, since a child may have been forked with any of its contents.
+func (s *space) unpatch(addr uint64) {
+	p := s.patches[addr]
+	delete(s.patches, addr)
+	now := make([]byte, len(p.ours))
+	if _, err := s.process.ReadAt(now, int64(addr)); err == nil && (bytes.Equal(now, p.ours) || addr == s.spare[p.image].scratch) {
+		_, _ = s.memory.WriteAt(p.original, int64(addr))
+	}
+}
+
+// count adds to a static marker's semaphore, which other tools may have raised too.
+func (s *space) count(addr uint64, change int) error {
+	value, ok := s.load(addr, 2)
+	if !ok || int(value)+change < 0 {
+		return unix.EFAULT
+	}
+	_, err := s.memory.WriteAt(binary.LittleEndian.AppendUint16(nil, uint16(int(value)+change)), int64(addr))
+	return err
+}
+
+func (s *space) load(addr uint64, size int) (uint64, bool) {
+	var word [8]byte
+	_, err := s.process.ReadAt(word[:size], int64(addr))
+	return binary.LittleEndian.Uint64(word[:]), err == nil
+}
+
+// permits reports whether addr is in a private mapping with this permission.
+func (s *space) permits(addr uint64, perm vmem.Perm) bool {
+	m := s.symbols.Map().Find(addr)
+	return m != nil && m.Perm&(perm|vmem.Shared) == perm
+}
+
+func (s *space) findSpare(i image) {
+	_, end, _ := i.Text()
+	page := uint64(os.Getpagesize())
+	start := (i.bias + end + 3) &^ 3
+	if end = (i.bias + end + page - 1) &^ (page - 1); start+isa.Room <= end && s.permits(start, vmem.Exec) && !s.permits(start, vmem.Write) {
+		s.spare[i] = spare{start, start + isa.Room, end}
+	}
+}
+
+var errNoRoom = errors.New("no module has spare bytes after its code")
+
+// spareNear returns the image nearest to addr that has a scratch area, and more spare bytes beyond it.
+func (s *space) spareNear(addr, more uint64) (image, error) {
+	distance := func(i image) uint64 {
+		if i.holds(addr) {
+			return 0
+		}
+		return max(addr, s.spare[i].scratch) - min(addr, s.spare[i].scratch)
+	}
+	roomy := slices.DeleteFunc(slices.Collect(maps.Keys(s.spare)), func(i image) bool { return s.spare[i].next+more > s.spare[i].end })
+	if len(roomy) == 0 {
+		return image{}, errNoRoom
+	}
+	return slices.MinFunc(roomy, func(a, b image) int { return cmp.Compare(distance(a), distance(b)) }), nil
+}
+
+// setScratch puts code in an image's scratch area, and returns its address.
+func (s *space) setScratch(in image, code []byte) (uint64, error) {
+	padded := make([]byte, isa.Room)
+	copy(padded, code)
+	return s.spare[in].scratch, s.patch(s.spare[in].scratch, padded, in)
+}

@@ -1,0 +1,112 @@
+package engine
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/syscalls"
+	"github.com/fpstack/fpstack/internal/tracee"
+	"github.com/fpstack/fpstack/regs"
+)
+
+// calls is what we know of a task's system calls.
+type calls struct {
+	watch int // how many more we want to see, if there is no other reason to
+
+	number int // of the call that it is in, if inCall
+	args   [6]uint64
+	inCall bool
+	// newAction is the action for SIGTRAP that the call is setting, or nil.
+	newAction *sigaction
+}
+
+func (t *task) watchesCalls() bool {
+	s := t.space()
+	guessing := len(s.sites) > 0 && (!s.seesSignals || s.blindToSignals) || s.blindToLoader
+	return len(s.calls) > 0 || guessing || t.loading || t.watch > 0 || t.inHandler
+}
+
+// abis has the AUDIT_ARCH value of each architecture's own calls. A 64-bit program can make 32-bit ones too.
+var abis = [...]struct {
+	arch *regs.Arch
+	abi  uint32
+}{{regs.AMD64, unix.AUDIT_ARCH_X86_64}, {regs.I386, unix.AUDIT_ARCH_I386}}
+
+// atSyscall handles a task's entry to or exit from a system call.
+func (e *engine) atSyscall(t *task) (entering bool) {
+	var info tracee.SyscallInfo
+	s := t.space()
+	if s.arch == nil || info.Read(t.tid) != nil {
+		return false
+	}
+	for _, own := range abis {
+		if own.arch == s.arch && own.abi != info.ABI {
+			t.inCall = false
+			return info.Entering()
+		}
+	}
+	if info.Entering() {
+		e.enterCall(t, &info)
+	} else if t.inCall {
+		e.leaveCall(t, info.Value)
+	}
+	return info.Entering()
+}
+
+func (e *engine) enterCall(t *task, info *tracee.SyscallInfo) {
+	s := t.space()
+	name := syscalls.Name(s.arch, int(info.Value))
+	if name == "restart_syscall" && t.inCall {
+		return
+	}
+	t.number, t.args, t.inCall, t.newAction = int(info.Value), info.Args, true, nil
+	switch name {
+	case "rt_sigaction":
+		if unix.Signal(int32(t.args[0])) == unix.SIGTRAP && t.args[1] != 0 {
+			t.newAction = new(sigaction)
+			_, _ = s.process.ReadAt(t.newAction[:], int64(t.args[1]))
+		}
+	case "exit", "exit_group", "execve", "execveat", "rt_sigreturn", "sigreturn":
+		// By its exit, if it has one, the stack that made it is gone.
+		e.reportCall(t, 0, false)
+		t.number = -t.number - 1
+	}
+}
+
+func (e *engine) leaveCall(t *task, result int64) {
+	s := t.space()
+	const firstRestart, lastRestart = -516, -512
+	if result >= firstRestart && result <= lastRestart {
+		return // it goes on, unless a handler runs
+	}
+	e.reportCall(t, result, true)
+	t.inCall, t.watch = false, max(t.watch-1, 0)
+	switch syscalls.Name(s.arch, max(t.number, -t.number-1)) {
+	case "rt_sigaction":
+		if t.watch = 0; t.newAction != nil && result == 0 {
+			t.process.onTrap = *t.newAction
+		}
+	case "rt_sigprocmask", "rt_sigreturn", "sigreturn":
+		t.watch = 0
+		t.learnMask()
+	case "close", "munmap":
+		// A loader closes a module once it has mapped all of it, and before it relocates it.
+		if t.loading || s.blindToLoader {
+			e.sync(t, whileLoading)
+		}
+	}
+}
+
+// reportCall reports the call that a stopped task is in, if it is probed.
+func (e *engine) reportCall(t *task, result int64, returned bool) {
+	var r tracee.Registers
+	if places := t.space().calls[t.number]; len(places) > 0 && t.inCall && r.Read(t.tid) == nil {
+		e.report(t, places, func(h *Hit) { h.Regs, h.Args, h.Result, h.Returned = &r.Set, t.args, result, returned })
+	}
+}
+
+// reportUnfinished reports the call that a task is blocked in as we leave it, with no result.
+func (e *engine) reportUnfinished(t *task) {
+	if t.held.Kind != tracee.AtSyscall {
+		e.reportCall(t, 0, false)
+	}
+}
