@@ -1,6 +1,7 @@
 """Runs through known call chains, each of which lasts a few microseconds. Usage: busy.py LIBRARY"""
-import ctypes, sys
+import ctypes, signal, sys
 
+signal.alarm(120)  # in case the test dies
 native = ctypes.CDLL(sys.argv[1])
 
 

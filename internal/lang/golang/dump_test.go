@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/fpstack/fpstack/internal/core/coretest"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
@@ -185,10 +186,7 @@ func TestCore(t *testing.T) {
 	eachBuild(t, []build{{mode: "pie"}}, []build{{}, {mode: "pie"}}, func(t *testing.T, b build) {
 		program := b.start(t, "mixed")
 		want := settledStories(t, program, 3)
-		core := filepath.Join(testprog.TempDir(t), "core")
-		gdb := testprog.Command(testprog.Need(t, "gdb"), "-nx", "-batch", "--readnever", "-p", strconv.Itoa(program.PID), "-ex", "gcore "+core)
-		testprog.Must(t, gdb)
-		dump := testprog.Dump(t, core)
+		dump := testprog.Dump(t, coretest.Gcore(t, program))
 		checkDump(t, dump, want)
 		checkMixedThreads(t, dump)
 	})

@@ -116,7 +116,7 @@ func TestDumpMatchesTraceback(t *testing.T) {
 func firstBuild(t *testing.T, what string, suits func(build) bool) build {
 	i := slices.IndexFunc(builds(), suits)
 	if i < 0 {
-		t.Skipf("no %s is installed", what)
+		testprog.Missing(t, "no %s is installed", what)
 	}
 	return builds()[i]
 }
@@ -134,7 +134,7 @@ func eachKind(t *testing.T, test func(*testing.T, build)) {
 func TestInAnotherPIDNamespace(t *testing.T) {
 	eachKind(t, func(t *testing.T, b build) {
 		if os.Getuid() != 0 {
-			t.Skip("making a PID namespace needs root")
+			testprog.Missing(t, "making a PID namespace needs root")
 		}
 		cmd := b.command(t, "scene.py")
 		cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWPID
@@ -157,7 +157,7 @@ func TestInAnotherPIDNamespace(t *testing.T) {
 func gcore(t *testing.T, pid int) string {
 	core := filepath.Join(testprog.TempDir(t), "core")
 	testprog.Must(t, exec.Command(testprog.Need(t, "gdb"), "-batch", "-nx", "-readnever", "-iex", "set auto-load off",
-		"-p", strconv.Itoa(pid), "-ex", "gcore "+core))
+		"-iex", "set debug-file-directory /nonexistent", "-p", strconv.Itoa(pid), "-ex", "gcore "+core))
 	if err := os.Chmod(core, 0o644); err != nil {
 		t.Fatal(err)
 	}

@@ -111,8 +111,8 @@ func TestTIDOffsets(t *testing.T) {
 		compiler, emulator, libc string
 		arch                     *regs.Arch
 	}{
-		{"x86_64-linux-gnu-gcc", "qemu-x86_64", "/lib/libc.so.6", regs.AMD64},
-		{"musl-gcc", "qemu-x86_64", "/lib/ld-musl-x86_64.so.1", regs.AMD64},
+		{"x86_64-linux-gnu-gcc", "env", "/lib/libc.so.6", regs.AMD64},
+		{"musl-gcc", "env", "/lib/ld-musl-x86_64.so.1", regs.AMD64},
 		{"aarch64-linux-gnu-gcc", "qemu-aarch64", "/lib/libc.so.6", regs.ARM64},
 	} {
 		program := testprog.Compile(t, c.compiler, "python/tidoffset.c", "-static")
