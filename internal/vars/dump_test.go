@@ -198,6 +198,23 @@ func TestRegistersOfAThreadThatIsNotStopped(t *testing.T) {
 	}
 }
 
+func TestFloatingPointRegisters(t *testing.T) {
+	exe := compile(t, "floats.c", "gcc -O2 -static")
+	p := testprog.Start(t, exe, "spin")
+	var live stack.Process
+	testprog.Eventually(t, "it spins", func() bool {
+		live = testprog.Dump(t, p.PID, "--args")
+		return live.Threads[0].Frames[0].Function == "scale"
+	})
+	_ = p.Cmd.Process.Kill()
+	want := []stack.Variable{{Name: "ratio", Type: "double", Value: "2.5"}, {Name: "part", Type: "float", Value: "-0.1"}}
+	for source, dump := range map[string]stack.Process{"live": live, "core": testprog.Dump(t, coretest.Crash(t, exe), "--args")} {
+		if got := dump.Threads[0].Frames[0].Args; !slices.Equal(got, want) {
+			t.Errorf("%s: %+v", source, got)
+		}
+	}
+}
+
 func TestCoreOfAnotherArchitecture(t *testing.T) {
 	exe := compile(t, "kinds.c", "aarch64-linux-gnu-gcc -O0 -static")
 	wantKnown(t, testprog.Dump(t, coretest.Crash(t, testprog.Need(t, "qemu-aarch64"), exe), "--args", "--locals"), nil)
