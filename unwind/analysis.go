@@ -5,22 +5,25 @@ import (
 	"github.com/fpstack/fpstack/unwind/internal/flow"
 )
 
-// followCFI steps by call frame information. Where that counts from a register
-// that is unknown or in doubt, the instructions may give the frame's size instead.
+// followCFI steps by call frame information. The instructions come to its aid where it
+// counts from a register that is unknown, and where it is plainly wrong, as that of
+// hand-written code can be.
 func (w *Walker) followCFI(s *site) Verdict {
-	r := s.cfi
-	if r.fromSP || w.options.Method != Auto || w.looseSP {
-		return w.follow(r, ViaCFI)
+	if w.follow(s.cfi, ViaCFI) == stepped {
+		return stepped
 	}
-	if !w.doubtful {
-		if verdict := w.follow(r, ViaCFI); verdict == stepped || w.end.Reason != NeedsRegister {
-			return verdict
-		}
+	end := w.end
+	if w.options.Method != Auto || w.looseSP || end.Reason == NotCopied {
+		return ended
 	}
-	if sized := w.analyse(s); sized != nil && sized.fromSP {
-		return w.follow(sized, ViaAnalysis)
+	r := w.analyse(s)
+	if r != nil && w.follow(r, ViaAnalysis) == stepped {
+		return stepped
 	}
-	return w.follow(r, ViaCFI)
+	if end.Reason != NeedsRegister {
+		w.end = end
+	}
+	return ended
 }
 
 // followCode steps out of code that has no call frame information.

@@ -40,14 +40,16 @@ func (c *moduleCode) functionBySymbol(addr uint64) flow.Extent {
 		c.listFunctions()
 	}
 	var gap flow.Extent
-	gap.Start, gap.End, _ = c.Text()
+	gap.Start, gap.End = c.Span()
 	next := sort.Search(len(c.functions), func(i int) bool { return c.functions[i].Addr > addr })
 	if next > 0 {
 		f := c.functions[next-1]
 		if addr-f.Addr < f.Size {
 			return flow.Extent{Start: f.Addr, End: f.Addr + f.Size, Known: true, Entry: c.entryOf(f)}
 		}
-		gap.Start = max(gap.Start, f.Addr+f.Size)
+		if gap.Start = max(gap.Start, f.Addr+f.Size); f.Size == 0 {
+			gap.Entry = f.Addr
+		}
 	}
 	if next < len(c.functions) {
 		gap.End = min(gap.End, c.functions[next].Addr)
@@ -86,6 +88,11 @@ func (c *moduleCode) entryOf(f symbols.Symbol) (entry uint64) {
 		}
 	}
 	return entry
+}
+
+func (c *moduleCode) Span() (start, end uint64) {
+	start, end, _ = c.Text()
+	return start, end
 }
 
 func (c *moduleCode) GOT() uint64 {

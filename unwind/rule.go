@@ -13,8 +13,7 @@ type rule struct {
 	others             []column // the rest
 	keep               uint64   // registers that the frame leaves as they were
 	fromSP             bool     // the CFA is the stack pointer plus a constant
-	// throws marks the function that ends a throw. It writes the catcher's registers
-	// over those that it has saved, and is known by saving the result register too.
+	// throws marks a function that can end a throw, which is known by its saving the result register.
 	throws            bool
 	outermost, signal bool
 }
@@ -79,6 +78,9 @@ func (w *Walker) follow(r *rule, via Via) Verdict {
 	} else if caller = w.returnSite(pc, false); caller == nil {
 		return ended
 	}
+	if w.site.overwriting && !w.calls(caller, w.site) {
+		return w.stop(NoUnwindInfo, w.frame.PC)
+	}
 	sp := cfa
 	var others *regs.Set
 	if len(r.others) > 0 {
@@ -95,11 +97,10 @@ func (w *Walker) follow(r *rule, via Via) Verdict {
 		}
 	}
 	backward := sp < w.frame.SP && !r.signal && w.sameMapping(sp, w.frame.SP)
-	if backward || !w.visited.add(sp, w.frame.Exact) {
+	if backward || !w.visited.add(sp, w.frame.Exact || r.returnAddress.Base != cfi.FrameAddress) {
 		return w.stop(BadFrame, sp)
 	}
 
-	w.doubtful = r.throws || w.doubtful && r.keep&(1<<w.arch.FP) != 0
 	w.regs.Keep(r.keep)
 	w.uncopied.mask &= r.keep
 	for _, s := range r.slots {
@@ -109,6 +110,9 @@ func (w *Walker) follow(r *rule, via Via) Verdict {
 		if value, ok := others.Get(r.others[i].reg); ok {
 			w.regs.Put(r.others[i].reg, value)
 		}
+	}
+	if w.site.overwriting {
+		w.forgetRegisters()
 	}
 	return w.enter(caller, sp, via)
 }

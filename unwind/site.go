@@ -17,18 +17,19 @@ type place struct {
 // A site is all that a walk needs to know about one place, worked out once.
 type site struct {
 	place
-	executable bool
-	afterCall  bool
-	planted    bool // a return address that no call made: the start of a trampoline
-	bottom     bool
-	resolved   bool   // cfi and noCFI are set
-	noCFI      Reason // why cfi is nil
-	analysed   bool   // implied is set
-	cfi        *rule
-	implied    *rule // by the instructions
-	signal     *trampoline
-	image      *symbols.Image
-	module     *module
+	executable  bool
+	afterCall   bool
+	planted     bool // a return address that no call made: the start of a trampoline
+	bottom      bool
+	overwriting bool   // see endsThrow
+	resolved    bool   // cfi and noCFI are set
+	noCFI       Reason // why cfi is nil
+	analysed    bool   // implied is set
+	cfi         *rule
+	implied     *rule // by the instructions
+	signal      *trampoline
+	image       *symbols.Image
+	module      *module
 	// expires is the last walk that may use the site. Generated code can change.
 	expires uint64
 }
@@ -137,7 +138,7 @@ func (w *Walker) resolve(s *site) {
 	vaddr := Frame{PC: s.pc, Exact: s.exact}.Address() - s.image.Bias
 	guard(func() {
 		if s.cfi, s.noCFI = s.module.cfiRule(vaddr); s.cfi != nil {
-			s.bottom = s.cfi.outermost
+			s.bottom, s.overwriting = s.cfi.outermost, s.cfi.throws && s.module.endsThrow(s.pc-s.image.Bias)
 		} else {
 			s.bottom = s.module.startsProgram(place{s.pc - s.image.Bias, s.exact})
 		}

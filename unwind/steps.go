@@ -1,6 +1,9 @@
 package unwind
 
-import "github.com/fpstack/fpstack/regs"
+import (
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/unwind/internal/flow"
+)
 
 // leaveSignalFrame steps from a signal trampoline to the frame that was interrupted.
 func (w *Walker) leaveSignalFrame(t *trampoline) Verdict {
@@ -63,13 +66,22 @@ func (w *Walker) forgetRegisters() {
 // pointer led there, the return address is still where the call put it.
 func (w *Walker) leaveWildCall() Verdict {
 	pc := w.frame.PC
-	// What can be read may be code that is newer than our list of mappings.
-	if w.frame.Exact && (len(w.readLive(pc, pc+1)) == 0 || w.frame.Via == ViaSignal && w.space.Map().Find(pc) != nil) {
-		if w.follow(w.abi.atEntry, ViaAnalysis) == stepped {
+	// What can be read, but is in no mapping that we know, may be code that is newer than our list.
+	if w.frame.Exact && (w.space.Map().Find(pc) != nil || len(w.readLive(pc, pc+1)) == 0) && w.follow(w.abi.atEntry, ViaAnalysis) == stepped {
+		return stepped
+	}
+	return w.stop(NoCode, pc)
+}
+
+// stopAtBottom ends the walk, unless the thread is about to return. The CFI of
+// i386's _start also covers a small function that it calls.
+func (w *Walker) stopAtBottom(s *site) Verdict {
+	if s.exact && s.cfi != nil && w.abi.model != nil {
+		if row, ok := flow.Frameless(w.abi.model, w.liveCode(), s.pc); ok && w.follow(compile(&row, w.arch), ViaAnalysis) == stepped {
 			return stepped
 		}
 	}
-	return w.stop(NoCode, pc)
+	return w.stop(Root, s.pc)
 }
 
 // guess scans for the next word that could be a return address. If there is

@@ -58,8 +58,6 @@ type Walker struct {
 	// looseSP says that the stack pointer is only a lower bound. A frame record
 	// on arm64 does not tell where its frame ends.
 	looseSP bool
-	// doubtful says that the frame pointer was restored by a rule that throws.
-	doubtful bool
 	// uncopied is where each register was saved, if that was outside the frozen memory.
 	uncopied uncopied
 }
@@ -84,7 +82,7 @@ func (w *Walker) Start(registers *regs.Set, memory vmem.Frozen) {
 	w.memory = stackMemory{frozen: memory, wordSize: w.arch.WordSize}
 	w.memory.start = registers.SP()
 	w.memory.window = memory.Bytes(w.memory.start)
-	w.uncopied.mask, w.doubtful, w.frame.Via = 0, false, ViaRegs
+	w.uncopied.mask, w.frame.Via = 0, ViaRegs
 	w.visited.reset(registers.SP())
 	w.sites.age()
 }
@@ -127,7 +125,7 @@ func (w *Walker) step() Verdict {
 	}
 	switch {
 	case s.bottom:
-		return w.stop(Root, s.pc)
+		return w.stopAtBottom(s)
 	case !s.executable:
 		return w.leaveWildCall()
 	case w.options.Method == FramePointerOnly:

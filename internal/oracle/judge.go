@@ -88,9 +88,10 @@ func (r *run) walk(registers *regs.Set) unwind.End {
 
 func (r *run) judge(registers *regs.Set, score *Score) {
 	end := r.walk(registers)
-	agreed, root := 1+r.agreement(r.frames[1:]), end.Reason == unwind.Root
+	callers, whole := r.shadow.match(r.frames[1:])
+	agreed, root := 1+callers, end.Reason == unwind.Root
 	last := r.frames[agreed-1]
-	if agreed == len(r.frames) && root && (agreed > len(r.shadow.callers) || r.leavesGoroutine(last)) {
+	if agreed == len(r.frames) && root && (whole || r.leavesGoroutine(last)) {
 		return
 	}
 	fault := Fault{Wrong: agreed < len(r.frames) || root, Where: r.describe(last, agreed > 1)}
@@ -98,17 +99,6 @@ func (r *run) judge(registers *regs.Set, score *Score) {
 		fault.Where += ": " + end.Reason.String()
 	}
 	r.doubts = append(r.doubts, doubt{score, fault, slices.Clone(r.frames), agreed, root})
-}
-
-// agreement returns how many of callers, innermost first, are those of the shadow stack.
-func (r *run) agreement(callers []uint64) int {
-	truth := r.shadow.callers
-	for i, pc := range callers {
-		if i == len(truth) || truth[len(truth)-1-i].pc != pc {
-			return i
-		}
-	}
-	return len(callers)
 }
 
 // leavesGoroutine reports whether pc is where Go's scheduler takes over a thread. The
@@ -126,11 +116,12 @@ func (r *run) leavesGoroutine(pc uint64) bool {
 // settleDoubts counts the doubts, but for those that foresaw a jump that has just landed.
 func (r *run) settleDoubts(landed bool) {
 	for _, d := range r.doubts {
-		if rest := d.frames[d.agreed:]; landed && len(rest) > 0 && rest[0] == r.regs.PC() && r.agreement(rest[1:]) == len(rest)-1 {
-			if d.whole && len(rest) > len(r.shadow.callers) {
+		if rest := d.frames[d.agreed:]; landed && len(rest) > 0 && rest[0] == r.regs.PC() {
+			n, whole := r.shadow.match(rest[1:])
+			if n == len(rest)-1 && whole && d.whole {
 				continue
 			}
-			d.fault.Wrong = d.whole
+			d.fault.Wrong = n < len(rest)-1 || d.whole
 		}
 		if d.fault.Wrong {
 			d.score.Wrong++

@@ -14,7 +14,6 @@ import (
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/lang/golang"
-	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
 	"github.com/fpstack/fpstack/vmem"
@@ -53,7 +52,7 @@ func Run(path string, options Options) (result Result, err error) {
 	go func() {
 		defer close(done)
 		runtime.LockOSThread() // for good: the thread is pinned to a CPU
-		r := &run{kinds: map[uint64]kind{}, shadow: shadow{returned: map[uint64]bool{}}}
+		r := &run{kinds: map[uint64]kind{}, shadow: shadow{returned: map[position]*caller{}}}
 		// Go would otherwise send a signal for nearly every instruction, so slowly does it run.
 		if r.process, err = start(path, options.Args, []string{"GODEBUG=asyncpreemptoff=1"}); err != nil {
 			return
@@ -104,7 +103,7 @@ func (r *run) skipStartup() error {
 	}
 	err := r.runTo(main.Bias+first.Addr, r.trap)
 	if isGo {
-		r.enter(nil)
+		r.enter()
 	}
 	return err
 }
@@ -125,53 +124,39 @@ func (r *run) stepThrough(limit int) (err error) {
 		if signal == 0 {
 			r.check()
 		}
-		before, delivered := r.regs.Set, signal != 0
+		before, now, delivered := positionOf(&r.regs.Set), &r.regs.Set, signal != 0
 		if signal, err = r.step(signal); err != nil || r.exited {
 			return err
 		}
-		switch kind := r.kindAt(before.PC()); {
+		switch kind := r.kindAt(before.pc); {
 		case delivered:
 			r.settleDoubts(false)
-			r.shadow.push(caller{before.PC(), before.SP(), before, true})
-			r.enter(nil)
-		case signal != 0 && r.regs.PC() == before.PC(): // the instruction has not run
+			r.shadow.push(before, true)
+			r.enter()
+		case signal != 0 && r.regs.PC() == before.pc: // the instruction has not run
 		case kind == system:
-			r.shadow.resume(&r.regs.Set)
+			r.shadow.resume(now)
 			if err := r.remap(); err != nil {
 				return err
 			}
 		case kind == call:
-			r.enter(&before)
-		case kind == ret && !r.returnsToCallee(), kind == indirect && !r.shadow.staysInFrame(&r.regs.Set):
-			r.land()
+			r.enter()
+		case kind == plain:
+		case kind == ret && r.shadow.isReturn(now):
+			r.shadow.pop(now)
+			r.settleDoubts(false)
+		case !r.shadow.staysInFrame(now): // a return too can serve as a jump, as in i386's lazy binding
+			if !r.shadow.land(positionOf(now)) && r.runtime != nil {
+				r.enter() // a new goroutine
+			}
+			r.settleDoubts(true)
 		}
 	}
 	return nil
 }
 
-// returnsToCallee recognises a return that serves as a jump, as in i386's resolver of lazy binding.
-func (r *run) returnsToCallee() bool {
-	top := r.shadow.top()
-	return top != nil && top.pc != r.regs.PC() && r.shadow.staysInFrame(&r.regs.Set)
-}
-
 // enter notes the caller of the function that the thread has just entered.
-func (r *run) enter(registers *regs.Set) {
-	var c caller
-	if c.pc, c.sp = r.returnAddress(); registers != nil {
-		c.regs = *registers
-	}
-	r.shadow.push(c)
-}
-
-func (r *run) land() {
-	top := r.shadow.top()
-	nonLocal := top == nil || top.pc != r.regs.PC()
-	if !r.shadow.land(&r.regs.Set) && r.runtime != nil {
-		r.enter(nil) // a new goroutine
-	}
-	r.settleDoubts(nonLocal)
-}
+func (r *run) enter() { r.shadow.push(r.returnAddress(), false) }
 
 func (r *run) kindAt(pc uint64) kind {
 	k, ok := r.kinds[pc]

@@ -129,12 +129,12 @@ func (p *process) shareCPU() {
 }
 
 // returnAddress is that of a function that has just been entered.
-func (p *process) returnAddress() (pc, sp uint64) {
+func (p *process) returnAddress() position {
 	arch := p.regs.Arch
 	if link, ok := p.regs.Get(arch.Link); ok {
-		return link, p.regs.SP()
+		return position{link, p.regs.SP()}
 	}
 	word := make([]byte, arch.WordSize)
 	_, _ = p.ReadAt(word, int64(p.regs.SP())) // a zero fails the comparison
-	return arch.Word(word), p.regs.SP() + uint64(len(word))
+	return position{arch.Word(word), p.regs.SP() + uint64(len(word))}
 }

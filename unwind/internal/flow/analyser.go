@@ -8,8 +8,8 @@ import (
 const (
 	// maxSteps bounds the instructions that one method follows for one question.
 	maxSteps = 200_000
-	// maxDecoded bounds the instructions that are kept between questions.
-	maxDecoded = 1 << 16
+	// maxKept bounds the instructions that are kept between questions.
+	maxKept = 1 << 17
 )
 
 // An Analyser answers questions about one module's code.
@@ -20,38 +20,59 @@ type Analyser struct {
 
 	insts   map[uint64]*Inst // nil for what cannot be decoded
 	callees map[uint64]callee
-	extents [4]Extent // the last few that were asked for
+	bodies  map[Extent]*run   // nil for what is no function, or cannot be followed
+	entries map[uint64]bool   // whether a block behaves as a function's entry
+	links   map[uint64][]Link // by the window that they lead into
+	held    int               // instructions in bodies
+	extents [4]Extent         // the last few that were asked for
 	budget  int
 	depth   int // of callees being searched
 }
 
 // NewAnalyser returns an analyser for code.
 func NewAnalyser(model *Model, code Code) *Analyser {
-	return &Analyser{model: model, arch: model.Arch, code: code, insts: map[uint64]*Inst{}, callees: map[uint64]callee{}}
+	a := &Analyser{model: model, arch: model.Arch, code: code, links: map[uint64][]Link{}}
+	a.forget()
+	return a
+}
+
+func (a *Analyser) forget() {
+	a.insts, a.callees = map[uint64]*Inst{}, map[uint64]callee{}
+	a.bodies, a.entries, a.held = map[Extent]*run{}, map[uint64]bool{}, 0
 }
 
 // Row describes the frame at pc, which is a return address unless it is exact.
 // If it can, it does so in terms of the stack pointer alone.
 func (a *Analyser) Row(pc uint64, exact bool) (row cfi.Row, ok bool) {
-	if len(a.insts) > maxDecoded {
-		clear(a.insts)
-		clear(a.callees)
+	if len(a.insts)+a.held > maxKept {
+		a.forget()
 	}
-	f := a.function(address(pc, exact))
-	if f.Entry != 0 {
+	for _, method := range [...]func(uint64, bool) (cfi.Row, bool){a.fromEntry, a.fromParent, a.toReturn} {
 		a.budget = maxSteps
-		if row, ok = a.fromEntry(f, pc, exact); ok {
-			return row, true
+		if row, ok = method(pc, exact); ok {
+			break
 		}
 	}
-	if !f.Known {
-		a.budget = maxSteps
-		if row, ok = a.fromLikelyEntry(f, pc, exact); ok {
-			return row, true
-		}
-	}
+	return row, ok
+}
+
+// MustJump reports whether every path from pc ends in a jump to a computed address.
+func (a *Analyser) MustJump(pc uint64) bool {
 	a.budget = maxSteps
-	return a.toReturn(pc, exact)
+	r := a.newRun()
+	return r.explore(pc, initialState(a.arch)) && len(r.switches) > 0 && len(r.exits) == 0 && !r.deadEnd
+}
+
+// Callee says where the call before pc leads: to an address, or through the word at one. Either may be zero.
+func (a *Analyser) Callee(pc uint64) (target, word uint64) {
+	_, call := a.callBefore(pc)
+	if call == nil {
+		return 0, 0
+	}
+	if word, isStub := a.stub(call.Target); isStub {
+		return 0, word
+	}
+	return call.Target, call.Through
 }
 
 // Starts reports whether pc is in the straight run of code that begins at a
@@ -116,6 +137,14 @@ func (a *Analyser) pushed() int64 {
 		return int64(a.arch.WordSize)
 	}
 	return 0
+}
+
+// returnAddress is its value in a run from a function's entry.
+func (a *Analyser) returnAddress() value {
+	if a.arch.Link == regs.None {
+		return value{origin: origin{kind: loaded, reg: a.arch.SP}}
+	}
+	return initialValue(a.arch.Link)
 }
 
 // stackAlignment is that of the stack pointer at a call, in each ABI that we support.

@@ -29,10 +29,15 @@ func (a *Analyser) afterCall(call *Inst, addr uint64) callee {
 			next += uint64(inst.Len)
 		}
 	}
-	if next == call.Target || next >= a.function(addr).End {
+	f := a.function(addr)
+	if next == call.Target || next >= f.End {
 		return callee{returns: never}
 	}
-	return a.target(call)
+	c := a.target(call)
+	if c.returns == presumably && !f.Known && a.isCalled(next) {
+		return callee{returns: never}
+	}
+	return c
 }
 
 // target says how the function that inst calls or jumps to comes back.

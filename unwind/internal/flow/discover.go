@@ -1,9 +1,8 @@
 package flow
 
 import (
+	"iter"
 	"slices"
-
-	"github.com/fpstack/fpstack/unwind/internal/cfi"
 )
 
 // How far the search for a function's entry goes around the pc.
@@ -13,55 +12,56 @@ const (
 	after      = 2 << 10
 )
 
-// fromLikelyEntry describes the frame at pc in code that has no symbols. It tries
-// as the entry each block before pc that nothing leads to, nearest first, until
-// one behaves as a function does.
-func (a *Analyser) fromLikelyEntry(gap Extent, pc uint64, exact bool) (cfi.Row, bool) {
-	at := address(pc, exact)
-	tried := at + 1
-	for _, reach := range [...]uint64{nearBefore, farBefore} {
-		start := max(gap.Start, at-min(at, reach))
-		for _, entry := range slices.Backward(a.orphans(start, min(gap.End, at+after), start == gap.Start)) {
-			if entry >= tried {
-				continue
-			}
-			tried = entry
-			r := a.newRun(pc, exact)
-			if !r.explore(entry, initialState(a.arch)) {
-				return cfi.Row{}, false
-			}
-			if r.watched == nil && len(r.switches) > 0 && r.balanced() && r.callsAreSound() {
-				if r.exploreCases(entry, at+1) && r.watched != nil && r.behaves() && r.caseIsSound() {
-					return r.row(true)
+// likelyEntries yields, in code that has no symbols, the blocks up to addr that
+// nothing leads to and that behave as a function's entry does, nearest first.
+func (a *Analyser) likelyEntries(gap Extent, addr uint64) iter.Seq[uint64] {
+	return func(yield func(uint64) bool) {
+		tried := addr + 1
+		for _, reach := range [...]uint64{nearBefore, farBefore} {
+			start := max(gap.Start, addr-min(addr, reach))
+			for _, block := range slices.Backward(a.orphans(start, min(gap.End, addr+after), start == gap.Start)) {
+				if block >= tried {
+					continue
 				}
-			} else if r.watched != nil && r.balanced() && r.behaves() {
-				return r.row(r.partial || len(r.switches) > 0)
+				if tried = block; a.budget <= 0 || a.isEntry(block) && !yield(block) {
+					return
+				}
 			}
 		}
 	}
-	return cfi.Row{}, false
+}
+
+// isEntry reports whether a block that nothing falls into begins with an empty frame.
+func (a *Analyser) isEntry(block uint64) bool {
+	is, known := a.entries[block]
+	if !known {
+		r := a.runDirect(block)
+		if is = r != nil && (r.behaves() || a.isCalled(block)); a.budget > 0 {
+			a.entries[block] = is
+		}
+	}
+	return is
 }
 
 // behaves reports whether a run has shown that it began with an empty frame. A
 // return shows it. So does a call on an aligned stack: a call leaves the stack
 // out of alignment, or the return address in a register, and only an entry mends that.
 func (r *run) behaves() bool {
-	return len(r.exits) > 0 || len(r.calls) > 0 && r.callsAreSound()
-}
-
-// caseIsSound guards against taking for a case the next function, one that shows nothing of its frame.
-func (r *run) caseIsSound() bool {
-	if r.joined || r.isEmpty(r.dispatch()) {
-		return true
+	if !r.callsAreSound() {
+		return false
 	}
-	for _, states := range [...]map[uint64]*state{r.exits, r.calls} {
-		for addr := range states {
-			if addr >= r.lastCase {
-				return true
-			}
+	for _, s := range r.called {
+		if s.regs[r.arch.SP].origin == initialValue(r.arch.SP).origin && r.mayCall(s) {
+			return true
 		}
 	}
-	return false
+	// A function may align the stack by force, but then it keeps the old sp in its frame pointer.
+	for _, s := range r.called {
+		if saved, _ := s.slot(s.regs[r.arch.FP]); saved == initialValue(r.arch.FP) {
+			return true
+		}
+	}
+	return len(r.exits) > 0
 }
 
 // orphans returns the blocks between start and end that no instruction there
@@ -88,5 +88,5 @@ func (a *Analyser) orphans(start, end uint64, atBoundary bool) (blocks []uint64)
 		}
 		addr += uint64(inst.Len)
 	}
-	return slices.DeleteFunc(blocks, func(addr uint64) bool { return targets[addr] })
+	return slices.DeleteFunc(blocks, func(addr uint64) bool { return targets[addr] && addr != start })
 }

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/fpstack/fpstack/regs"
@@ -8,61 +9,66 @@ import (
 )
 
 // fromEntry describes the frame at pc by running its function from the entry.
-func (a *Analyser) fromEntry(f Extent, pc uint64, exact bool) (cfi.Row, bool) {
-	r := a.newRun(pc, exact)
-	if !r.explore(f.Entry, initialState(a.arch)) || !r.balanced() {
-		return cfi.Row{}, false
-	}
-	if len(r.switches) == 0 {
-		return r.row(r.partial)
-	}
-	direct, ok := r.row(true)
-	if whole := a.function(f.Entry); r.exploreCases(whole.Start, whole.End) && r.exploreCases(f.Start, f.End) {
-		return r.row(r.partial)
-	}
-	return direct, ok
+func (a *Analyser) fromEntry(pc uint64, exact bool) (cfi.Row, bool) {
+	return a.rowIn(a.bodiesAround(address(pc, exact)), pc, exact)
 }
 
-// exploreCases runs the code between start and end that no direct jump reaches.
-// It takes that to be the cases of the function's switches, which spares reading
-// their tables, and reports whether the result bears that out.
-func (r *run) exploreCases(start, end uint64) bool {
-	direct := len(r.calls)
-	for addr := start; addr < end; {
-		inst := r.decode(addr)
-		if r.budget--; inst == nil || r.budget <= 0 {
-			return false
+// rowIn asks the first of some runs that has been to pc.
+func (a *Analyser) rowIn(bodies iter.Seq[*run], pc uint64, exact bool) (cfi.Row, bool) {
+	for r := range bodies {
+		if s := r.stateAt(pc, exact); s != nil {
+			return r.row(s, exact)
 		}
-		if !r.seen[addr] && inst.Control != Padding && inst.Control != Trap {
-			r.joined, r.lastCase = false, addr
-			if !r.explore(addr, r.dispatch()) {
-				return false
+	}
+	return cfi.Row{}, false
+}
+
+// bodiesAround yields the run of the function that holds addr, or of those that may.
+func (a *Analyser) bodiesAround(addr uint64) iter.Seq[*run] {
+	return func(yield func(*run) bool) {
+		f := a.function(addr)
+		if f.Known {
+			if r := a.body(f); r != nil {
+				yield(r)
+			}
+			return
+		}
+		for entry := range a.likelyEntries(f, addr) {
+			if r := a.body(Extent{Start: entry, End: f.End, Entry: entry}); r != nil && !yield(r) {
+				return
 			}
 		}
-		addr += uint64(inst.Len)
 	}
-	return r.balanced() && (len(r.calls) == direct || r.callsAreSound())
 }
 
-// dispatch returns the state in which cases begin. An indirect jump from an empty
-// frame may be a tail call, so it counts only if there is no other kind.
-func (r *run) dispatch() *state {
-	var framed, empty *state
-	for _, s := range r.switches {
-		into := &framed
-		if r.isEmpty(s) {
-			into = &empty
-		}
-		if *into == nil {
-			own := *s
-			*into = &own
-		}
-		(*into).meet(s)
+// body runs a function from its entry, or returns nil.
+func (a *Analyser) body(f Extent) *run {
+	r, ok := a.bodies[f]
+	if ok || f.Entry == 0 {
+		return r
 	}
-	if framed != nil {
-		return framed
+	if r = a.runDirect(f.Entry); r != nil {
+		r.partial = r.partial || len(r.switches) > 0
+		for _, start := range [...]*state{r.dispatch(), r.landing(f)} {
+			if whole := a.runWithCases(f, start); whole != nil {
+				r = whole
+				break
+			}
+		}
+		a.held += len(r.seen)
 	}
-	return empty
+	if a.budget > 0 {
+		a.bodies[f] = r
+	}
+	return r
+}
+
+// runDirect follows what direct jumps lead to. It returns nil unless entry may be a function's.
+func (a *Analyser) runDirect(entry uint64) *run {
+	if r := a.newRun(); r.explore(entry, initialState(a.arch)) && r.balanced() {
+		return r
+	}
+	return nil
 }
 
 func (r *run) isEmpty(s *state) bool { return s.regs[r.arch.SP] == initialValue(r.arch.SP) }
@@ -77,53 +83,59 @@ func (r *run) balanced() bool {
 	return true
 }
 
-// callsAreSound reports whether the calls to unknown code are made as the ABI
-// demands: on an aligned stack, with the return address put away.
+// callsAreSound reports whether the calls to unknown code are made as the ABI demands.
 func (r *run) callsAreSound() bool {
 	for _, s := range r.calls {
-		sp := s.regs[r.arch.SP]
-		if sp.origin == initialValue(r.arch.SP).origin && (sp.offset >= 0 || (sp.offset-r.pushed())%stackAlignment != 0) {
-			return false
-		}
-		if r.arch.Link != regs.None && !slices.ContainsFunc(s.slots, func(p slot) bool { return p.content == initialValue(r.arch.Link) }) {
+		if !r.mayCall(s) {
 			return false
 		}
 	}
 	return true
 }
 
-// row describes the watched state. If some paths were not followed, one of them
-// may move the stack pointer, and a frame pointer is the safer base.
-func (r *run) row(partial bool) (row cfi.Row, ok bool) {
-	s, arch := r.watched, r.arch
-	if s == nil {
-		return row, false
+// mayCall reports whether the stack is aligned, and the return address put away.
+func (r *run) mayCall(s *state) bool {
+	sp := s.regs[r.arch.SP]
+	if sp.origin == initialValue(r.arch.SP).origin && (sp.offset >= 0 || (sp.offset-r.pushed())%stackAlignment != 0) {
+		return false
 	}
+	return r.arch.Link == regs.None || slices.ContainsFunc(s.slots, func(p slot) bool { return p.content == r.returnAddress() })
+}
+
+// row describes a state of the run. If some paths were not followed, one of them
+// may move the stack pointer, and a frame pointer is the safer base.
+func (r *run) row(s *state, exact bool) (row cfi.Row, ok bool) {
+	arch := r.arch
 	bases := []regs.Reg{arch.SP, arch.FP}
-	if saved, _ := s.slot(s.regs[arch.FP]); partial && saved == initialValue(arch.FP) {
+	if saved, _ := s.slot(s.regs[arch.FP]); r.partial && saved == initialValue(arch.FP) {
 		bases = bases[1:]
 	}
+	for reg := range regs.Reg(len(arch.Names)) {
+		if reg != arch.SP && reg != arch.PC && (exact || arch.CalleeSaved&(1<<reg) != 0) {
+			bases = append(bases, reg)
+		}
+	}
 	cfa := initialValue(arch.SP).plus(r.pushed())
-	if row.CFA = r.locate(cfa, value{}, bases); row.CFA.Kind == cfi.Undefined {
+	if row.CFA = s.locate(cfa, value{}, bases); row.CFA.Kind == cfi.Undefined {
 		return row, false
 	}
 	for reg := range regs.Reg(len(arch.Names)) {
 		if arch.CalleeSaved&(1<<reg) != 0 || reg == arch.Link {
-			row.Regs[reg] = r.locate(initialValue(reg), cfa, bases)
+			row.Regs[reg] = s.locate(initialValue(reg), cfa, bases)
 		}
 	}
 	if row.Return = arch.Link; arch.Link == regs.None {
 		row.Return = arch.PC
 		row.Regs[arch.PC] = cfi.Rule{Kind: cfi.Stored, Base: cfi.FrameAddress, Offset: -r.pushed()}
+		if sp := s.regs[arch.SP]; sp.origin == cfa.origin && sp.offset > 0 { // it has been popped, as in vfork
+			row.Regs[arch.PC] = s.locate(r.returnAddress(), cfa, bases)
+		}
 	}
-	sp := s.regs[arch.SP]
-	overdrawn := sp.origin == cfa.origin && sp.offset > 0 // the return address has been popped
-	return row, row.Regs[row.Return].Kind != cfi.Undefined && !overdrawn
+	return row, row.Regs[row.Return].Kind != cfi.Undefined
 }
 
-// locate says where v is in the watched state. cfa is unknown while it is itself being located.
-func (r *run) locate(v, cfa value, bases []regs.Reg) cfi.Rule {
-	s := r.watched
+// locate says where v is, by the first of bases that will do. cfa is unknown while it is itself being located.
+func (s *state) locate(v, cfa value, bases []regs.Reg) cfi.Rule {
 	if base, offset, ok := s.register(v, bases...); ok && cfa.kind == unknown {
 		return cfi.Rule{Kind: cfi.Value, Base: base, Offset: offset}
 	}
@@ -139,13 +151,11 @@ func (r *run) locate(v, cfa value, bases []regs.Reg) cfi.Rule {
 			return cfi.Rule{Kind: cfi.Stored, Base: base, Offset: offset}
 		}
 	}
-	if base, offset, ok := s.register(v, v.reg); ok {
-		return cfi.Rule{Kind: cfi.Value, Base: base, Offset: offset}
+	if s.regs[v.reg] == v && v.kind == initial {
+		return cfi.Rule{Kind: cfi.Value, Base: v.reg}
 	}
-	for reg := range regs.Reg(len(r.arch.Names)) {
-		if base, offset, ok := s.register(v, reg); ok && (r.exact || r.arch.CalleeSaved&(1<<reg) != 0) {
-			return cfi.Rule{Kind: cfi.Value, Base: base, Offset: offset}
-		}
+	if base, offset, ok := s.register(v, bases...); ok {
+		return cfi.Rule{Kind: cfi.Value, Base: base, Offset: offset}
 	}
 	return cfi.Rule{Kind: cfi.Undefined}
 }

@@ -11,7 +11,7 @@ import (
 // toReturn describes the frame at pc by running on to the function's returns,
 // which must agree.
 func (a *Analyser) toReturn(pc uint64, exact bool) (row cfi.Row, found bool) {
-	r, s := a.newRun(0, true), initialState(a.arch)
+	r, s := a.newRun(), initialState(a.arch)
 	if !exact {
 		if addr, call := a.callBefore(pc); call == nil || !r.call(s, call, addr) {
 			return row, false

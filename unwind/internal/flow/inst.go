@@ -22,6 +22,15 @@ type Model struct {
 	// Stub returns the address of the word that the PLT entry at pc jumps through.
 	// got is the address of .got.plt.
 	Stub func(code []byte, pc, got uint64) (uint64, bool)
+	// Links appends the direct calls and long jumps in code, which is at addr, that lead
+	// to between start and end. It must be quick, and may be fooled by what only looks like one.
+	Links func(links []Link, code []byte, addr, start, end uint64) []Link
+}
+
+// A Link is a direct call or jump.
+type Link struct {
+	From, To uint64
+	Call     bool
 }
 
 // Control is where an instruction goes next.
@@ -81,6 +90,8 @@ type Code interface {
 	Function(addr uint64) Extent
 	// Import returns the name of the function that the loader binds to the word at addr, if any.
 	Import(addr uint64) string
+	// Span returns the range of addresses that hold code.
+	Span() (start, end uint64)
 	// GOT returns the address of .got.plt.
 	GOT() uint64
 }
@@ -92,5 +103,6 @@ type Extent struct {
 	Known      bool
 	// Entry is where the function is called. It is not Start for a part that the
 	// compiler has moved out of line, and then it may be zero, for unknown.
+	// In a range that is not Known, it is Start if a symbol with no size is there.
 	Entry uint64
 }

@@ -11,26 +11,23 @@ type run struct {
 	*Analyser
 	blocks map[uint64]*state // at each address that something jumps to
 	queue  []uint64
-	seen   map[uint64]bool // instructions
-
-	// watch is the pc in question. For a return address, the state is that at its call.
-	watch   uint64
-	exact   bool
-	watched *state
+	seen   map[uint64]uint64 // the block of each instruction
+	before map[uint64]uint64 // the call before each return address
 
 	exits    map[uint64]*state // at returns and sure tail calls: the frame is empty
 	switches map[uint64]*state // at other indirect jumps
 	calls    map[uint64]*state // at calls that we cannot see return
-	joined   bool              // the run has come to code that it had already been through
-	partial  bool              // some instruction could not be decoded
-	lastCase uint64            // the last address that was taken for a case of a switch
+	called   map[uint64]*state // after every call
+	frontier uint64            // the last address that was taken for a case of a switch
+	joined   bool              // the run has come back from there to code that it had been through
+	partial  bool              // some path was not followed
+	deadEnd  bool              // some path ends in a trap, or in a call that never returns
 }
 
-func (a *Analyser) newRun(watch uint64, exact bool) *run {
+func (a *Analyser) newRun() *run {
 	return &run{
-		Analyser: a, watch: watch, exact: exact,
-		blocks: map[uint64]*state{}, seen: map[uint64]bool{},
-		exits: map[uint64]*state{}, switches: map[uint64]*state{}, calls: map[uint64]*state{},
+		Analyser: a, blocks: map[uint64]*state{}, seen: map[uint64]uint64{}, before: map[uint64]uint64{},
+		exits: map[uint64]*state{}, switches: map[uint64]*state{}, calls: map[uint64]*state{}, called: map[uint64]*state{},
 	}
 }
 
@@ -39,12 +36,37 @@ func (r *run) explore(addr uint64, s *state) bool {
 	r.reach(addr, s)
 	for len(r.queue) > 0 && r.budget > 0 {
 		addr, r.queue = r.queue[0], r.queue[1:]
-		r.followBlock(addr, *r.blocks[addr])
+		r.followBlock(addr, nowhere)
 	}
 	return r.budget > 0
 }
 
+// nowhere is the address of no instruction.
+const nowhere = ^uint64(0)
+
+func (r *run) has(addr uint64) bool {
+	_, ok := r.seen[addr]
+	return ok
+}
+
+// stateAt returns what holds at pc once the run is over, or nil if it has not
+// been there. For a return address, that is the state at its call.
+func (r *run) stateAt(pc uint64, exact bool) *state {
+	if !exact {
+		if pc, exact = r.before[pc]; !exact {
+			return nil
+		}
+	}
+	if !r.has(pc) {
+		return nil
+	}
+	return r.followBlock(r.seen[pc], pc)
+}
+
 func (r *run) reach(addr uint64, s *state) {
+	if block, ok := r.seen[addr]; ok && r.blocks[addr] == nil {
+		r.queue = append(r.queue, block) // it now ends sooner, and must hand on its state
+	}
 	if note(r.blocks, addr, s) {
 		r.queue = append(r.queue, addr)
 	}
@@ -60,91 +82,93 @@ func note(states map[uint64]*state, addr uint64, s *state) bool {
 	return true
 }
 
-func (r *run) followBlock(addr uint64, s state) {
+// followBlock runs a block to its end; or, if it holds until, returns the state there.
+func (r *run) followBlock(block, until uint64) *state {
 	var previous *Inst
-	for ; r.budget > 0; r.budget-- {
-		inst := r.decode(addr)
-		if r.exact && addr == r.watch {
-			r.observe(&s)
+	s := *r.blocks[block]
+	for addr := block; r.budget > 0; r.budget-- {
+		if addr == until {
+			found := s
+			return &found
 		}
+		r.seen[addr] = block
+		inst := r.decode(addr)
 		if inst == nil {
 			r.partial = true
-			return
+			break
 		}
-		r.seen[addr] = true
-		next := addr + uint64(inst.Len)
-		r.execute(&s, inst, addr)
-		switch inst.Control {
-		case Branch, BranchIfEqual, BranchIfNotEqual:
-			taken := s
-			if inst.Control == BranchIfEqual {
-				r.equate(&taken, previous)
-			} else if inst.Control == BranchIfNotEqual {
-				r.equate(&s, previous)
-			}
-			r.jump(addr, inst.Target, &taken)
-		case Jump:
-			r.jump(addr, inst.Target, &s)
-			return
-		case IndirectJump:
-			if word, isStub := r.stub(addr); isStub || inst.Through != 0 {
-				// The resolver of lazy binding removes the two words that the PLT has pushed for it.
-				if size := uint64(r.arch.WordSize); word == r.code.GOT()+2*size {
-					s.regs[r.arch.SP] = s.regs[r.arch.SP].plus(int64(2 * size))
-				}
-				note(r.exits, addr, &s)
-			} else {
-				note(r.switches, addr, &s)
-			}
-			return
-		case Return:
-			note(r.exits, addr, &s)
-			return
-		case Trap:
-			return
-		case Call:
-			if !r.exact && next == r.watch {
-				r.observe(&s)
-			}
-			if !r.call(&s, inst, addr) {
-				return
-			}
+		if r.execute(&s, inst, addr); !r.transfer(&s, inst, addr, previous) {
+			break
 		}
-		if addr, previous = next, inst; r.blocks[addr] != nil {
-			r.reach(addr, &s)
-			return
+		if addr, previous = addr+uint64(inst.Len), inst; r.blocks[addr] != nil {
+			r.join(addr, &s)
+			break
 		}
 	}
+	return nil
 }
 
-func (r *run) observe(s *state) {
-	if r.watched == nil {
-		own := *s
-		r.watched = &own
+// transfer follows an instruction's jump or call, and reports whether the next instruction comes after it.
+func (r *run) transfer(s *state, inst *Inst, addr uint64, previous *Inst) bool {
+	switch inst.Control {
+	case Branch, BranchIfEqual, BranchIfNotEqual:
+		taken := *s
+		if inst.Control == BranchIfEqual {
+			r.equate(&taken, previous)
+		} else if inst.Control == BranchIfNotEqual {
+			r.equate(s, previous)
+		}
+		r.jump(addr, inst.Target, &taken)
+	case Jump:
+		r.jump(addr, inst.Target, s)
+	case IndirectJump:
+		word, isStub := r.stub(addr)
+		if !isStub && inst.Through == 0 {
+			note(r.switches, addr, s)
+			break
+		}
+		// The resolver of lazy binding removes the two words that the PLT has pushed for it.
+		if size := uint64(r.arch.WordSize); word == r.code.GOT()+2*size {
+			s.regs[r.arch.SP] = s.regs[r.arch.SP].plus(int64(2 * size))
+		}
+		note(r.exits, addr, s)
+	case Return:
+		note(r.exits, addr, s)
+	case Trap:
+		r.deadEnd = true
+	case Call:
+		return r.call(s, inst, addr)
 	}
-	r.watched.meet(s)
+	return !ends(inst)
 }
 
 func (r *run) jump(from, to uint64, s *state) {
 	if r.isTailCall(from, to) {
 		note(r.exits, from, s)
-		return
+	} else {
+		r.join(to, s)
 	}
-	r.joined = r.joined || r.seen[to]
-	r.reach(to, s)
+}
+
+func (r *run) join(addr uint64, s *state) {
+	r.joined = r.joined || r.has(addr) && addr < r.frontier
+	r.reach(addr, s)
 }
 
 // call applies the call at addr, and reports whether it returns.
 func (r *run) call(s *state, inst *Inst, addr uint64) bool {
 	callee := r.afterCall(inst, addr)
 	sp := s.regs[r.arch.SP]
+	r.before[addr+uint64(inst.Len)] = addr
 	if callee.returns != surely {
 		note(r.calls, addr, s)
 		s.trustedAt = sp
 	}
 	r.clobber(s, ^(r.arch.CalleeSaved | 1<<r.arch.SP), addr)
 	s.dropSlots(func(old slot) bool { return old.addr.origin == sp.origin && old.addr.offset < sp.offset })
+	note(r.called, addr, s)
 	s.regs[r.arch.SP] = sp.plus(int64(callee.pops))
+	r.deadEnd = r.deadEnd || callee.returns == never
 	return callee.returns != never
 }
 
@@ -166,7 +190,7 @@ func (a *Analyser) execute(s *state, inst *Inst, addr uint64) {
 		case Store:
 			content := s.get(m.Reg)
 			onStack := m.Base == sp || m.Base == a.arch.FP || at.origin == s.regs[sp].origin
-			s.store(at, content, onStack && a.matters(content))
+			s.store(at, content, onStack && a.matters(content) || content == a.returnAddress())
 		}
 		if m.Reg == sp && s.regs[sp].kind == unknown {
 			a.clobber(s, 1<<sp, addr)

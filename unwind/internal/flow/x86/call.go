@@ -1,5 +1,30 @@
 package x86
 
+import (
+	"encoding/binary"
+
+	"github.com/fpstack/fpstack/unwind/internal/flow"
+)
+
+// links looks at every byte for the opcodes that have a 32-bit displacement.
+func links(found []flow.Link, code []byte, addr, start, end uint64) []flow.Link {
+	const call, escape, branch, localVariable = 0xe8, 0x0f, 0x80, 0x45
+	for i := 1; i+5 <= len(code); i++ {
+		from := addr + uint64(i)
+		switch op := code[i]; {
+		case op&^1 == call && code[i-1] != localVariable: // or a jump; but not the offset in "movl $5, -0x18(%rbp)"
+		case op&0xf0 == branch && code[i-1] == escape:
+			from--
+		default:
+			continue
+		}
+		if to := addr + uint64(i+5) + uint64(int32(binary.LittleEndian.Uint32(code[i+1:]))); start <= to && to < end {
+			found = append(found, flow.Link{From: from, To: to, Call: code[i] == call})
+		}
+	}
+	return found
+}
+
 // EndsInCall tries each length that a call can have, as x86 cannot be decoded backward.
 func EndsInCall(code []byte) bool {
 	if len(code) >= 5 && code[len(code)-5] == 0xe8 {

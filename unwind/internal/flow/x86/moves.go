@@ -33,11 +33,17 @@ func (m *mode) moves(inst *flow.Inst, x *x86asm.Inst) bool {
 	to, toWhole := m.register(x.Args[0])
 	from, fromWhole := m.register(x.Args[1])
 	imm, isImm := x.Args[1].(x86asm.Imm)
+	base, offset, inMemory := m.memory(x.Args[0])
+	scratch := m.arch.PC // the analysis has no other use for it
 	switch x.Op {
 	case x86asm.PUSH, x86asm.PUSHFD, x86asm.PUSHFQ:
-		inst.Moves = m.push(to)
+		if inst.Moves = m.push(to); inMemory {
+			inst.Moves = append([]flow.Move{{Op: flow.Load, Reg: scratch, Base: base, Offset: offset}}, m.push(scratch)...)
+		}
 	case x86asm.POP, x86asm.POPFD, x86asm.POPFQ:
-		inst.Moves = m.pop(to)
+		if inst.Moves = m.pop(to); inMemory {
+			inst.Moves = append(m.pop(scratch), flow.Move{Op: flow.Store, Reg: scratch, Base: base, Offset: offset})
+		}
 	case x86asm.LEAVE:
 		inst.Moves = append([]flow.Move{set(m.arch.SP, m.arch.FP, 0)}, m.pop(m.arch.FP)...)
 	case x86asm.ADD, x86asm.SUB:
@@ -56,10 +62,10 @@ func (m *mode) moves(inst *flow.Inst, x *x86asm.Inst) bool {
 			inst.Moves = []flow.Move{set(to, base, offset)}
 		}
 	case x86asm.MOV:
-		if base, offset, ok := m.memory(x.Args[1]); ok && toWhole {
-			inst.Moves = []flow.Move{{Op: flow.Load, Reg: to, Base: base, Offset: offset}}
-		} else if base, offset, ok := m.memory(x.Args[0]); ok && fromWhole {
+		if inMemory && fromWhole {
 			inst.Moves = []flow.Move{{Op: flow.Store, Reg: from, Base: base, Offset: offset}}
+		} else if base, offset, ok := m.memory(x.Args[1]); ok && toWhole {
+			inst.Moves = []flow.Move{{Op: flow.Load, Reg: to, Base: base, Offset: offset}}
 		} else if toWhole && fromWhole {
 			inst.Moves = []flow.Move{set(to, from, 0)}
 		}

@@ -16,7 +16,7 @@ func Model(arch *regs.Arch) *flow.Model {
 	if arch == regs.AMD64 {
 		m.order = [8]regs.Reg{0, 2, 1, 3, 7, 6, 4, 5}
 	}
-	return &flow.Model{Arch: arch, Decode: m.decode, Stub: m.stub, MinLen: 1, MaxCallLen: 8}
+	return &flow.Model{Arch: arch, Decode: m.decode, Stub: m.stub, Links: links, MinLen: 1, MaxCallLen: 8}
 }
 
 // A mode is 32-bit or 64-bit operation.
