@@ -18,15 +18,16 @@ type Analyser struct {
 	arch  *regs.Arch
 	code  Code
 
-	insts   map[uint64]*Inst // nil for what cannot be decoded
-	callees map[uint64]callee
-	bodies  map[Extent]*run   // nil for what is no function, or cannot be followed
-	entries map[uint64]bool   // whether a block behaves as a function's entry
-	links   map[uint64][]Link // by the window that they lead into
-	held    int               // instructions in bodies
-	extents [4]Extent         // the last few that were asked for
-	budget  int
-	depth   int // of callees being searched
+	insts    map[uint64]*Inst // nil for what cannot be decoded
+	callees  map[uint64]callee
+	bodies   map[Extent]*run // nil for what is no function, or cannot be followed
+	entries  map[uint64]bool // whether a block behaves as a function's entry
+	orphaned map[Extent][]uint64
+	links    map[uint64][]Link // by the window that they lead into
+	held     int               // instructions in bodies
+	extents  [4]Extent         // the last few that were asked for
+	budget   int
+	depth    int // of callees being searched
 }
 
 // NewAnalyser returns an analyser for code.
@@ -37,7 +38,7 @@ func NewAnalyser(model *Model, code Code) *Analyser {
 }
 
 func (a *Analyser) forget() {
-	a.insts, a.callees = map[uint64]*Inst{}, map[uint64]callee{}
+	a.insts, a.callees, a.orphaned = map[uint64]*Inst{}, map[uint64]callee{}, map[Extent][]uint64{}
 	a.bodies, a.entries, a.held = map[Extent]*run{}, map[uint64]bool{}, 0
 }
 

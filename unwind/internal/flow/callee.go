@@ -33,8 +33,10 @@ func (a *Analyser) afterCall(call *Inst, addr uint64) callee {
 	if next == call.Target || next >= f.End {
 		return callee{returns: never}
 	}
+	// Even a function that can return may be called where the compiler knows that it will not.
+	const functionAlignment = 16
 	c := a.target(call)
-	if c.returns == presumably && !f.Known && a.isCalled(next) {
+	if c.returns != never && !f.Known && (a.isCalled(next) || next%functionAlignment == 0 && a.isEntry(next)) {
 		return callee{returns: never}
 	}
 	return c

@@ -9,17 +9,23 @@ import (
 const (
 	nearBefore = 1 << 10
 	farBefore  = 32 << 10
-	after      = 2 << 10
+	after      = 1 << 10
 )
 
 // likelyEntries yields, in code that has no symbols, the blocks up to addr that
 // nothing leads to and that behave as a function's entry does, nearest first.
 func (a *Analyser) likelyEntries(gap Extent, addr uint64) iter.Seq[uint64] {
 	return func(yield func(uint64) bool) {
-		tried := addr + 1
-		for _, reach := range [...]uint64{nearBefore, farBefore} {
-			start := max(gap.Start, addr-min(addr, reach))
-			for _, block := range slices.Backward(a.orphans(start, min(gap.End, addr+after), start == gap.Start)) {
+		tried, near := addr+1, addr&^(nearBefore-1) // rounded, so that neighbours share a search
+		for _, reach := range [...]uint64{nearBefore, 4 * nearBefore, farBefore} {
+			stretch := Extent{Start: max(gap.Start, near-min(near, reach)), End: min(gap.End, near+nearBefore+after)}
+			blocks, ok := a.orphaned[stretch]
+			if !ok {
+				if blocks = a.orphans(stretch.Start, stretch.End, stretch.Start == gap.Start); a.budget > 0 {
+					a.orphaned[stretch] = blocks
+				}
+			}
+			for _, block := range slices.Backward(blocks) {
 				if block >= tried {
 					continue
 				}
@@ -34,10 +40,14 @@ func (a *Analyser) likelyEntries(gap Extent, addr uint64) iter.Seq[uint64] {
 // isEntry reports whether a block that nothing falls into begins with an empty frame.
 func (a *Analyser) isEntry(block uint64) bool {
 	is, known := a.entries[block]
-	if !known {
+	if !known && a.depth < maxCalleeDepth {
+		a.entries[block] = false // for recursion
+		a.depth++
 		r := a.runDirect(block)
-		if is = r != nil && (r.behaves() || a.isCalled(block)); a.budget > 0 {
-			a.entries[block] = is
+		a.depth--
+		is = r != nil && (r.behaves() || a.isCalled(block))
+		if a.entries[block] = is; a.budget <= 0 {
+			delete(a.entries, block)
 		}
 	}
 	return is
