@@ -113,7 +113,7 @@ func openELF(tree *rootfs.Root, path string) (*file, error) {
 	f := &file{mapped: mapped}
 	if fault := elfview.Guard(func() {
 		if f.File, err = elfview.Parse(mapped.Data); err == nil {
-			f.buildID = f.BuildID()
+			f.Mapped, f.buildID = true, f.BuildID()
 		}
 	}); fault != nil || err != nil {
 		return nil, errors.Join(err, fault, mapped.Close())

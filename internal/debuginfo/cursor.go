@@ -19,7 +19,7 @@ type cursor struct {
 
 // cursorAt starts at an offset of a section, of which it inflates at least size bytes more.
 func cursorAt(section *elfview.Content, offset, size uint64) cursor {
-	return cursor{data: section.Prefix(offset + min(size, section.Size())), at: offset}
+	return cursor{data: section.Range(offset, offset+min(size, section.Size())), at: offset}
 }
 
 func (c *cursor) more() bool { return c.at < uint64(len(c.data)) }

@@ -110,24 +110,30 @@ func (d *Data) Prepare(vaddrs []uint64) {
 	if !info.Compressed() {
 		return
 	}
-	var last uint64
+	var starts []uint64
 	for _, vaddr := range vaddrs {
-		if start, ok := d.listedUnit(vaddr); ok {
-			last = max(last, min(start, info.Size()))
+		if start, ok := d.listedUnit(vaddr); ok && start < info.Size() {
+			starts = append(starts, start)
 		}
 	}
 	const worthAThread = 256 << 10
-	if last < info.Inflated()+worthAThread {
+	slices.Sort(starts)
+	if len(starts) == 0 || starts[len(starts)-1] < info.Inflated()+worthAThread {
 		return
 	}
 	var others sync.WaitGroup
+	defer others.Wait()
 	others.Go(func() {
 		// The linker puts the units' parts in the same order in every section.
-		share := float64(last) / float64(info.Size())
+		share := float64(starts[len(starts)-1]) / float64(info.Size())
 		for _, section := range []*elfview.Content{f.abbrev, f.line, f.str, f.lineStr, f.rnglists, f.ranges} {
 			section.Prefix(uint64(share * float64(section.Size())))
 		}
 	})
-	info.Prefix(last)
-	others.Wait()
+	for _, start := range slices.Compact(starts) {
+		info.Seek(start, start+maxUnitHeader)
+		if u := f.info().at(start); u != nil {
+			info.Seek(start, u.end)
+		}
+	}
 }

@@ -60,6 +60,8 @@ type unitList struct {
 	known   map[uint64]*Unit
 	starts  []uint64 // of the units that have been walked over, from the first
 	walked  uint64   // where the walk goes on
+	// released is how far the pages that the walk touched have been given back.
+	released uint64
 }
 
 // at returns the unit that starts at an offset, or nil.
@@ -99,6 +101,11 @@ func (l *unitList) parseHeader(start uint64) *Unit {
 // startOf returns the offset of the i'th unit. A damaged header does not end the walk if its length is sound.
 func (l *unitList) startOf(i int) (start uint64, ok bool) {
 	for len(l.starts) <= i && l.walked < l.section.Size() && l.file.owner.spend(unitCost) {
+		const releaseEvery = 4 << 20
+		if l.walked > l.released+releaseEvery {
+			l.section.Release(l.released, l.walked)
+			l.released = l.walked
+		}
 		l.starts = append(l.starts, l.walked)
 		c := cursorAt(l.section, l.walked, maxUnitHeader)
 		if l.walked, _ = c.length(); c.failed {

@@ -9,8 +9,6 @@ import (
 	"io"
 	"sync"
 
-	"github.com/klauspost/compress/zlib"
-	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sys/unix"
 )
 
@@ -28,12 +26,16 @@ type Content struct {
 	size   uint64
 	packed []byte // nil if the section is not compressed
 	method elf.CompressionType
+	mapped bool // the file is, so its pages can be given back
 
 	mu     sync.Mutex
 	ready  []byte
 	buffer []byte // mapped, so that what is never inflated costs nothing
-	stream io.Reader
-	err    error
+	front  stream // fills ready
+	scout  stream // runs ahead, and keeps only islands
+	// islands are the ranges of buffer beyond ready that have been filled.
+	islands [][2]uint64
+	err     error
 }
 
 // Plain returns the Content of bytes that are not compressed.
@@ -71,7 +73,7 @@ func (f *File) contentOf(s *Section) *Content {
 		default:
 			c = Plain(s.Raw)
 		}
-		s.content = c
+		c.mapped, s.content = f.Mapped, c
 	}
 	return s.content
 }
@@ -103,42 +105,92 @@ func (c *Content) Prefix(n uint64) []byte {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if n = min(n, c.size); uint64(len(c.ready)) < n && c.err == nil {
-		var err error
-		fault := Guard(func() { err = c.inflate(min(n+inflateStep, c.size)) })
-		if err = errors.Join(err, fault); err != nil {
-			c.err = fmt.Errorf("cannot inflate %s: %w", c.name, err)
-		}
+	if have := uint64(len(c.ready)); have < min(n, c.size) && !c.front.failed {
+		c.inflate(&c.front, have, min(min(n, c.size)+inflateStep, c.size))
+		c.ready = c.buffer[:c.front.at:c.front.at]
 	}
 	return c.ready
 }
 
-func (c *Content) inflate(n uint64) error {
-	if c.stream == nil {
-		if err := c.start(); err != nil {
-			return err
-		}
+// Range is Prefix(end) for a reader that looks at nothing before start, where there may be zeros.
+func (c *Content) Range(start, end uint64) []byte {
+	if data := c.island(start, end); data != nil {
+		return data
 	}
-	got, err := io.ReadFull(c.stream, c.buffer[len(c.ready):n])
-	c.ready = c.buffer[: len(c.ready)+got : len(c.ready)+got]
-	return err
+	return c.Prefix(end)
 }
 
-func (c *Content) start() (err error) {
+func (c *Content) island(start, end uint64) []byte {
+	if !c.Compressed() {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, island := range c.islands {
+		if island[0] <= start && min(end, c.size) <= island[1] {
+			return c.buffer[:island[1]:island[1]]
+		}
+	}
+	return nil
+}
+
+// Seek readies a Range. If that is far ahead, what lies on the way to it is not
+// kept. To read there later costs a second pass, so seek in rising order.
+func (c *Content) Seek(start, end uint64) {
+	const far, maxIslands = 8 << 20, 256
+	if !c.Compressed() || start >= min(end, c.size) {
+		return
+	}
+	if start < c.Inflated()+far {
+		c.Prefix(end)
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	last := len(c.islands) - 1
+	switch end = min(min(end, c.size)+inflateStep, c.size); {
+	case c.scout.failed || end <= c.scout.at:
+	case last >= 0 && start <= c.scout.at:
+		c.inflate(&c.scout, c.scout.at, end)
+		c.islands[last][1] = c.scout.at
+	case last < maxIslands:
+		c.inflate(&c.scout, start, end)
+		c.islands = append(c.islands, [2]uint64{start, c.scout.at})
+	}
+}
+
+// Release gives back the memory of a range that has been read through. It can still be read.
+func (c *Content) Release(start, end uint64) {
+	if c != nil && c.mapped && c.packed == nil && start < end {
+		release(slice(c.ready, start, end-start))
+	}
+}
+
+// inflate takes a stream to end, and keeps what it gives from start on.
+func (c *Content) inflate(s *stream, start, end uint64) {
+	var err error
+	fault := Guard(func() {
+		if err = c.open(s); err == nil {
+			err = s.skipTo(start)
+		}
+		if err == nil {
+			_, err = io.ReadFull(s, c.buffer[start:end])
+		}
+	})
+	if err = errors.Join(err, fault); err != nil {
+		s.failed, c.err = true, fmt.Errorf("cannot inflate %s: %w", c.name, err)
+	}
+}
+
+func (c *Content) open(s *stream) (err error) {
 	if c.size > min(maxInflated, maxRatio*uint64(len(c.packed))) {
 		return fmt.Errorf("it claims %d bytes, which is over the limit", c.size)
 	}
-	c.buffer, err = unix.Mmap(-1, 0, int(c.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
-	if err != nil {
-		return err
+	if c.buffer == nil {
+		c.buffer, err = unix.Mmap(-1, 0, int(c.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
 	}
-	switch c.method {
-	case elf.COMPRESS_ZLIB:
-		c.stream, err = zlib.NewReader(bytes.NewReader(c.packed))
-	case elf.COMPRESS_ZSTD:
-		c.stream, err = zstd.NewReader(bytes.NewReader(c.packed), zstd.WithDecoderConcurrency(1))
-	default:
-		err = errors.New("unknown compression")
+	if err == nil && s.output == nil {
+		err = s.open(c.packed, c.method, c.mapped)
 	}
 	return err
 }

@@ -26,6 +26,8 @@ type File struct {
 	Loads   []Segment
 	// Data is the whole file; nil if it is read from memory.
 	Data []byte
+	// Mapped is set by whoever knows that Data is a mapping of a file, whose pages can be given back.
+	Mapped bool
 
 	headers  []byte // the file header, then the program headers
 	others   []Segment
