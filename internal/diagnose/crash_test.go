@@ -1,13 +1,17 @@
 package diagnose_test
 
 import (
+	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
-	"github.com/fpstack/fpstack/internal/core/coretest"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
@@ -47,11 +51,6 @@ var crashes = []crashCase{
 	{scene: "alarmed", crash: `SIGABRT\|SI_TKILL\|\|abort\|<nil>\|\|`, functions: ` give_up .* alarmed`},
 }
 
-// smallStack keeps the overflows quick.
-func smallStack(command ...string) []string {
-	return append([]string{"/bin/sh", "-c", `ulimit -s 256 && exec "$@"`, "sh"}, command...)
-}
-
 func (c crashCase) check(t *testing.T, p stack.Process) {
 	t.Helper()
 	if p.Crash == nil {
@@ -67,20 +66,111 @@ func (c crashCase) check(t *testing.T, p stack.Process) {
 	}
 }
 
+// launch runs a command under fpstack, with cores allowed and a stack small enough to overflow
+// quickly. It returns what was printed, what was reported, and the directory that they ran in.
+func launch(t *testing.T, args ...string) (result testprog.Result, reports []stack.Process, dir string) {
+	t.Helper()
+	shell := []string{"-c", `ulimit -c unlimited; ulimit -s 512; exec "$@"`, "sh", testprog.Binary(t), "record", "--dump-output", "report.json"}
+	cmd := testprog.Command("/bin/sh", append(shell, args...)...)
+	cmd.Dir = testprog.TempDir(t)
+	result = testprog.Run(t, cmd)
+	var dump stack.Dump
+	if text, err := os.ReadFile(cmd.Dir + "/report.json"); err == nil {
+		if err := json.Unmarshal(text, &dump); err != nil {
+			t.Fatalf("%v in %s", err, text)
+		}
+	}
+	return result, dump.Processes, cmd.Dir
+}
+
+// TestEveryKindOfCrash also shows that the program dies as it would have: its core tells the same story.
 func TestEveryKindOfCrash(t *testing.T) {
+	t.Parallel()
+	pattern, _ := os.ReadFile("/proc/sys/kernel/core_pattern")
 	for _, c := range crashes {
 		if c.onlyOn != "" && c.onlyOn != runtime.GOARCH {
 			continue
 		}
 		t.Run(c.scene, func(t *testing.T) {
 			t.Parallel()
-			c.check(t, testprog.Dump(t, "--no-lines", coretest.Crash(t, smallStack(glibc(t, "crash"), c.scene)...)))
+			result, reports, dir := launch(t, "--no-lines", "--", glibc(t, "crash"), c.scene)
+			if len(reports) != 1 || len(reports[0].Threads) < 4 {
+				t.Fatalf("reported %+v\n%+v", reports, result)
+			}
+			c.check(t, reports[0])
+			if result.Status != 128+reports[0].Crash.Number {
+				t.Errorf("status %d", result.Status)
+			}
+			expectText(t, result.Stderr, `\nCRASH: .*`+reports[0].Crash.Signal)
+			if strings.HasPrefix(string(pattern), "core") {
+				cores, _ := filepath.Glob(dir + "/core*")
+				if len(cores) != 1 {
+					t.Fatalf("cores: %v", cores)
+				}
+				c.check(t, testprog.Dump(t, "--no-lines", cores[0]))
+			}
 		})
 	}
 }
 
 func TestUncaughtException(t *testing.T) {
 	t.Parallel()
-	c := crashCase{crash: `SIGABRT\|SI_TKILL\|\|uncaught C\+\+ exception\|<nil>\|\|`, functions: `__cxa_throw main`}
-	c.check(t, testprog.Dump(t, "--no-lines", coretest.Crash(t, cxx(t), "throw")))
+	_, reports, _ := launch(t, "--no-lines", "--", cxx(t), "throw")
+	crashCase{crash: `SIGABRT\|SI_TKILL\|\|uncaught C\+\+ exception\|<nil>\|\|`, functions: `__cxa_throw main`}.check(t, reports[0])
+}
+
+func TestOverflowIsFoldedWithItsOrigin(t *testing.T) {
+	t.Parallel()
+	result, _, _ := launch(t, "--", glibc(t, "crash"), "thread-overflow")
+	expectText(t, result.Stderr, `CRASH: stack overflow, SIGSEGV .*\n  in thread \d+ \(victim\), at p[io]ng crash.c:\d+\n`,
+		`recursion: the cycle #\d to #\d comes [\d,]+ times.*\n(.*\n)?  #\d+ +overflow +crash.c:\d+\n`, `\n3 threads \(idle; `)
+	if strings.Contains(result.Stderr, "ptrace_stop") {
+		t.Errorf("our own stop shows:\n%s", result.Stderr)
+	}
+}
+
+func TestCrashOfAChild(t *testing.T) {
+	t.Parallel()
+	result, reports, _ := launch(t, "--no-lines", "--", glibc(t, "crash"), "child-null")
+	if result.Status != 0 || result.Stdout != "child died of 11\n" || len(reports) != 1 || reports[0].Name != "victim" {
+		t.Fatalf("reported %+v\n%+v", reports, result)
+	}
+	crashCase{crash: `SIGSEGV\|SEGV_MAPERR\|\|` + null, functions: `^poke child_null`}.check(t, reports[0])
+}
+
+func TestHandledSignalIsNoCrash(t *testing.T) {
+	t.Parallel()
+	for name, command := range map[string]func(*testing.T) []string{
+		"C":  func(t *testing.T) []string { return []string{glibc(t, "crash"), "handled"} },
+		"Go": func(t *testing.T) []string { return []string{testprog.Go(t, "./testdata/explain/recovers")} },
+		// On x86-64 the JVM takes a SIGSEGV as it starts, to see which registers the kernel saves.
+		"JVM": func(t *testing.T) []string { return []string{testprog.Need(t, "java"), "--version"} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			result, reports, _ := launch(t, append([]string{"--no-lines", "--"}, command(t)...)...)
+			if result.Status != 0 || result.Stdout == "" || len(reports) > 0 || strings.Contains(result.Stderr, "CRASH") {
+				t.Errorf("reported %+v\n%+v", reports, result)
+			}
+		})
+	}
+}
+
+func TestDumpAfterExplainsTheWholeTree(t *testing.T) {
+	t.Parallel()
+	// On a loaded machine the program may need longer to get stuck.
+	for wait := 200 * time.Millisecond; ; wait *= 3 {
+		result, reports, _ := launch(t, "--no-lines", "--dump-after", wait.String(), "--kill", "--", "sh", "-c", `"$0" bank | cat`, glibc(t, "hang"))
+		got := story(reports)
+		want := slices.Concat(bank[:2], []string{"cat: read on fd 0 (pipe), from process <hang>"}, bank[2:6], []string{"sh: waiting for any of 2 children"}, bank[6:])
+		if slices.Equal(got, want) {
+			if expectText(t, result.Stderr, `3 processes\n\nDEADLOCK of 2 threads`); result.Status != 128+9 {
+				t.Errorf("status %d", result.Status)
+			}
+			return
+		}
+		if wait > 10*time.Second {
+			t.Fatalf("got  %q\nwant %q", got, want)
+		}
+	}
 }

@@ -17,7 +17,7 @@ type kernelPlace struct {
 
 // addKernelFrames gives each blocked thread its kernel stack, which only root may read, or else its wait channel.
 func (t *target) addKernelFrames() {
-	if t.proc == nil {
+	if t.proc == nil || t.Signal != nil { // the threads of a crash are all where we stopped them
 		return
 	}
 	known := map[sleep]kernelPlace{}

@@ -93,6 +93,8 @@ func (v *view) frame(index int, f *stack.Frame, layout frameLayout) {
 	where, marks := v.location(f), ""
 	if layout.mixed && f.Lang != stack.Native && f.Lang != "" {
 		marks += " [" + printable.Text(f.Lang) + "]"
+	} else if library := path.Base(f.Module); f.Lang == stack.Native && f.Line != 0 && strings.Contains(library, ".so") {
+		marks += " in " + printable.Text(library)
 	}
 	if f.Inlined {
 		marks += " (inlined)"
@@ -112,6 +114,8 @@ func (v *view) frame(index int, f *stack.Frame, layout frameLayout) {
 	}
 	if f.Lang != stack.Native && layout.mixed {
 		name = v.paint(language, name)
+	} else if v.Color && systemFrame(f) {
+		name = v.paint(faint, name)
 	}
 	v.line("  ", v.paint(faint, pad("#"+strconv.Itoa(index), layout.number)), " ", name,
 		v.paint(source, where), v.paint(faint, marks), v.paint(notice, guess))

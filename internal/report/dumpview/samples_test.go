@@ -122,7 +122,7 @@ func details() *stack.Dump {
 	const hostile = "\x1b[2J\n\u202e\"\\\U0001f600"
 	mixed := frames("on_alarm app.c:3", "scale app.c:8", "resize app.c:12", "thumbnail app.py:4", strings.Repeat("Long::", 30)+"run app.c:20", "stale app.c:30")
 	mixed[1].Inlined, mixed[1].Via, mixed[2].Via, mixed[3].Lang, mixed[5].Via = true, "signal", "signal", stack.Python, "guess"
-	mixed[2].BuildID = "c0ffee"
+	mixed[2].BuildID, mixed[2].Module = "c0ffee", "/lib/libimage.so.2"
 	mixed[2].Args = []stack.Variable{{Name: "width", Type: "int", Value: "640"}, {Name: "image", Missing: "optimised out"}}
 	mixed[2].Locals = []stack.Variable{{Name: "title", Value: hostile}}
 	kernel := frames("nfs_wait_bit_killable [nfs]", "vfs_fsync [kernel]", "__x64_sys_fsync [kernel]", "do_syscall_64 [kernel]")
