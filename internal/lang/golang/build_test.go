@@ -58,7 +58,7 @@ func (b build) compile(t testing.TB, program string) string {
 		cmd.Dir = dir
 		cmd.Env = append(os.Environ(), "GOROOT=", "GOFLAGS=", "GOTOOLCHAIN=local", "GOARCH="+b.arch, "CC=cc", "CGO_ENABLED=0")
 		if program == "mixed" {
-			cmd.Env = append(cmd.Env, "CGO_ENABLED=1")
+			cmd.Env = append(cmd.Env, "CGO_ENABLED=1", "CGO_CPPFLAGS=-idirafter /usr/include/x86_64-linux-gnu") // for -m32 without gcc-multilib
 		}
 		return cmd
 	}
