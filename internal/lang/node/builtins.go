@@ -116,6 +116,12 @@ func (b *builtins) find(vaddr uint64) *builtin {
 	return &b.all[after-1]
 }
 
+// interprets reports whether a return address is known to be in the interpreter's own frame.
+func (b *builtins) interprets(vaddr uint64) bool {
+	found := b.find(vaddr)
+	return found != nil && strings.HasPrefix(found.name, builtinPrefix+"InterpreterEntryTrampoline")
+}
+
 // named names a frame at an address of the file, if it is in a copy, which no ELF image accounts for.
 func (b *builtins) named(frame lang.Frame, vaddr uint64) lang.Frame {
 	if frame.Image == b.image {

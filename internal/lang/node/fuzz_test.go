@@ -17,8 +17,10 @@ import (
 // A subject is a real Node.js, blocked in a scene and read from this process.
 type subject struct {
 	lang.Process
-	capture ptrace.Capture
-	rules   *unwind.Cache
+	process  *ptrace.Process
+	capture  ptrace.Capture
+	physical []lang.Frame // of the last walk
+	rules    *unwind.Cache
 }
 
 func open(t testing.TB, pid int) *subject {
@@ -28,7 +30,7 @@ func open(t testing.TB, pid int) *subject {
 	}
 	modules := symbols.NewCache(symbols.Options{})
 	t.Cleanup(func() { _, _ = process.Close(), modules.Close() })
-	s := &subject{rules: unwind.NewCache()}
+	s := &subject{process: process, rules: unwind.NewCache()}
 	mappings, err := process.Mappings()
 	if err == nil {
 		ptrace.Trace(func(tracer *ptrace.Tracer) bool {
@@ -51,6 +53,7 @@ func (s *subject) names(r lang.Runtime) (names []string, end unwind.End) {
 	for walker.Start(&s.capture.Regs, &s.capture.Stack); walker.Next(); {
 		frames = append(frames, lang.Frame{Frame: walker.Frame()})
 	}
+	s.physical = slices.Clone(frames)
 	for _, frame := range r.Weave(&lang.Thread{Regs: &s.capture.Regs, Stack: &s.capture.Stack}, frames) {
 		if frame.Site != nil {
 			for _, call := range frame.Site.Calls {

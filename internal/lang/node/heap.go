@@ -110,6 +110,11 @@ func (h *heap) typeOf(object ref) int64 {
 	return h.maps.put(m, t)
 }
 
+func (h *heap) isFunction(object ref) bool {
+	t := h.typeOf(object)
+	return h.types.firstFunction <= t && t <= h.types.lastFunction
+}
+
 // as returns object if it has that type.
 func (h *heap) as(object ref, t int64) ref {
 	if h.typeOf(object) != t {

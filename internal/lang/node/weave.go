@@ -24,7 +24,7 @@ func (r *runtime) Weave(t *lang.Thread, frames []lang.Frame) []lang.Frame {
 				woven = append(woven, r.builtins.named(frame, p.builtin-(frame.PC-frame.Address())))
 			}
 			if !p.shape.frameless() {
-				site = r.frameSite(t, &frame, i == 1 && frames[0].FP == frame.FP)
+				site = r.frameSite(t, &frame, r.builtins.interprets(p.builtin), i == 1 && frames[0].FP == frame.FP)
 			}
 		case p.code != nil:
 			site = r.codeSite(t, &frame, p)
@@ -56,9 +56,10 @@ func (r *runtime) entersJavaScript(frame *lang.Frame) bool {
 	return false
 }
 
-// frameSite names a frame by what it holds, as a builtin's pc says nothing. It returns
-// nil for plumbing. dispatching says that the thread is in a frameless callee of this one.
-func (r *runtime) frameSite(t *lang.Thread, frame *lang.Frame, dispatching bool) *lang.Site {
+// frameSite names a frame by what it holds, as a builtin's pc says nothing. It returns nil for
+// plumbing. interpreted says that the frame is surely the interpreter's, and dispatching
+// that the thread is in a frameless callee of it.
+func (r *runtime) frameSite(t *lang.Thread, frame *lang.Frame, interpreted, dispatching bool) *lang.Site {
 	h := &r.heap
 	slot := func(offset int64) ref { return r.slot(&frame.Frame, t.Stack, offset) }
 	closure := slot(r.frame.function)
@@ -66,6 +67,10 @@ func (r *runtime) frameSite(t *lang.Thread, frame *lang.Frame, dispatching bool)
 		return nil
 	}
 	bytecode := h.as(slot(r.frame.bytecode), r.types.bytecode)
+	// In another builtin's frame, that slot may be left over from an earlier call.
+	if !interpreted && h.isFunction(closure) && r.bytecodeOf(h.field(closure, r.functionShared)) != bytecode {
+		bytecode = 0
+	}
 	if bytecode != 0 {
 		if f := r.owner(bytecode, closure); f != nil {
 			saved, ok := slot(r.frame.offset).smi()
@@ -81,7 +86,7 @@ func (r *runtime) frameSite(t *lang.Thread, frame *lang.Frame, dispatching bool)
 		}
 	}
 	// A builtin function such as forEach, or a frame whose own pc is out of reach.
-	if kind := h.typeOf(closure); bytecode == 0 && r.types.firstFunction <= kind && kind <= r.types.lastFunction {
+	if bytecode == 0 && h.isFunction(closure) {
 		if f := r.function(h.field(closure, r.functionShared)); f != nil {
 			if f.script == nil && f.name == "" {
 				return nil // what resumes an async function, and the like
@@ -115,7 +120,7 @@ func (r *runtime) codeSite(t *lang.Thread, frame *lang.Frame, p place) *lang.Sit
 	case c.kind == r.regexpKind:
 		return r.site(stack.Frame{Function: "(regexp)", Lang: stack.JavaScript})
 	default:
-		return r.frameSite(t, frame, false) // a copy of the interpreter's entry, or a wrapper
+		return r.frameSite(t, frame, false, false) // a copy of the interpreter's entry, or a wrapper
 	}
 	if site == nil {
 		return r.unknown(t)

@@ -1,0 +1,88 @@
+package node
+
+import (
+	"flag"
+	goruntime "runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/testprog"
+	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/unwind"
+)
+
+var (
+	steps   = flag.Int("steps", 1500, "how many instructions of each Node.js to check")
+	program = flag.String("script", "busy.js", "the program to step through")
+)
+
+// Sampling seldom lands in the few instructions of a prologue or a trampoline. This
+// lets the program run to a random place, steps on from there, and checks each stack.
+func TestEveryInstruction(t *testing.T) {
+	const run = 50
+	eachNode(t, func(t *testing.T, node string) {
+		p := testprog.Start(t, node, append(strings.Fields(*v8Flags), fixture(t, *program))...)
+		s := open(t, p.PID)
+		r := Detect(&s.Process)
+		goruntime.LockOSThread() // for good: its end lets the program go
+		must := func(err error) {
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		await := func(err error) {
+			must(err)
+			_, err = unix.Wait4(p.PID, nil, unix.WALL, nil)
+			must(err)
+		}
+		must(unix.PtraceSeize(p.PID))
+		wrong, bad := map[string]int{}, 0
+		for step := range *steps {
+			if step%run != 0 {
+				await(unix.PtraceSingleStep(p.PID))
+			} else {
+				if step > 0 {
+					must(unix.PtraceCont(p.PID, 0))
+					time.Sleep(time.Millisecond)
+				}
+				await(unix.PtraceInterrupt(p.PID))
+				mappings, err := s.process.Mappings()
+				must(err)
+				s.Space.Update(mappings)
+			}
+			s.capture.Prepare()
+			must(s.process.Thread(p.PID).ReadStopped(&s.capture))
+			names, end := s.names(r)
+			slices.Reverse(names)
+			folded := "_start;" + strings.Join(names, ";")
+			if end.Reason != unwind.Root || strings.Contains(folded, "[unknown]") || *program == "busy.js" && !rightStack(folded) {
+				wrong[end.Reason.String()+": "+folded[max(len(folded)-100, 0):]+" in "+s.innermost()]++
+				bad++
+			}
+		}
+		for folded, count := range wrong {
+			t.Log(count, folded)
+		}
+		t.Logf("%d of %d stacks are wrong", bad, *steps)
+		if bad*100 > *steps {
+			t.Error("that is more than 1%")
+		}
+	})
+}
+
+// innermost names the first physical frames of the last walk.
+func (s *subject) innermost() string {
+	var names []string
+	for _, frame := range s.physical[:min(len(s.physical), 4)] {
+		symbol := symbols.Symbol{Name: "(generated)"}
+		if frame.Image != nil {
+			symbol, _ = frame.Image.SymbolAt(frame.Address() - frame.Image.Bias)
+		}
+		names = append(names, symbol.Name)
+	}
+	return strings.Join(names, " < ")
+}
