@@ -28,13 +28,13 @@ func confirm(suspects []suspect) []suspect {
 		time.Sleep(settle)
 		proven = prove(proven)
 	}
-	// An owner that seemed to be gone may only have been new.
 	still := map[*waiter]bool{}
 	for _, s := range proven {
 		still[s.waiters[0]] = true
 	}
+	// An owner that seemed to be gone may only have been new, and a thread that seemed to wait for itself has just got the lock.
 	for _, s := range suspects {
-		if s.kind == stack.Abandoned && !still[s.waiters[0]] {
+		if (s.kind == stack.Abandoned || len(s.waiters) == 1) && !still[s.waiters[0]] {
 			for _, w := range s.waiters {
 				w.thread.Wait.Owner, w.thread.Wait.OwnerGone = 0, ""
 			}

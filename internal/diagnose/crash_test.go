@@ -57,12 +57,10 @@ func (c crashCase) check(t *testing.T, p stack.Process) {
 		t.Fatalf("no crash in %+v", p)
 	}
 	got := fmt.Sprintf("%s|%s|%s|%s|%v|%s|%s", p.Crash.Signal, p.Crash.Code, p.Crash.Handled, p.Crash.Cause, p.Crash.Address, p.Crash.Detail, p.Crash.Message)
-	if !regexp.MustCompile("^" + c.crash + "$").MatchString(got) {
-		t.Errorf("got  %s\nwant %s", got, c.crash)
-	}
 	thread := p.Threads[slices.IndexFunc(p.Threads, func(t stack.Thread) bool { return t.TID == p.Crash.TID })]
-	if functions := testprog.Functions(thread.Frames); !regexp.MustCompile(c.functions).MatchString(functions) {
-		t.Errorf("the stack is %.300s, not %s", functions, c.functions)
+	functions := testprog.Functions(thread.Frames)
+	if !regexp.MustCompile("^"+c.crash+"$").MatchString(got) || !regexp.MustCompile(c.functions).MatchString(functions) {
+		t.Errorf("got  %s in %.300s (%s %s) %q\nwant %s in %s", got, functions, thread.End, thread.EndDetail, p.Warnings, c.crash, c.functions)
 	}
 }
 

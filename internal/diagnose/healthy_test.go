@@ -32,7 +32,7 @@ func TestHealthyProgramGetsNoVerdict(t *testing.T) {
 				if owned++; owners[w.Owner] == thread.TID {
 					cycles++
 				}
-				if w.OwnerGone != "" {
+				if w.OwnerGone != "" || w.Owner == thread.TID {
 					t.Errorf("thread %d is %v", thread.TID, w)
 				}
 			}
@@ -65,7 +65,7 @@ func TestSecondLookRefutesAStaleCycle(t *testing.T) {
 		defer modules.Close()
 		space := modules.NewSpace(symbols.Target{Arch: process.Arch(), Memory: process, Proc: process.Dir()}, mappings)
 		diagnose.Explain([]diagnose.Process{{Dump: &dump, Space: space, Memory: process}})
-		if holder.Wait == nil || holder.Wait.Owner != holder.TID || len(dump.Findings) != want {
+		if holder.Wait == nil || holder.Wait.What != "mutex ledger" || holder.Wait.Owner != want*holder.TID || len(dump.Findings) != want {
 			t.Errorf("%s: the holder is %v, and the findings are %+v", scene, holder.Wait, dump.Findings)
 		}
 	}
