@@ -82,6 +82,7 @@ func launch(t *testing.T, args ...string) (result testprog.Result, reports []sta
 }
 
 // TestEveryKindOfCrash also shows that the program dies as it would have: its core tells the same story.
+// Sampling is fast, since a stop that lands while the core is being written cuts it short.
 func TestEveryKindOfCrash(t *testing.T) {
 	t.Parallel()
 	pattern, _ := os.ReadFile("/proc/sys/kernel/core_pattern")
@@ -91,7 +92,7 @@ func TestEveryKindOfCrash(t *testing.T) {
 		}
 		t.Run(c.scene, func(t *testing.T) {
 			t.Parallel()
-			result, reports, dir := launch(t, "--no-lines", "--", glibc(t, "crash"), c.scene)
+			result, reports, dir := launch(t, "--no-lines", "-F", "999", "--", glibc(t, "crash"), c.scene)
 			if len(reports) != 1 || len(reports[0].Threads) < 4 {
 				t.Fatalf("reported %+v\n%+v", reports, result)
 			}

@@ -77,7 +77,12 @@ func (a *attached) tree() []int {
 }
 
 // hold is the stopper of a thread that is attached already. The tracer repairs and counts its calls.
-func (a *attached) hold(t *ptrace.Thread, c *ptrace.Capture) error { return a.capture(t, c, true) }
+func (a *attached) hold(t *ptrace.Thread, c *ptrace.Capture) error {
+	if task := a.tracer.Task(t.TID); task != nil && a.crashed[task.PID] {
+		return ptrace.ErrGone // an interrupt would cut short the core that it is writing
+	}
+	return a.capture(t, c, true)
+}
 
 func (a *attached) capture(t *ptrace.Thread, c *ptrace.Capture, resume bool) (err error) {
 	c.Prepare()
