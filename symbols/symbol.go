@@ -36,6 +36,22 @@ func (m *Module) SymbolAt(vaddr uint64) (symbol Symbol, ok bool) {
 	return symbol, ok
 }
 
+// SymbolsAt is SymbolAt for addresses in ascending order, at about the cost of one.
+// Where there is none, the Symbol is zero.
+func (m *Module) SymbolsAt(sorted []uint64) []Symbol {
+	symbols := make([]Symbol, len(sorted))
+	if len(sorted) > 0 {
+		m.read(func() {
+			for i, found := range m.tables().cover(sorted) {
+				if found.table != nil {
+					symbols[i] = m.symbol(found)
+				}
+			}
+		})
+	}
+	return symbols
+}
+
 // Exported finds a symbol of the dynamic table by its raw name. It costs one hash lookup.
 func (m *Module) Exported(name string) (symbol Symbol, ok bool) {
 	m.read(func() { symbol, ok = m.lookupIn(m.dynsym, name) })

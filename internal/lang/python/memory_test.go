@@ -12,6 +12,7 @@ import (
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/vmem"
 )
 
@@ -51,7 +52,7 @@ func newMadeUp() madeUp {
 func (m madeUp) runtime(v version, warn func(string)) *runtime {
 	p := &lang.Process{PID: 1, Memory: bytes.NewReader(m), LocalID: func(tid int) int { return tid }, Warn: warn}
 	r := assemble(p, fixedLayout(v), rootAt, classes{codeClass, textClass, bytesClass})
-	r.threads.tidOffset = 8
+	r.threads.tidOffset, r.natives.image = 8, &symbols.Image{}
 	return r
 }
 

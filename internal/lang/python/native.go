@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
@@ -19,6 +20,12 @@ const (
 	evalLoop
 )
 
+// A part is what is known of one address in the interpreter.
+type part struct {
+	role role
+	site *lang.Site // names it from the symbol table alone; nil leaves that to the native namer
+}
+
 // nativeCode tells the roles of native frames.
 type nativeCode struct {
 	image *symbols.Image
@@ -28,7 +35,8 @@ type nativeCode struct {
 	// where code without a name may be the application's own.
 	embedded bool
 
-	roles     map[uint64]role // by vaddr
+	parts     map[uint64]part // by vaddr
+	unknown   []uint64
 	functions *unwind.Cache
 	coldLoop  uint64 // where the loop's cold part starts; 0 if it has none
 }
@@ -42,31 +50,46 @@ func (n *nativeCode) contains(f *lang.Frame) bool {
 	return f.Image != nil && f.Image.Module == n.image.Module
 }
 
-func (n *nativeCode) roleOf(f *lang.Frame) role {
+func (n *nativeCode) partOf(f *lang.Frame) part {
 	if !n.contains(f) {
-		return work
+		return part{role: work}
 	}
-	vaddr := f.Address() - f.Image.Bias
-	r, ok := n.roles[vaddr]
-	if !ok {
-		r = n.classify(vaddr)
-		remember(&n.roles, vaddr, r)
-	}
-	return r
+	return n.parts[f.Address()-f.Image.Bias]
 }
 
-func (n *nativeCode) classify(vaddr uint64) role {
-	if vaddr-n.loop.Addr < n.loop.Size {
-		return evalLoop
+// learn readies partOf for a stack, with at most one search of the symbol table.
+func (n *nativeCode) learn(frames []lang.Frame) {
+	if n.parts == nil || len(n.parts) >= maxCached {
+		n.parts = map[uint64]part{}
 	}
-	symbol, named := n.image.SymbolAt(vaddr)
+	n.unknown = n.unknown[:0]
+	for i := range frames {
+		if f := &frames[i]; n.contains(f) {
+			vaddr := f.Address() - f.Image.Bias
+			if _, known := n.parts[vaddr]; !known {
+				n.unknown = append(n.unknown, vaddr)
+			}
+		}
+	}
+	slices.Sort(n.unknown)
+	n.unknown = slices.Compact(n.unknown)
+	for i, symbol := range n.image.SymbolsAt(n.unknown) {
+		n.parts[n.unknown[i]] = n.classify(n.unknown[i], symbol.Name)
+	}
+}
+
+func (n *nativeCode) classify(vaddr uint64, symbol string) part {
+	name, _, _ := strings.Cut(symbol, ".") // .cold, .lto_priv.0, ...
 	switch {
-	case named && symbol.Name == n.loop.Name+".cold", !named && n.inColdLoop(vaddr):
-		return evalLoop
-	case named && isPlumbing(symbol.Name), !named && !n.embedded:
-		return plumbing
+	case vaddr-n.loop.Addr < n.loop.Size, name == n.loop.Name, name == "" && n.inColdLoop(vaddr):
+		return part{role: evalLoop}
+	case isPlumbing(name), name == "" && !n.embedded:
+		return part{role: plumbing}
+	case n.embedded:
+		return part{role: work}
 	}
-	return work
+	// The interpreter's own lines and inlined calls are plumbing too, and its DWARF would be most of a dump's time.
+	return part{work, &lang.Site{Calls: []stack.Frame{{Function: name, Lang: stack.Native}}}}
 }
 
 // inColdLoop reports whether vaddr is in the rarely run part of the eval loop, which
@@ -114,7 +137,6 @@ func (n *nativeCode) commonBranchTarget() (uint64, bool) {
 // isPlumbing judges a function of the interpreter by its name. What is left
 // is mostly built-in functions, such as time_sleep and list_sort_impl.
 func isPlumbing(name string) bool {
-	name, _, _ = strings.Cut(name, ".") // .cold, .lto_priv.0, ...
 	hasPrefix := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
 	if slices.ContainsFunc(waitPrefixes[:], hasPrefix) {
 		return false

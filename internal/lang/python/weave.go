@@ -12,9 +12,10 @@ import (
 
 // Weave implements [lang.Runtime]. If the Python frames do not make sense, it leaves the native ones as they are.
 func (r *runtime) Weave(t *lang.Thread, frames []lang.Frame) []lang.Frame {
+	r.natives.learn(frames)
 	loops := 0
 	for i := range frames {
-		if r.natives.roleOf(&frames[i]) == evalLoop {
+		if r.natives.partOf(&frames[i]).role == evalLoop {
 			loops++
 		}
 	}
@@ -85,7 +86,7 @@ func (r *runtime) placeByCount(frames []lang.Frame, loops int) {
 	// The innermost loop has no frame while it is being entered or left.
 	skip := loops == len(r.chain.runs)+1
 	for i := range frames {
-		if r.natives.roleOf(&frames[i]) == evalLoop {
+		if r.natives.partOf(&frames[i]).role == evalLoop {
 			if !skip {
 				r.places = append(r.places, i)
 			}
@@ -142,10 +143,13 @@ func (r *runtime) merge(frames []lang.Frame) []lang.Frame {
 		if i == len(r.native) {
 			break
 		}
-		// The stack keeps its root. A loop beyond the last run shows that Python frames are missing there.
-		role := r.natives.roleOf(&r.native[i])
-		if r.process.Plumbing || role == work || i > outermost && (role == evalLoop || i == len(r.native)-1) {
-			out = append(out, r.native[i])
+		// A loop beyond the last run shows that Python frames are missing there.
+		frame, part := r.native[i], r.natives.partOf(&r.native[i])
+		if !r.process.Plumbing && part.site != nil {
+			frame.Site = part.site
+		}
+		if r.process.Plumbing || part.role == work || part.role == evalLoop && i > outermost {
+			out = append(out, frame)
 		}
 	}
 	return out
