@@ -11,23 +11,22 @@ import (
 
 // viewFlags shape the report of a profile.
 type viewFlags struct {
-	set               *pflag.FlagSet
-	by                []string
-	invert, fullNames bool
-	minPercent        float64
+	set        *pflag.FlagSet
+	by         []string
+	fullNames  bool
+	minPercent float64
 }
 
 func (v *viewFlags) register(set *pflag.FlagSet) {
 	v.set = set
-	set.StringSliceVar(&v.by, "by", nil, "split the report by `line`, thread, process or state; start it from the caller (default) or callee")
-	set.BoolVar(&v.invert, "invert", false, "start from the innermost frames: the same as --by callee")
+	set.StringSliceVar(&v.by, "by", nil, "a `LIST` of line, thread, process or state to split the report by, and callee to turn it over")
 	set.Float64Var(&v.minPercent, "min-percent", 0, "hide text rows under this `percent`; 0 shows all (default: what fits a screen)")
 	set.BoolVar(&v.fullNames, "full-names", false, "keep parameters and template arguments in names")
 }
 
 // options leaves the format, the colour and the width to the output.
 func (v *viewFlags) options() (report.Options, error) {
-	o := report.Options{Invert: v.invert, FullNames: v.fullNames}
+	o := report.Options{FullNames: v.fullNames}
 	for _, word := range v.by {
 		switch word {
 		case "line":

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/performance"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -133,6 +134,18 @@ func (b browser) pixel(row int, percent float64) (c [4]int) {
 		b.t.Fatal(err)
 	}
 	return c
+}
+
+func (b browser) cpuSeconds() float64 {
+	_, _ = chromedp.Call(b.ctx, performance.Enable, performance.EnableParams{}) // without it there are no metrics
+	result, err := chromedp.Call(b.ctx, performance.GetMetrics, struct{}{})
+	for _, metric := range result.Metrics {
+		if metric.Name == "ThreadTime" {
+			return metric.Value
+		}
+	}
+	b.t.Fatal("no ThreadTime: ", err)
+	return 0
 }
 
 func (b browser) screenshot(name string) {

@@ -168,11 +168,11 @@ func large(b browser) {
 	b.screenshot("large")
 }
 
-// BenchmarkPage times what a user does at 100,000 distinct stacks, with the drawing that follows.
+// BenchmarkPage gives the CPU time that the page's thread takes at 100,000 distinct stacks, drawing included.
 func BenchmarkPage(b *testing.B) {
 	tab := startBrowser(b).open(b, profiletest.Large(100_000))
-	b.Log("loaded in", tab.eval(`Math.round(performance.getEntriesByType("navigation")[0].duration)`), "ms")
 	for _, action := range [][2]string{
+		{"load", `new Profile(JSON.parse(byId("data").textContent).profiles[0]); showProfile()`},
 		{"zoom", "zoom(graph.focus.row ? graph.tree.root : graph.rows[3][0])"},
 		{"hover", "point(graph.rows[current?.row === 1 ? 2 : 1][0])"},
 		{"scroll", "graph.draw()"},
@@ -181,14 +181,12 @@ func BenchmarkPage(b *testing.B) {
 	} {
 		b.Run(action[0], func(b *testing.B) {
 			tab.eval("clearSearch(); zoom(graph.tree.root)")
-			var total float64
+			start := tab.cpuSeconds()
 			for b.Loop() {
 				// Reading a pixel makes the canvas finish its drawing.
-				took, _ := strconv.ParseFloat(tab.eval(`{ const start = performance.now(); `+action[1]+
-					`; canvas.getContext("2d").getImageData(0, 0, 1, 1); performance.now() - start }`), 64)
-				total += took
+				tab.eval(action[1] + `; canvas.getContext("2d").getImageData(0, 0, 1, 1)`)
 			}
-			b.ReportMetric(total*1e6/float64(b.N), "ns/op")
+			b.ReportMetric((tab.cpuSeconds()-start)*1e9/float64(b.N), "ns/op")
 		})
 	}
 }

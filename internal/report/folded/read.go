@@ -16,8 +16,8 @@ import (
 
 // A few bytes of a file can stand for much memory, so their numbers are limited.
 const (
-	maxStacks = 1 << 23
-	maxNames  = 1 << 22
+	maxStacks = 1 << 22
+	maxNames  = 1 << 20
 	maxFrames = 1 << 26
 )
 

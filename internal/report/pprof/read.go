@@ -11,7 +11,7 @@ import (
 
 // A few bytes of a file can stand for much memory, so their numbers are limited.
 const (
-	maxRecords = 1 << 23 // strings, samples, comments, mappings, functions, locations and lines, together
+	maxRecords = 1 << 22 // strings, samples, comments, mappings, functions, locations and lines, together
 	maxFrames  = 1 << 26 // frames and values, over all samples
 	maxText    = 1 << 32 // bytes of strings, each counted at every use
 )

@@ -12,9 +12,9 @@ import (
 
 const period = 10 * time.Millisecond
 
-func newProfile(title, mode string) *stack.Profile {
-	return &stack.Profile{Title: title, Mode: mode, Period: period, Start: time.Unix(1_700_000_000, 0), Duration: time.Second,
-		Metrics: []stack.Metric{{Name: "samples", Unit: "count"}, {Name: mode, Unit: "nanoseconds"}}}
+func newProfile(title string) *stack.Profile {
+	return &stack.Profile{Title: title, Mode: "cpu", Period: period, Start: time.Unix(1_700_000_000, 0), Duration: time.Second,
+		Metrics: []stack.Metric{{Name: "samples", Unit: "count"}, {Name: "cpu", Unit: "nanoseconds"}}}
 }
 
 // add appends a stack, given outermost first, and its ticks.
@@ -55,7 +55,7 @@ func Shop() *stack.Profile {
 		worker = &stack.Task{PID: 81, TID: 83, Command: "shop", Thread: "worker"}
 		helper = &stack.Task{PID: 90, TID: 90, Command: "helper", Thread: "helper"}
 	)
-	p := newProfile("./shop --port 80", "cpu")
+	p := newProfile("./shop --port 80")
 	p.Notes = []string{"a note for the reader"}
 	add(p, 30, first, main, serve, hash)
 	add(p, 15, first, main, serve, parse)
@@ -69,7 +69,7 @@ func Shop() *stack.Profile {
 
 // Waiting is [Shop] as if its stacks were where it slept, and it never ran.
 func Waiting() *stack.Profile {
-	p := newProfile("./shop --idle", "cpu")
+	p := newProfile("./shop --idle")
 	p.Waits = Shop()
 	p.Waits.Mode, p.Waits.Notes, p.Waits.Timeline = "wall", nil, nil
 	for i := range p.Waits.Samples {
@@ -89,7 +89,7 @@ func HostileTexts() []string {
 
 // Hostile has one sample for each of [HostileTexts], with that text wherever text can go.
 func Hostile() *stack.Profile {
-	p := newProfile("", "cpu")
+	p := newProfile("")
 	for i, text := range HostileTexts() {
 		p.Title += text
 		p.Notes = append(p.Notes, text)
@@ -110,7 +110,7 @@ func Large(stacks int) *stack.Profile {
 		m := &stack.Module{Path: fmt.Sprintf("/lib/lib%d.so", i%7)}
 		locations[i] = native(m, uint64(i), stack.Frame{Function: fmt.Sprintf("function_%d", i), File: "big.c", Line: i + 1})
 	}
-	p, task := newProfile("large", "cpu"), &stack.Task{PID: 1, TID: 1, Command: "large", Thread: "large"}
+	p, task := newProfile("large"), &stack.Task{PID: 1, TID: 1, Command: "large", Thread: "large"}
 	for n := range stacks {
 		var path []*stack.Location
 		for at, depth := 0, 8+random.IntN(31); len(path) < depth; at = (at*31 + 1 + int(random.ExpFloat64()*0.7)) % len(locations) {
