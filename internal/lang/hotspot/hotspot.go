@@ -27,9 +27,9 @@ const word = 8
 
 type runtime struct {
 	memory
-	vm       *vm // nil until it has been read
-	attempts int
-	cutShort bool // the last walk ended for want of the flag
+	vm       *vm    // nil until it has been read
+	nextLook uint64 // in stacks
+	cutShort bool   // the last walk ended for want of the flag
 
 	stacks       uint64 // woven so far
 	methods      map[uint64]namedMethod
@@ -51,16 +51,15 @@ func Detect(p *lang.Process) lang.Runtime {
 
 // generated reports whether a frame is in the code of a VM that we can read.
 func (r *runtime) generated(frame *unwind.Frame) bool {
-	const maxAttempts = 8 // a starting VM runs some generated code before it has an interpreter
 	if frame.Image != nil {
 		return false
 	}
 	if m := r.Space.Map().Find(frame.Address()); m == nil || m.Perm&vmem.Exec == 0 {
 		return false
 	}
-	if r.vm == nil && r.attempts < maxAttempts {
-		r.attempts++
-		r.err = nil
+	// A starting VM runs some generated code before its interpreter is complete, so we look again, ever more seldom.
+	if r.stacks >= r.nextLook {
+		r.nextLook, r.err = 2*r.stacks+8, nil
 		if v, err := r.readVM(); err == nil {
 			r.vm = v
 		}
