@@ -7,6 +7,9 @@ import "strings"
 type callee struct {
 	returns certainty
 	pops    uint16
+	// only is the registers that it changes, if we know them. i386 code calls a
+	// function of two instructions to learn its own address, and ignores the convention.
+	only uint64
 }
 
 type certainty uint8
@@ -78,6 +81,11 @@ func (a *Analyser) local(entry uint64) callee {
 // findReturn looks for a path from entry to a return. It looks past calls last,
 // since each costs a search of its own.
 func (a *Analyser) findReturn(entry uint64) callee {
+	if first := a.decode(entry); first != nil && len(first.Moves) == 1 && first.Moves[0].Op == Load {
+		if second := a.decode(entry + uint64(first.Len)); second != nil && second.Control == Return {
+			return callee{surely, second.Pops, 1 << first.Moves[0].Reg}
+		}
+	}
 	result := callee{returns: never}
 	seen, paths, calls := map[uint64]bool{}, []uint64{entry}, []uint64(nil)
 	for len(paths)+len(calls) > 0 {
@@ -99,7 +107,7 @@ func (a *Analyser) findReturn(entry uint64) callee {
 		}
 		switch next := addr + uint64(inst.Len); inst.Control {
 		case Return:
-			return callee{surely, inst.Pops}
+			return callee{returns: surely, pops: inst.Pops}
 		case Trap:
 		case Call:
 			calls = append(calls, addr)

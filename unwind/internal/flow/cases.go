@@ -80,6 +80,12 @@ func (a *Analyser) runWithCases(f Extent, start *state) *run {
 	return r
 }
 
+// isNoFunction reports whether a block would break the calling convention if it were called.
+func (a *Analyser) isNoFunction(block uint64) bool {
+	r := a.runDirect(block)
+	return r == nil || !r.keepsRegisters()
+}
+
 // exploreCases returns the last case, and the last that is surely the function's own.
 // Where the function's end is not known, it stops at the next entry.
 func (r *run) exploreCases(f Extent, start *state) (last, lastSure uint64) {
@@ -90,7 +96,7 @@ func (r *run) exploreCases(f Extent, start *state) (last, lastSure uint64) {
 			break
 		}
 		if !r.has(addr) && inst.Control != Padding && inst.Control != Trap {
-			if !f.Known && r.isEntry(addr) && (!r.isEmpty(start) || r.isCalled(addr)) {
+			if !f.Known && (r.isCalled(addr) || !r.isEmpty(start) && r.isEntry(addr)) {
 				break
 			}
 			if !f.Known && addr-max(lastSure, f.Start) > farBefore {
@@ -99,7 +105,7 @@ func (r *run) exploreCases(f Extent, start *state) (last, lastSure uint64) {
 			signs := len(r.exits) + len(r.calls)
 			r.frontier, r.joined, last = addr, false, addr
 			r.explore(addr, start)
-			if r.joined || len(r.exits)+len(r.calls) > signs || r.isEmpty(start) {
+			if r.joined || len(r.exits)+len(r.calls) > signs || r.isEmpty(start) || !f.Known && r.isNoFunction(addr) {
 				lastSure = addr
 			}
 		}

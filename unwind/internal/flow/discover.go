@@ -3,6 +3,8 @@ package flow
 import (
 	"iter"
 	"slices"
+
+	"github.com/fpstack/fpstack/regs"
 )
 
 // How far the search for a function's entry goes around the pc.
@@ -44,8 +46,8 @@ func (a *Analyser) isEntry(block uint64) bool {
 		a.entries[block] = false // for recursion
 		a.depth++
 		r := a.runDirect(block)
+		is = r != nil && (r.behaves() || a.isCalled(block) || r.keepsRegisters() && a.isPointedTo(block))
 		a.depth--
-		is = r != nil && (r.behaves() || a.isCalled(block))
 		if a.entries[block] = is; a.budget <= 0 {
 			delete(a.entries, block)
 		}
@@ -72,6 +74,18 @@ func (r *run) behaves() bool {
 		}
 	}
 	return len(r.exits) > 0
+}
+
+// keepsRegisters reports whether each indirect jump leaves the callee-saved registers as a tail call must.
+func (r *run) keepsRegisters() bool {
+	for _, s := range r.switches {
+		for reg := range regs.Reg(len(r.arch.Names)) {
+			if r.isEmpty(s) && r.arch.CalleeSaved&(1<<reg) != 0 && s.regs[reg] != initialValue(reg) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // orphans returns the blocks between start and end that no instruction there

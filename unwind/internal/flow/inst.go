@@ -22,15 +22,15 @@ type Model struct {
 	// Stub returns the address of the word that the PLT entry at pc jumps through.
 	// got is the address of .got.plt.
 	Stub func(code []byte, pc, got uint64) (uint64, bool)
-	// Links appends the direct calls and long jumps in code, which is at addr, that lead
+	// Links appends the instructions in code, which is at addr, that lead from afar
 	// to between start and end. It must be quick, and may be fooled by what only looks like one.
 	Links func(links []Link, code []byte, addr, start, end uint64) []Link
 }
 
-// A Link is a direct call or jump.
+// A Link is an instruction that names an address in code.
 type Link struct {
 	From, To uint64
-	Call     bool
+	Control  Control // Call, Jump (on a condition or not), or Next if it only computes the address
 }
 
 // Control is where an instruction goes next.

@@ -16,7 +16,7 @@ const (
 	maxWindows = 64
 )
 
-// linksInto returns the calls and jumps to between start and end, as far as that is in the window of end-1.
+// linksInto returns the links to between start and end, as far as that is in the window of end-1.
 func (a *Analyser) linksInto(start, end uint64) []Link {
 	window := (end - 1) &^ (linkWindow - 1)
 	links, ok := a.links[window]
@@ -40,7 +40,16 @@ func (a *Analyser) linksInto(start, end uint64) []Link {
 
 // isCalled reports whether a symbol or a call says that a function begins at addr.
 func (a *Analyser) isCalled(addr uint64) bool {
-	return a.function(addr).Entry == addr || slices.ContainsFunc(a.linksInto(addr, addr+1), func(l Link) bool { return l.Call })
+	return a.function(addr).Entry == addr || slices.ContainsFunc(a.linksInto(addr, addr+1), func(l Link) bool { return l.Control == Call })
+}
+
+// isPointedTo reports whether code takes addr for a function pointer. Code that
+// takes the address of a label goes on to jump there.
+func (a *Analyser) isPointedTo(addr uint64) bool {
+	links := a.linksInto(addr, addr+1)
+	i := slices.IndexFunc(links, func(l Link) bool { return l.Control == Next })
+	r := a.newRun()
+	return i >= 0 && r.explore(links[i].From, initialState(a.arch)) && len(r.switches) == 0
 }
 
 // fromParent describes the frame at pc in a part that the compiler has moved out of
@@ -58,7 +67,7 @@ func (a *Analyser) fromParent(pc uint64, exact bool) (cfi.Row, bool) {
 	return a.rowIn(func(yield func(*run) bool) {
 		tried := 0
 		for _, link := range slices.Backward(a.linksInto(part.Start, part.End)) {
-			if link.Call || part.Start <= link.From && link.From < part.End {
+			if link.Control != Jump || part.Start <= link.From && link.From < part.End {
 				continue
 			}
 			for parent := range a.bodiesAround(link.From) {

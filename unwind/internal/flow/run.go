@@ -164,7 +164,11 @@ func (r *run) call(s *state, inst *Inst, addr uint64) bool {
 		note(r.calls, addr, s)
 		s.trustedAt = sp
 	}
-	r.clobber(s, ^(r.arch.CalleeSaved | 1<<r.arch.SP), addr)
+	changed := ^(r.arch.CalleeSaved | 1<<r.arch.SP)
+	if callee.only != 0 && r.arch.Link == regs.None {
+		changed = callee.only
+	}
+	r.clobber(s, changed, addr)
 	s.dropSlots(func(old slot) bool { return old.addr.origin == sp.origin && old.addr.offset < sp.offset })
 	note(r.called, addr, s)
 	s.regs[r.arch.SP] = sp.plus(int64(callee.pops))

@@ -8,18 +8,21 @@ import (
 
 // links looks at every byte for the opcodes that have a 32-bit displacement.
 func links(found []flow.Link, code []byte, addr, start, end uint64) []flow.Link {
-	const call, escape, branch, localVariable = 0xe8, 0x0f, 0x80, 0x45
-	for i := 1; i+5 <= len(code); i++ {
-		from := addr + uint64(i)
-		switch op := code[i]; {
-		case op&^1 == call && code[i-1] != localVariable: // or a jump; but not the offset in "movl $5, -0x18(%rbp)"
-		case op&0xf0 == branch && code[i-1] == escape:
-			from--
+	for i := 2; i+5 <= len(code); i++ {
+		link := flow.Link{From: addr + uint64(i), Control: flow.Jump}
+		switch op, before := code[i], code[i-1]; {
+		case op == 0xe8 && before != 0x45: // not the offset in "movl $5, -0x18(%rbp)"
+			link.Control = flow.Call
+		case op == 0xe9:
+		case op&0xf0 == 0x80 && before == 0x0f:
+			link.From--
+		case op&0xc7 == 0x05 && before == 0x8d: // lea offset(%rip), %reg
+			link.From, link.Control = link.From-2, flow.Next
 		default:
 			continue
 		}
-		if to := addr + uint64(i+5) + uint64(int32(binary.LittleEndian.Uint32(code[i+1:]))); start <= to && to < end {
-			found = append(found, flow.Link{From: from, To: to, Call: code[i] == call})
+		if link.To = addr + uint64(i+5) + uint64(int32(binary.LittleEndian.Uint32(code[i+1:]))); start <= link.To && link.To < end {
+			found = append(found, link)
 		}
 	}
 	return found

@@ -80,6 +80,9 @@ func (m *mode) memory(arg x86asm.Arg) (base regs.Reg, offset int64, ok bool) {
 	return base, int64(int32(mem.Disp)), ok
 }
 
+// sigreturn is a system call that does not come back: mov $SYS_rt_sigreturn, %rax; syscall.
+const sigreturn = "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"
+
 func (m *mode) decode(code []byte, pc uint64) (flow.Inst, bool) {
 	code = code[:min(len(code), 16)]
 	if inst, ok := m.decodeRecent(code); ok {
@@ -88,6 +91,9 @@ func (m *mode) decode(code []byte, pc uint64) (flow.Inst, bool) {
 	if len(code) > 5 && string(code[:5]) == "\xe8\x00\x00\x00\x00" && code[5]&0xf8 == 0x58 {
 		// A call to a pop is how 32-bit code learns its own address.
 		return flow.Inst{Len: 5, Moves: m.push(regs.None)}, true
+	}
+	if bytes.HasPrefix(code, []byte(sigreturn)) && m.word == 8 {
+		return flow.Inst{Len: uint8(len(sigreturn)), Control: flow.Trap}, true
 	}
 	x, err := x86asm.Decode(code, 8*int(m.word))
 	if err != nil || x.Op == 0 {
