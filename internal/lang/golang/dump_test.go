@@ -155,7 +155,7 @@ func TestGoroutinesMatchRuntimeStack(t *testing.T) {
 
 func TestCgoInBothDirections(t *testing.T) {
 	ways := []build{{}, {mode: "pie"}, {mode: "c-shared"}, {arch: "386"}}
-	eachBuild(t, []build{{mode: "pie"}, {mode: "c-shared"}}, ways, func(t *testing.T, b build) {
+	eachBuild(t, []build{{mode: "pie"}, {mode: "c-shared"}, {version: "1.21"}}, ways, func(t *testing.T, b build) {
 		program := b.start(t, "mixed")
 		want := settledStories(t, program, 3)
 		dump := dumpUnstopped(t, program)

@@ -24,14 +24,18 @@ type machine struct {
 	crossFrame int32 // its frame's size once it has
 }
 
-func machineOf(arch *regs.Arch) *machine {
+func machineOf(arch *regs.Arch, minor int) *machine {
 	const gap = regs.None
 	switch arch {
 	case regs.AMD64:
-		return &machine{
+		m := &machine{
 			framed: true, cgoG: 8, cgoDepth: 0, callbackOuter: 0,
 			crossFirst: 24, crossSaved: []regs.Reg{3, 12, 13, 14, 15}, crossFrame: 72,
 		}
+		if minor < 22 {
+			m.cgoG, m.cgoDepth = 48, 40
+		}
+		return m
 	case regs.I386:
 		return &machine{
 			cgoG: 8, cgoDepth: 4, callbackOuter: 0,

@@ -67,7 +67,7 @@ func Detect(p *lang.Process) lang.Runtime {
 	}
 	return &Runtime{
 		memory: memory{arch: p.Arch, process: p.Memory, space: p.Space, image: image},
-		target: p, minor: minor, machine: machineOf(p.Arch),
+		target: p, minor: minor, machine: machineOf(p.Arch, minor),
 		places: map[uint64]*place{}, onThread: map[int]runningG{}, threads: threadList{local: map[int]uint64{}},
 	}
 }

@@ -10,7 +10,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/lang/python"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/ptrace"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
@@ -19,9 +21,11 @@ import (
 )
 
 // self describes the test's own process, which is Go.
-func self(t testing.TB) lang.Process {
+func self(t testing.TB) lang.Process { return describe(t, os.Getpid()) }
+
+func describe(t testing.TB, pid int) lang.Process {
 	t.Helper()
-	process, err := ptrace.Open(os.Getpid())
+	process, err := ptrace.Open(pid)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -33,7 +37,7 @@ func self(t testing.TB) lang.Process {
 	}
 	space := cache.NewSpace(symbols.Target{Arch: process.Arch(), Memory: process, Proc: process.Dir()}, mappings)
 	return lang.Process{
-		PID: os.Getpid(), Arch: process.Arch(), Space: space, Memory: process,
+		PID: pid, Arch: process.Arch(), Space: space, Memory: process,
 		LocalID: func(tid int) int { return tid }, Warn: func(string) {},
 	}
 }
@@ -186,4 +190,19 @@ func FuzzRuntime(f *testing.F) {
 			}
 		}
 	})
+}
+
+// Run it with -benchtime 200x: each turn opens the process anew.
+func BenchmarkDetectElsewhere(b *testing.B) {
+	program := testprog.Spawn(b, testprog.Command("cat"))
+	program.AwaitBlocked(1)
+	for b.Loop() {
+		b.StopTimer()
+		p := describe(b, program.PID)
+		p.Space.Main() // every command opens it anyway
+		b.StartTimer()
+		if Detect(&p) != nil || python.Detect(&p) != nil {
+			b.Fatal("cat has a runtime")
+		}
+	}
 }

@@ -158,7 +158,7 @@ func (r *Runtime) leaveCCall(c *unwind.Cursor, p *place, at position, t *thread)
 // homeOfCCall reads what asmcgocall leaves for its own return: a g and a depth on its
 // stack, which a callback may move; or, if it stayed on one stack, perhaps just its sp.
 func (r *Runtime) homeOfCCall(c *unwind.Cursor, sp uint64) (uint64, bool) {
-	const alignment = 64
+	const alignment = 128
 	depth, ok := c.Word(sp + r.machine.cgoDepth)
 	if !ok || depth-sp <= alignment {
 		return depth, ok
