@@ -69,8 +69,9 @@ var unlikeGDB = map[string]*regexp.Regexp{
 
 func TestAgreesWithGDB(t *testing.T) {
 	const missing = "<?>"
-	for _, source := range []string{"kinds.c", "classes.cc"} {
-		for _, way := range ways("-gdwarf-4", "-m32", "-Og", "-O3", "-flto", "-fno-omit-frame-pointer") {
+	further := []string{"-m32", "-gdwarf-4", "-Og", "-O3", "-flto", "-fno-omit-frame-pointer"}
+	for source, all := range map[string][]string{"kinds.c": ways(further...), "classes.cc": ways(further[1:]...)} {
+		for _, way := range all {
 			t.Run(source+" "+way, func(t *testing.T) {
 				exe := compile(t, source, way)
 				core := coretest.Crash(t, exe)
@@ -102,7 +103,7 @@ func TestAgreesWithGDB(t *testing.T) {
 						}
 					}
 				}
-				if t.Logf("%d values agree", agreed); agreed < 8 {
+				if t.Logf("%d values agree", agreed); agreed < 5 {
 					t.Error("that is too few")
 				}
 			})

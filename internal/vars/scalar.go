@@ -73,16 +73,23 @@ func enumerator(t *entry, data []byte) string {
 	return integer(data, isSigned(t))
 }
 
-func (s *scope) float(t *entry, data []byte) (string, error) {
+// x87Size is the bytes of a long double on x86 that are not padding.
+const x87Size = 10
+
+// isX87 reports whether a floating-point type, if it is wider than double, is the x87's.
+func (s *scope) isX87(t *entry) bool {
 	arch := s.frame.regs.Arch
-	x87 := (arch == regs.AMD64 || arch == regs.I386) && !strings.Contains(t.name(), "128")
+	return (arch == regs.AMD64 || arch == regs.I386) && !strings.Contains(t.name(), "128")
+}
+
+func (s *scope) float(t *entry, data []byte) (string, error) {
 	switch {
 	case len(data) == 4:
 		return strconv.FormatFloat(float64(math.Float32frombits(uint32(littleEndian(data)))), 'g', -1, 32), nil
 	case len(data) == 8:
 		return strconv.FormatFloat(math.Float64frombits(littleEndian(data)), 'g', -1, 64), nil
-	case len(data) >= 10 && x87:
-		return wideFloat(data[:10], 64), nil
+	case len(data) >= x87Size && s.isX87(t):
+		return wideFloat(data[:x87Size], 64), nil
 	case len(data) == 16:
 		return wideFloat(data, 113), nil
 	}

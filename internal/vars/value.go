@@ -48,6 +48,9 @@ func (s *scope) describe(v value) (string, error) {
 		if size == 0 || size > 32 || v.kind.has(dwarf.AttrEndianity) || v.kind.has(dwarf.AttrBitSize) {
 			return "", errUnsupported
 		}
+		if v.kind.encoding() == encodingFloat && s.isX87(v.kind) {
+			size = min(size, x87Size) // clang gives the padding no location
+		}
 		data, err := v.where.read(s.memory, v.offset, size)
 		if err != nil {
 			return "", err
