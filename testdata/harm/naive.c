@@ -1,0 +1,29 @@
+// The control of the harm tests: a tracer written the usual way.
+//   naive once PID     stop every thread once
+//   naive seize TID    stop a thread again and again, taking its events with waitpid
+//   naive attach TID   the same with PTRACE_ATTACH
+#include "../target.h"
+#include <dirent.h>
+#include <sys/ptrace.h>
+
+static void stop(int tid, int attach) {
+	int status;
+	if (attach ? ptrace(PTRACE_ATTACH, tid, 0, 0) : ptrace(PTRACE_SEIZE, tid, 0, 0) || ptrace(PTRACE_INTERRUPT, tid, 0, 0))
+		return;
+	waitpid(tid, &status, __WALL);
+	long signal = status >> 16 || WSTOPSIG(status) == SIGSTOP ? 0 : WSTOPSIG(status);
+	BURN(5000); // the copy of a stack
+	ptrace(PTRACE_DETACH, tid, 0, signal);
+}
+
+int main(int argc, char **argv) {
+	if (strcmp(argv[1], "once"))
+		for (;; usleep(50))
+			stop(atoi(argv[2]), !strcmp(argv[1], "attach"));
+	char path[64];
+	snprintf(path, sizeof path, "/proc/%s/task", argv[2]);
+	DIR *tasks = opendir(path);
+	for (struct dirent *task; (task = readdir(tasks));)
+		if (atoi(task->d_name))
+			stop(atoi(task->d_name), 0);
+}
