@@ -135,8 +135,8 @@ func (tr *Tracer) handle(event tracee.Event) {
 			tr.mend(task)
 		}
 	case tracee.AtSyscall:
-		if tracee.LeavingSyscall(task.TID) && tr.registers.Read(task.TID) == nil && !tr.registers.Failed() {
-			tr.endWait(task)
+		if tracee.LeavingSyscall(task.TID) && tr.registers.Read(task.TID) == nil {
+			tr.leaveWait(task)
 		}
 	}
 	tr.resume(task, signal)

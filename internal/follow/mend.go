@@ -46,6 +46,16 @@ func (tr *Tracer) mend(task *Task) {
 	}
 }
 
+// leaveWait handles the exit from a wait whose time we keep.
+func (tr *Tracer) leaveWait(task *Task) {
+	if !tr.registers.Failed() {
+		tr.endWait(task)
+		return
+	}
+	// This stop has used up any interruption of ours, and a call cannot be restarted from here.
+	_ = tracee.Interrupt(task.TID)
+}
+
 // endTimedWaits interrupts the waits whose time is up, and returns the sooner
 // of deadline and the end of the next.
 func (tr *Tracer) endTimedWaits(deadline time.Time) time.Time {

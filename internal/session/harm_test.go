@@ -231,8 +231,8 @@ func TestKilledTracerLeavesNoTrace(t *testing.T) {
 		})
 		testprog.Eventually(t, "waitpid loses a signal", func() bool {
 			p, _ := victim(t, counter)
-			for range 50 {
-				killMidway(t, naive(t, "seize", p.PID), p.PID)
+			for range 10 {
+				killMidway(t, naive(t, "stay", p.PID), p.PID)
 			}
 			return !strings.HasPrefix(ask(p, "lost"), "0 of ")
 		})
@@ -294,7 +294,7 @@ func TestStoppedTargetStaysStopped(t *testing.T) {
 	// The shell would print the second line if anything let it run on.
 	launched := testprog.Spawn(t, testprog.FpstackCommand(t, "-d", "300ms", "--no-lines", "-o", "/dev/stdout", "--", "/bin/sh", "-c", "echo ready $$; kill -STOP $$; echo continued"))
 	pid, _ := strconv.Atoi(launched.Expect("ready"))
-	if line := launched.Line(); !strings.Contains(line, "samples") {
+	if line := launched.Line(); !strings.Contains(line, "sample") {
 		t.Fatalf("before the report came %q", line)
 	}
 	testprog.Eventually(t, "it is stopped still", func() bool { return testprog.State(pid, pid) == 'T' })

@@ -1,7 +1,8 @@
 // The control of the harm tests: a tracer written the usual way.
 //   naive once PID     stop every thread once
-//   naive seize TID    stop a thread again and again, taking its events with waitpid
+//   naive seize TID    stop a thread again and again
 //   naive attach TID   the same with PTRACE_ATTACH
+//   naive stay TID     stay attached, and pass on the signals that waitpid takes
 #include "../target.h"
 #include <dirent.h>
 #include <sys/ptrace.h>
@@ -17,6 +18,12 @@ static void stop(int tid, int attach) {
 }
 
 int main(int argc, char **argv) {
+	int status;
+	if (!strcmp(argv[1], "stay") && ptrace(PTRACE_SEIZE, atoi(argv[2]), 0, 0) == 0)
+		while (waitpid(-1, &status, __WALL) > 0) {
+			usleep(100);
+			ptrace(PTRACE_CONT, atoi(argv[2]), 0, WSTOPSIG(status));
+		}
 	if (strcmp(argv[1], "once"))
 		for (;; usleep(50))
 			stop(atoi(argv[2]), !strcmp(argv[1], "attach"));
