@@ -37,8 +37,8 @@ func (w *Who) value(name string) (Value, bool) {
 	return Value{Format: Unreadable}, false
 }
 
-// ParseFilter reads a filter such as `size > 4096 && comm == "make"`.
-func ParseFilter(text string) (*Filter, error) {
+// parseFilter reads a filter such as `size > 4096 && comm == "make"`.
+func parseFilter(text string) (*Filter, error) {
 	if len(text) > longestSpec {
 		return nil, fmt.Errorf("a filter is longer than %d bytes", longestSpec)
 	}
@@ -82,9 +82,9 @@ func cutComparison(text string) (c comparison, rest string, ok bool) {
 	return c, rest[len(c.text):], c.text != "" && c.text[0] != '"'
 }
 
-// Restrict makes the probe count only the hits that pass a filter. It fails, and
+// restrict makes the probe count only the hits that pass a filter. It fails, and
 // changes nothing, if the filter asks what the probe's hits cannot answer.
-func (p *Probe) Restrict(f *Filter) error {
+func (p *Probe) restrict(f *Filter) error {
 	for _, c := range slices.Concat(f.anyOf...) {
 		has, text := p.Has(c.name)
 		if !has {

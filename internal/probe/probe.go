@@ -81,11 +81,11 @@ func parse(text string) (*Probe, error) {
 	if !filtered {
 		return p, nil
 	}
-	filter, err := ParseFilter(condition)
+	filter, err := parseFilter(condition)
 	if err != nil {
 		return nil, err
 	}
-	return p, p.Restrict(filter)
+	return p, p.restrict(filter)
 }
 
 func (p *Probe) parsePlace() error {
@@ -173,4 +173,31 @@ func (p *Probe) Has(name string) (has, text bool) {
 	// A static marker has its own arguments, until some are named.
 	_, isPosition := position(name)
 	return isPosition && p.Kind == Static && len(p.args) == 0, false
+}
+
+// ParseAll reads probes, and gives each filter to those that have what it asks about.
+func ParseAll(specs, filters []string) (probes []*Probe, err error) {
+	for _, spec := range specs {
+		p, err := Parse(spec)
+		if err != nil {
+			return nil, err
+		}
+		probes = append(probes, p)
+	}
+	for _, text := range filters {
+		filter, err := parseFilter(text)
+		if err != nil {
+			return nil, err
+		}
+		var refusals []error
+		for _, p := range probes {
+			if err := p.restrict(filter); err != nil {
+				refusals = append(refusals, err)
+			}
+		}
+		if len(refusals) > 0 && len(refusals) == len(probes) {
+			return nil, refusals[0]
+		}
+	}
+	return probes, nil
 }

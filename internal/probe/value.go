@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"io"
 	"math"
-	"strconv"
 
 	"github.com/fpstack/fpstack/regs"
 )
@@ -32,23 +31,6 @@ type Value struct {
 	Format Format
 	Bits   uint64 // extended to 64 by its sign, if it has one
 	Text   string // untrusted
-}
-
-// String shows the value; text is quoted.
-func (v Value) String() string {
-	switch v.Format {
-	case Hex:
-		return "0x" + strconv.FormatUint(v.Bits, 16)
-	case Unsigned:
-		return strconv.FormatUint(v.Bits, 10)
-	case Signed:
-		return strconv.FormatInt(int64(v.Bits), 10)
-	case Float:
-		return strconv.FormatFloat(math.Float64frombits(v.Bits), 'g', -1, 64)
-	case Text:
-		return strconv.Quote(v.Text)
-	}
-	return "?"
 }
 
 // A Moment is a thread that is stopped at a place.

@@ -58,6 +58,8 @@ type Observer interface {
 	// Resumed is the time for work that no thread need be stopped for. It is called
 	// after every few stops and at least twenty times a second, until it returns false.
 	Resumed() (more bool)
+	// Signalled says that a target is getting a signal of its own.
+	Signalled(unix.Signal)
 	// Remapped says that a process has loaded or unloaded a module.
 	Remapped(pid int)
 	// Execed says that a process runs another program.
@@ -100,6 +102,7 @@ type engine struct {
 	newborn   map[int]newborn // stopped, but not yet reported by their creators
 	lastEnded *process
 	queue     []tracee.Event // taken, but not yet handled
+	seen      time.Time      // when they were
 
 	hardware bool // debug registers work, and may be used
 	arming   bool // new programs and modules get their probes
@@ -178,13 +181,11 @@ func (e *engine) serve(patience time.Duration) {
 	for event := tracee.Take(); event.Kind != tracee.Nothing; event = tracee.Take() {
 		e.queue = append(e.queue, event)
 	}
-	seen := time.Now()
+	e.seen = time.Now()
 	for len(e.queue) > 0 {
 		event := e.queue[0]
 		e.queue = slices.Delete(e.queue, 0, 1)
 		e.handle(event)
-		e.Stops++
-		e.Held += time.Since(seen)
 	}
 	e.adoptOrphans()
 }
@@ -245,6 +246,8 @@ func (e *engine) resume(t *task, event tracee.Event) {
 	if t.interrupted || e.halting {
 		e.interrupt(t)
 	}
+	e.Stops++
+	e.Held += time.Since(e.seen)
 	e.follower.Pass(event, t.watchesCalls())
 }
 

@@ -143,6 +143,9 @@ func (t *task) filtered() bool {
 // deliver passes on a signal that is the program's own.
 func (e *engine) deliver(t *task, event tracee.Event) {
 	s := t.space()
+	if event.Signal != 0 {
+		e.Observer.Signalled(event.Signal)
+	}
 	probed := t.inCall && len(s.calls[t.number]) > 0
 	if event.Signal != 0 && (probed || len(s.sites) > 0) && follow.DispositionOf(&follow.Task{TID: t.tid}, event.Signal) == follow.Handled {
 		e.reportCall(t, -int64(unix.EINTR), true)

@@ -17,7 +17,7 @@ var loong64 = ISA{
 
 // loong64StackCheck ends where the check's branch leads, since the call of morestack lies between.
 func loong64StackCheck(code []byte) uint64 {
-	isBranch := func(w uint32) bool { return w>>26 == 0x11 || w>>26 == 0x17 }                // bnez, bne
+	isBranch := func(w uint32) bool { return w>>26 == 0x11 || w>>26 == 0x17 }                 // bnez, bne
 	end := wordStackCheck(code, func(w uint32) bool { return w&^31 == 0x28c042c0 }, isBranch) // ld.d rd, r22, 16
 	if end == 0 {
 		return 0

@@ -1,0 +1,250 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/probe"
+	"github.com/fpstack/fpstack/internal/probe/engine"
+	"github.com/fpstack/fpstack/internal/probe/helper"
+	"github.com/fpstack/fpstack/internal/report"
+	"github.com/fpstack/fpstack/internal/report/hitview"
+	"github.com/fpstack/fpstack/internal/session"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+func init() { commands = append(commands, newTrace) }
+
+type traceFlags struct {
+	session.TraceOptions
+	target      targetFlags
+	stacks      stackFlags
+	output      outputFlags
+	view        viewFlags
+	breakpoints choice
+
+	filters      []string
+	comm         string
+	events, list bool
+}
+
+func newTrace() *cobra.Command {
+	var f traceFlags
+	cmd := &cobra.Command{
+		Use:   "trace PROBE... -p PID | -c 'CMD ARGS' | -- CMD ARGS",
+		Short: "Take a stack at each hit of a function, marker or system call",
+		Long: `Take a stack at each hit of a function, marker or system call. This is the one command
+that changes its target; all is put back at the end, even if fpstack is killed.
+
+A PROBE is 'PLACE [NAME=VALUE[:TYPE]...] [if FILTER]'.
+  PLACE   malloc  libc.so.6:malloc  'pthread_*'  Shape::area  libc.so.6:0xa4704
+          usdt:PROVIDER:NAME  mark:NAME  syscall:NAME
+  VALUE   arg1 to arg12  %rdi  +8(arg1)  ret (of a system call)
+  TYPE    u8 to u64  s8 to s64  x8 to x64  string
+  FILTER  size > 4096 && comm == make || path ~ "/etc/*"; also pid, tid and thread`,
+		Example: `  fpstack trace malloc -c './prog args'     who calls it, and how often
+  fpstack trace 'malloc size=arg1:u64' --sum size -p 4242 -d 10s -o bytes.html
+  fpstack trace 'syscall:openat path=arg2:string if ret < 0' --events -- make
+  fpstack trace --list 'usdt:*' /usr/bin/python3`,
+		RunE: f.run,
+	}
+	flags := cmd.Flags()
+	f.target.register(flags)
+	flags.BoolVarP(&f.list, "list", "l", false, "show what can be probed: --list [PATTERN] FILE, or --list [PATTERN] -p PID")
+	flags.BoolVar(&f.events, "events", false, "write each hit as it comes, as text or JSON lines")
+	flags.StringVar(&f.Sum, "sum", "", "weight each hit by the argument called `NAME`")
+	flags.StringArrayVar(&f.filters, "filter", nil, "only the hits that pass `FILTER`, of the probes that have its arguments")
+	flags.StringVar(&f.comm, "comm", "", "only the processes whose command name matches `REGEX`")
+	flags.IntVarP(&f.Most, "max-hits", "n", 0, "stop after `N` hits")
+	flags.VarP((*duration)(&f.Duration), "duration", "d", "stop after this long, such as 10s or 2m")
+	flags.BoolVar(&f.Wait, "wait", false, "accept a probe that matches nothing in a PID until a library is loaded")
+	f.breakpoints.register(flags, "breakpoints", "auto takes debug registers while they last", "auto", "hardware", "software")
+	f.output.register(flags, report.FormatNames)
+	f.view.register(flags)
+	f.stacks.register(flags)
+	_ = flags.MarkHidden("stop")
+	return cmd
+}
+
+func (f *traceFlags) run(cmd *cobra.Command, args []string) error {
+	target, words, err := f.target.target(cmd, args)
+	if err != nil {
+		return err
+	}
+	if f.list {
+		return f.listProbes(target, words)
+	}
+	if err := f.complete(target, words); err != nil {
+		return err
+	}
+	launching, stream := len(target.Command) > 0, os.Stdout
+	if launching {
+		stream = os.Stderr
+	}
+	if front := helper.Started(); front != nil {
+		err = f.trace(front, target, stream)
+	} else if status, failure := helper.Run(launching); failure != nil {
+		err = failure
+	} else if status != 0 {
+		err = &exit{status: status}
+	}
+	if launching {
+		return asLauncher(err)
+	}
+	return err
+}
+
+// complete checks the command line, and fills in the options.
+func (f *traceFlags) complete(target session.Target, words []string) (err error) {
+	switch err := checkTarget(target); {
+	case len(words) == 0:
+		return usagef("no probe: name a function, as in: fpstack trace malloc -c ./prog")
+	case err != nil:
+		return err
+	case f.Most < 0:
+		return usagef("--max-hits takes a number of hits")
+	case f.events && f.Sum != "":
+		return usagef("--sum weights a profile, and --events writes none")
+	case f.stacks.stop.String() == "never":
+		return usagef("a probe stops its thread, so --stop never cannot be kept")
+	}
+	if f.Probes, err = probe.ParseAll(words, f.filters); err != nil {
+		return &exit{misuse, err}
+	}
+	if f.Sum != "" && !slices.ContainsFunc(f.Probes, func(p *probe.Probe) bool { has, text := p.Has(f.Sum); return has && !text }) {
+		return usagef("--sum %s: no probe has such a number; name it as in '%s %[1]s=arg1:u64'", f.Sum, f.Probes[0].Where)
+	}
+	if f.comm != "" {
+		pattern, err := regexp.Compile(f.comm)
+		if err != nil {
+			return usagef("--comm: %w", err)
+		}
+		f.Commands = pattern.MatchString
+	}
+	f.Breakpoints = [...]engine.Policy{engine.HardwareFirst, engine.HardwareOnly, engine.SoftwareOnly}[f.breakpoints.index]
+	f.Options, err = f.stacks.options()
+	return err
+}
+
+// trace is the helper's part.
+func (f *traceFlags) trace(front *helper.Front, target session.Target, stream *os.File) error {
+	view, err := f.view.options()
+	if err != nil {
+		return &exit{misuse, err}
+	}
+	var out *output
+	if f.events {
+		out, err = f.openEvents(stream)
+	} else {
+		out, err = f.output.open(stream)
+	}
+	if err != nil {
+		return err
+	}
+	// Data that goes to stderr must be alone there.
+	if f.Timeline = out.format.NeedsTimeline(); out.file != nil || out.stream != os.Stderr || out.format == report.Text {
+		f.Say = say
+	}
+	tracing, err := session.Trace(front, target, f.TraceOptions)
+	switch {
+	case err != nil:
+		return err
+	case front.Gone() && out.file == nil:
+	case f.events && f.Say != nil:
+		for _, note := range tracing.Profile.Notes {
+			say(note)
+		}
+	case !f.events && (tracing.Failure == nil || len(tracing.Profile.Samples) > 0):
+		err = writeProfile(out, tracing.Profile, view)
+	}
+	if !errors.Is(tracing.Failure, syscall.EPIPE) { // a reader such as head has had enough
+		err = errors.Join(err, tracing.Failure)
+	}
+	if tracing.Wait == nil {
+		return err
+	}
+	if status := tracing.Wait(); err == nil && status != 0 {
+		return &exit{status: status}
+	}
+	return err
+}
+
+// openEvents sets f.Event. Unlike a report, a stream is to be seen in its file while it grows.
+func (f *traceFlags) openEvents(stream *os.File) (*output, error) {
+	if name := f.output.path; strings.HasSuffix(name, ".jsonl") || strings.HasSuffix(name, ".ndjson") {
+		f.output.format = cmp.Or(f.output.format, "json")
+	}
+	out, err := f.output.openPlain(stream)
+	if err != nil {
+		return nil, err
+	}
+	var to io.Writer = stream
+	if info, err := os.Lstat(f.output.path); out.file != nil && f.output.path != "-" && (err != nil || info.Mode().IsRegular()) {
+		if to, err = os.OpenFile(f.output.path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
+			return nil, err
+		}
+	} else if out.file != nil {
+		to = out.file
+	}
+	buffer, write := bufio.NewWriterSize(to, 64<<10), hitview.Text
+	if out.format == report.JSON {
+		write = hitview.JSON
+	}
+	f.Event = func(hit *stack.Hit, more bool) error {
+		if err := write(buffer, hit); err != nil || more {
+			return err
+		}
+		return buffer.Flush()
+	}
+	return out, nil
+}
+
+func (f *traceFlags) listProbes(target session.Target, words []string) error {
+	if len(target.Command) > 0 {
+		words = append(words, target.Command[0])
+	}
+	var file string
+	if last := len(words) - 1; len(target.PIDs) == 0 && last >= 0 {
+		file, words = words[last], words[:last]
+	}
+	if len(words) > 1 || file == "" && len(target.PIDs) == 0 {
+		return usagef("write --list [PATTERN] FILE, or --list [PATTERN] -p PID")
+	}
+	options, err := f.stacks.symbols.options()
+	if err != nil {
+		return err
+	}
+	out, err := f.output.openPlain(os.Stdout)
+	if err != nil {
+		return err
+	}
+	entries, err := session.ListProbes(strings.Join(words, ""), target.PIDs, file, options)
+	if err != nil {
+		return err
+	}
+	return out.write(func(w io.Writer) error {
+		if out.format == report.JSON {
+			return json.NewEncoder(w).Encode(map[string]any{"schema": stack.Schema, "probes": append([]probe.Entry{}, entries...)})
+		}
+		for _, e := range entries {
+			if file == "" && e.Module != "" {
+				e.Detail = path.Base(e.Module) + "  " + e.Detail
+			}
+			fmt.Fprintln(w, printable.Text(strings.TrimSpace(fmt.Sprintf("%-40s %s", e.Probe, e.Detail))))
+		}
+		return nil
+	})
+}

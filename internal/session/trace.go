@@ -1,0 +1,179 @@
+package session
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/jobs"
+	"github.com/fpstack/fpstack/internal/launch"
+	"github.com/fpstack/fpstack/internal/probe"
+	"github.com/fpstack/fpstack/internal/probe/engine"
+	"github.com/fpstack/fpstack/internal/probe/helper"
+	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// TraceOptions say what to probe, and what to do with the hits.
+type TraceOptions struct {
+	Options
+	Probes      []*probe.Probe
+	Breakpoints engine.Policy
+	Wait        bool // for a probe that matches nothing in a PID yet
+
+	Commands func(name string) bool // nil for all
+	Most     int                    // hits; zero for no limit
+	Duration time.Duration          // zero for as long as the target lives
+	Sum      string                 // the argument that hits are weighted by, or ""
+	Timeline bool
+
+	// Event, if set, gets each hit in place of the profile, until it returns an error.
+	// It and Say are called from other goroutines, so the target need not wait for them.
+	Event func(hit *stack.Hit, more bool) error
+	// Say, if set, gets what cannot wait for the profile's notes.
+	Say func(string)
+}
+
+// A Tracing is the outcome of [Trace].
+type Tracing struct {
+	Profile *stack.Profile // with no samples if there were events
+	// Failure is what went wrong without spoiling the profile.
+	Failure error
+	// Wait returns the launched command's exit status, as for a [Recording]. It is nil for PIDs.
+	Wait func() int
+}
+
+// Trace probes a target until it ends, a limit is reached, a signal tells us to end, or the front end dies.
+func Trace(front *helper.Front, target Target, options TraceOptions) (*Tracing, error) {
+	if options.Event != nil {
+		options.Symbols.Debuginfod = nil // the target would wait for the download
+	}
+	t := newTracer(front, &options)
+	defer t.close()
+	run := engine.Options{
+		PIDs: target.PIDs, Follow: options.Follow, Wait: options.Wait,
+		Probes: options.Probes, Policy: options.Breakpoints, Modules: t.modules, Observer: t,
+	}
+	var stopped func() bool
+	if len(target.Command) > 0 {
+		var err error
+		if run.Child, err = launch.Start(target.Command); err != nil {
+			return nil, err
+		}
+		run.Follow, stopped = true, func() bool { return false }
+	}
+	t.job, t.launched = jobs.Catch(stopped), run.Child != nil
+	t.tally.profile.Title = traceTitle(target, options.Probes)
+	var outcome engine.Outcome
+	err := front.Leave()
+	if err == nil {
+		outcome, err = engine.Run(run)
+	}
+	elapsed := t.elapsed()
+	t.streamHits()
+	failure := t.endStreams()
+	if run.Child != nil && err == nil {
+		err = run.Child.ExecError()
+	}
+	if err != nil {
+		return nil, err
+	}
+	tracing := &Tracing{Failure: cmp.Or(failure, outcome.Unmatched)}
+	if run.Child != nil {
+		if signal := t.job.Ending(); signal != 0 && !outcome.Exited {
+			t.notes.add(fmt.Sprintf("we got %s and the command did not, so it runs on as pid %d", unix.SignalName(signal), run.Child.PID))
+		}
+		tracing.Wait = func() int { return t.await(run.Child, &outcome) }
+	}
+	tracing.Profile = t.finish(&outcome, elapsed)
+	return tracing, nil
+}
+
+func traceTitle(target Target, probes []*probe.Probe) string {
+	var places, processes []string
+	for _, p := range probes {
+		places = append(places, p.Where)
+	}
+	for _, pid := range target.PIDs {
+		stat, _ := procfs.ReadStat(pid)
+		processes = append(processes, fmt.Sprintf("%s (pid %d)", stat.Name, pid))
+	}
+	return strings.Join(places, ", ") + " in " + strings.Join(processes, ", ") + strings.Join(target.Command, " ")
+}
+
+// await stands in for the command until it ends.
+func (t *tracer) await(child *launch.Child, outcome *engine.Outcome) int {
+	for status, ended := outcome.Status, outcome.Exited; ; status, ended = child.Poll() {
+		if signal := t.job.Ending(); ended || t.front.Gone() {
+			return status
+		} else if signal != 0 {
+			return 128 + int(signal)
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+func (t *tracer) finish(outcome *engine.Outcome, elapsed time.Duration) *stack.Profile {
+	for pid := range t.processes {
+		t.drop(pid)
+	}
+	p := t.tally.finish()
+	p.Duration = elapsed
+	notes := []string{t.summary(elapsed), t.price(outcome)}
+	if t.unsummed > 0 {
+		notes = append(notes, fmt.Sprintf("%s added nothing to the sum, since %s was negative, huge or unreadable", count(t.unsummed, "hit"), t.options.Sum))
+	}
+	if t.events.dropped > 0 {
+		notes = append(notes, fmt.Sprintf("%s not written, since nothing was reading them", count(t.events.dropped, "event")))
+	}
+	if outcome.Repaired > 0 {
+		notes = append(notes, fmt.Sprintf("%s interrupted and restarted; the program saw no EINTR", count(outcome.Repaired, "system call")))
+	}
+	if outcome.Disturbed > 0 {
+		notes = append(notes, fmt.Sprintf("%s may have been disturbed by a stop (a short read or write, or EINTR)", count(outcome.Disturbed, "system call")))
+	}
+	p.Notes = slices.Concat(notes, t.notes, p.Notes)
+	return p
+}
+
+func (t *tracer) summary(elapsed time.Duration) string {
+	const shown = 4
+	line := fmt.Sprintf("%s in %v", count(t.hits, "hit"), brief(elapsed))
+	if names := slices.Collect(maps.Keys(t.byPlace)); len(names) > 1 {
+		slices.SortFunc(names, func(a, b string) int { return cmp.Or(t.byPlace[b]-t.byPlace[a], cmp.Compare(a, b)) })
+		var parts []string
+		for _, name := range names[:min(len(names), shown)] {
+			parts = append(parts, fmt.Sprintf("%s %d", name, t.byPlace[name]))
+		}
+		if len(names) > shown {
+			parts = append(parts, fmt.Sprintf("%d more places", len(names)-shown))
+		}
+		line += " (" + strings.Join(parts, ", ") + ")"
+	}
+	if t.filtered > 0 {
+		line += fmt.Sprintf("; %d more filtered out", t.filtered)
+	}
+	if t.hits > 0 {
+		line += fmt.Sprintf("; %.4g%% whole stacks", math.Floor(1000*float64(t.whole)/float64(t.hits))/10)
+	}
+	return line
+}
+
+// price says what the probes cost the target.
+func (t *tracer) price(o *engine.Outcome) string {
+	line := fmt.Sprintf("cost to the target: %s", count(o.Stops, "stop"))
+	if o.CallStops > 0 {
+		line += fmt.Sprintf(" (%d at system calls)", o.CallStops)
+	}
+	line += fmt.Sprintf(", paused %v in all, %v each", brief(o.Held), brief(o.Held/time.Duration(max(o.Stops, 1))))
+	if o.Hardware+o.Software > 0 {
+		line += fmt.Sprintf("; breakpoints: %d hardware, %d software", o.Hardware, o.Software)
+	}
+	return line
+}
