@@ -147,6 +147,14 @@ func TestFromASidecar(t *testing.T) {
 	}
 }
 
+func TestCopyOfADeletedLibrary(t *testing.T) {
+	s := newStage(t)
+	pid := s.start("", "mkdir run; cp right/lib.so run; exec right/host run/lib.so")
+	must(t, os.Remove(s.dir+"/run/lib.so"))
+	s.expect(testprog.Dump(t, pid, "--debug-dir", s.dir+"/wrong"), "lib.so+0x", "from another build")
+	s.expect(testprog.Dump(t, pid, "--debug-dir", s.dir+"/right"), "right_local", fromMemory)
+}
+
 func TestLayouts(t *testing.T) {
 	for _, flags := range []string{
 		"-fuse-ld=lld -B" + filepath.Dir(realPath(t, testprog.Need(t, "ld.lld-19", "ld.lld"))),

@@ -31,6 +31,12 @@ type entry struct {
 	elfview.Sym
 }
 
+// shownName cuts a name that is too long to demangle.
+func (e entry) shownName() string {
+	name := e.table.Name(e.Sym)
+	return string(name[:min(len(name), maxMangled+1)])
+}
+
 type indexed struct {
 	entry
 	reach uint64 // the highest end of this symbol and all before it

@@ -157,6 +157,10 @@ func (m *Module) Hint() string {
 	switch {
 	case !stripped:
 		return ""
+	case m.elf.Data == nil && m.buildID == "":
+		return name + " could not be opened and has no build ID, so only its exported names are known"
+	case m.elf.Data == nil:
+		return name + " could not be opened: for its names, give --debug-dir a directory with a copy or its debug file (build ID " + m.buildID + ")"
 	case m.buildID == "":
 		return name + " is stripped and has no build ID: run a build that is not stripped"
 	case len(m.cache.options.Debuginfod) > 0:

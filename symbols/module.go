@@ -25,12 +25,13 @@ type Module struct {
 	debug     debugFiles
 	dwarf     dwarfState
 	demangled map[string]Call
+	shortened map[string]string
 	broken    bool // the file changed under us, so nothing more is read from it
 	warnings  warnings
 }
 
 func (c *Cache) newModule(f *elfview.File, buildID string, home place) *Module {
-	m := &Module{cache: c, elf: f, buildID: buildID, home: home, demangled: map[string]Call{}}
+	m := &Module{cache: c, elf: f, buildID: buildID, home: home, demangled: map[string]Call{}, shortened: map[string]string{}}
 	m.dwarfHolder = debuginfo.Hold(m.loadDWARF)
 	// These two cannot wait: the process's memory and its mounts go with it.
 	m.read(func() { m.dynsym = f.Dynsym() })

@@ -70,7 +70,7 @@ func (m *Module) symbolNames(sorted []uint64) []string {
 	names := make([]string, len(sorted))
 	for i, e := range m.tables().cover(sorted) {
 		if e.table != nil {
-			names[i] = string(e.table.Name(e.Sym))
+			names[i] = e.shownName()
 		} else if target := m.stubTarget(sorted[i]); target != "" {
 			names[i] = target + stubSuffix
 		}
@@ -85,10 +85,10 @@ func (m *Module) stubTarget(vaddr uint64) string {
 	case !ok || stub.Symbol >= max(m.dynsym.Len(), 1):
 		return ""
 	case stub.Symbol != 0:
-		return string(m.dynsym.Name(m.dynsym.At(stub.Symbol)))
+		return entry{m.dynsym, m.dynsym.At(stub.Symbol)}.shownName()
 	}
 	if e := m.tables().cover([]uint64{stub.Resolver})[0]; e.table != nil && e.Addr == stub.Resolver {
-		return string(e.table.Name(e.Sym))
+		return e.shownName()
 	}
 	return ""
 }
@@ -114,13 +114,22 @@ func (m *Module) functionCall(function debuginfo.Entry, symbol string) Call {
 	if !isMangled(symbol) && (symbol == "" || !function.IsAssembly()) {
 		// A C library defines __libc_read, and programs call it by its alias, read.
 		if name := function.SourceName(); name != "" && (symbol == "" || !strings.HasPrefix(name, "_")) {
-			return Call{Function: name, Short: shorten(name)}
+			return m.sourceCall(name)
 		}
 	}
 	if function.Valid() {
 		symbol = withoutClone(symbol)
 	}
 	return m.symbolCall(symbol)
+}
+
+func (m *Module) sourceCall(name string) Call {
+	short, ok := m.shortened[name]
+	if !ok {
+		short = shorten(name)
+		m.shortened[name] = short
+	}
+	return Call{Function: name, Short: short}
 }
 
 func (m *Module) symbolCall(raw string) Call {

@@ -133,12 +133,16 @@ func TestDemangle(t *testing.T) {
 func TestShorten(t *testing.T) {
 	for name, want := range map[string]string{
 		"shapes::sort<Pair<long>, median(int)::<lambda(const Pair<long>&)> >": "shapes::sort",
-		"a::operator<< <char>":                "a::operator<<",
-		"a::Box<int>::operator->":             "a::Box::operator->",
-		"<&T as core::fmt::Debug>::fmt":       "core::fmt::Debug::fmt",
-		"<alloc::vec::Vec<fn() -> u8>>::push": "alloc::vec::Vec::push",
-		"core::slice::<impl [T]>::iter":       "core::slice::{impl}::iter",
-		"unclosed<int":                        "unclosed<int",
+		"a::operator<< <char>":                      "a::operator<<",
+		"a::Box<int>::operator->":                   "a::Box::operator->",
+		"<&T as core::fmt::Debug>::fmt":             "core::fmt::Debug::fmt",
+		"<alloc::vec::Vec<fn() -> u8>>::push":       "alloc::vec::Vec::push",
+		"core::slice::<impl [T]>::iter":             "core::slice::{impl}::iter",
+		"<[(a::B, u8)]>::sort_by_key::<u8>":         "[_]::sort_by_key",
+		"<u8 as <[_]>::to_vec_in::Convert>::to_vec": "[_]::to_vec_in::Convert::to_vec",
+		"a::f()::$_0::operator()":                   "a::f::$_0::operator()",
+		"<>":                                        "",
+		"unclosed<int":                              "unclosed<int",
 	} {
 		if got := shorten(name); got != want {
 			t.Errorf("%s is %s", name, got)

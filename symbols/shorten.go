@@ -1,15 +1,22 @@
 package symbols
 
-import "strings"
+import (
+	"bytes"
+	"strings"
+)
 
 // shorten drops the template arguments, ABI tags and lambdas' parameters from a
 // qualified name. Of Rust's "<Type as Trait>::method" it keeps "Type::method".
 func shorten(name string) string {
+	name = strings.ReplaceAll(name, "()::", "::") // the function around a lambda or a local type
 	if !strings.ContainsAny(name, "<[{") {
 		return name
 	}
-	if end := closing(name); name[0] == '<' && end > 0 {
-		name = selfType(name[1:end]) + name[end+1:]
+	const maxNested = 4
+	for range maxNested {
+		if end := closing(name); end > 0 && name[0] == '<' {
+			name = selfType(name[1:end]) + name[end+1:]
+		}
 	}
 	var short []byte
 	for i := 0; i < len(name); i++ {
@@ -29,7 +36,7 @@ func shorten(name string) string {
 		if end < 0 {
 			return string(short) + rest
 		}
-		short = []byte(strings.TrimSuffix(strings.TrimSuffix(string(short), " "), "::"))
+		short = bytes.TrimSuffix(bytes.TrimSuffix(short, []byte(" ")), []byte("::"))
 		switch inner := rest[1:end]; {
 		case strings.HasPrefix(inner, "lambda("): // as GCC names the type in DWARF
 			short = append(short, "::{lambda}"...)
@@ -67,16 +74,18 @@ func selfType(inner string) string {
 			return strings.TrimLeft(inner[:i], "&")
 		}
 	}
+	if start := strings.IndexAny(inner, "[("); start >= 0 && !strings.Contains(inner[:start], "<") {
+		return inner[:start] + map[byte]string{'[': "[_]", '(': "(_)"}[inner[start]] // a slice or a tuple
+	}
 	return inner
 }
 
 // closing returns the index of the bracket that matches the one that text starts with, or -1.
 func closing(text string) int {
-	open := text[0]
-	kind := strings.IndexByte("<([", open)
-	if kind < 0 {
+	if text == "" || !strings.Contains("<([", text[:1]) {
 		return -1
 	}
+	open, kind := text[0], strings.IndexByte("<([", text[0])
 	depth := 0
 	for i := range len(text) {
 		switch c := text[i]; {

@@ -6,6 +6,8 @@ import (
 	"strings"
 )
 
+const maxQualifiers, maxSourceName = 16, 16 << 10
+
 // A Call is a function at an address, and the place in it that the address belongs to.
 type Call struct {
 	Function Entry // none where there is a line table alone
@@ -70,25 +72,33 @@ func (e Entry) IsAssembly() bool { return e.Valid() && e.Unit.language() == lang
 
 // SourceName returns a function's name with the namespaces, types and functions around it, or "".
 func (e Entry) SourceName() string {
-	const maxQualifiers = 16
 	name := e.Inherited(dwarf.AttrName).Text()
 	if name == "" {
 		return ""
 	}
+	name = name[:min(len(name), maxSourceName)]
 	switch e.Unit.language() {
 	case languageC89, languageC, languageC99, languageC11, languageGo, languageAssembler:
 		return name
 	}
-	for range maxQualifiers {
-		for from := range e.origins() {
-			e = from
-		}
-		if e = e.parent(); !e.Valid() {
-			break
-		}
-		name = e.qualifier(name) + "::" + name
+	d, declared := e.Unit.file.owner, e.declaration()
+	if known, ok := d.sourceNames[declared]; ok {
+		return known
 	}
+	for scope, depth := declared.parent(), 0; scope.Valid() && depth < maxQualifiers; scope, depth = scope.declaration().parent(), depth+1 {
+		if qualifier := scope.qualifier(name); len(qualifier)+len(name) < maxSourceName {
+			name = qualifier + "::" + name
+		}
+	}
+	d.sourceNames[declared] = name
 	return name
+}
+
+func (e Entry) declaration() Entry {
+	last := e
+	for last = range e.origins() {
+	}
+	return last
 }
 
 // qualifier spells a scope as a demangler would.

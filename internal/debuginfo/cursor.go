@@ -117,17 +117,6 @@ func (c *cursor) limit(end uint64) {
 	c.data = c.data[:end]
 }
 
-// stringAt returns the string at an offset of a section.
-func stringAt(section *elfview.Content, offset uint64) (text string, ok bool) {
-	for _, size := range [...]uint64{1 << 10, maxString} {
-		c := cursorAt(section, offset, size)
-		if text := c.string(); !c.failed {
-			return string(text), true
-		}
-	}
-	return "", false
-}
-
 // element reads from an array of numbers that starts at base.
 func element(section *elfview.Content, base, index, size uint64) (value uint64, ok bool) {
 	if index > section.Size() || base > section.Size() {

@@ -39,13 +39,19 @@ type Data struct {
 	packs        []*pack
 	packsSought  bool
 
+	strings     map[stringKey]string
+	sourceNames map[Entry]string // by declaration
+
 	allowance uint64 // what indexing may still read
 	warned    map[string]bool
 }
 
 // New returns the Data of a source. It reads nothing yet.
 func New(source Source) *Data {
-	d := &Data{source: source, warned: map[string]bool{}, allowance: 1 << 20}
+	d := &Data{
+		source: source, allowance: 1 << 20,
+		warned: map[string]bool{}, strings: map[stringKey]string{}, sourceNames: map[Entry]string{},
+	}
 	d.main = d.newFile(source.File, "", "")
 	return d
 }

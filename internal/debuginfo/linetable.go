@@ -6,7 +6,7 @@ import (
 	"sort"
 )
 
-const maxFiles = 1 << 20
+const maxFiles, maxPath = 1 << 20, 4096
 
 // A lineTable is a unit's files and lines. Rows are kept only for the sequences that have been asked about.
 type lineTable struct {
@@ -146,6 +146,9 @@ func (t *lineTable) path(index uint64) string {
 		f.path = path.Join(directory, name)
 	default:
 		f.path = path.Join(t.compDir, directory, name)
+	}
+	if len(f.path) > maxPath {
+		f.path = "..." + f.path[len(f.path)-maxPath:]
 	}
 	return f.path
 }

@@ -71,12 +71,33 @@ func (v Value) Text() string {
 	default:
 		return ""
 	}
-	text, found := stringAt(section, offset)
+	text, found := u.file.owner.stringAt(section, offset)
 	if !ok || !found {
 		u.damaged("a string")
 		return ""
 	}
 	return text
+}
+
+type stringKey struct {
+	section *elfview.Content
+	offset  uint64
+}
+
+// stringAt returns the string at an offset of a section. Each is copied once, however many entries share it.
+func (d *Data) stringAt(section *elfview.Content, offset uint64) (text string, ok bool) {
+	key := stringKey{section, offset}
+	if text, ok := d.strings[key]; ok {
+		return text, true
+	}
+	for _, size := range [...]uint64{1 << 10, maxString} {
+		c := cursorAt(section, offset, size)
+		if text := c.string(); !c.failed && d.spend(uint64(len(text))) {
+			d.strings[key] = string(text)
+			return d.strings[key], true
+		}
+	}
+	return "", false
 }
 
 func (v Value) isLocalReference() bool { return formRef1 <= v.form && v.form <= formRefUdata }
