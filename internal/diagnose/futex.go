@@ -31,7 +31,7 @@ type futexCall struct {
 	in             primitive
 }
 
-// A primitive is the libc function that made a futex call. Its name is there
+// A primitive is the library function that made a futex call. Its name is there
 // even in a stripped libc.so, though not in a stripped static program.
 type primitive string
 
@@ -39,6 +39,7 @@ const (
 	unnamed     primitive = ""
 	inMutex     primitive = "mutex"
 	inRWLock    primitive = "rwlock"
+	inRustMutex primitive = "Rust's mutex"
 	inLibcLock  primitive = "libc's own lock"
 	inCondition primitive = "condition variable"
 	inSemaphore primitive = "semaphore"
@@ -55,6 +56,8 @@ func primitiveNamed(function string) primitive {
 		return inMutex
 	case is("pthread_rwlock_"):
 		return inRWLock
+	case is("std::sys::") && strings.HasSuffix(name, "::Mutex::lock_contended"):
+		return inRustMutex
 	case name == "lll_lock_wait_private":
 		return inLibcLock
 	case is("pthread_cond_"):
@@ -81,7 +84,7 @@ func (t *target) primitive(frames []stack.Frame) primitive {
 		if frames[i].Via == "signal" || frames[i].Via == "guess" {
 			break // what a signal interrupted is not what its handler waits for
 		}
-		if found = primitiveNamed(frames[i].Function); !frames[i].Inlined {
+		if found = primitiveNamed(frames[i].Label()); !frames[i].Inlined {
 			depth++
 		}
 	}
@@ -143,6 +146,8 @@ func (t *target) ownerlessWait(call futexCall) verdict {
 		v.Kind, v.What = stack.WaitJoin, "joining a thread"
 	case inMutex:
 		v.Kind, v.What = stack.WaitMutex, named(inMutex)
+	case inRustMutex:
+		v.Kind, v.What = stack.WaitMutex, "mutex "+t.objectName(call.addr)
 	case inRWLock:
 		v.Kind, v.What = stack.WaitRWLock, named(inRWLock)
 	case inLibcLock:

@@ -93,14 +93,14 @@ func (v *view) culprit(frames []stack.Frame) string {
 	return ""
 }
 
-// systemFrame reports whether a frame is of the C or C++ library, even one linked statically or inlined.
+// systemFrame reports whether a frame is of the C, C++ or Rust library, even one linked statically or inlined.
 func systemFrame(f *stack.Frame) bool {
 	if f.Lang != stack.Native && f.Lang != "" {
 		return false
 	}
 	return f.Module == "" && f.Function == "" ||
 		hasPrefix(path.Base(f.Module), "libc.so", "libc-", "libpthread", "ld-", "libc.musl", "libstdc++", "libc++", "libgcc_s", "[vdso]", "linux-") ||
-		hasPrefix(f.Label(), "__", "pthread_", "std::", "core::") ||
+		hasPrefix(f.Label(), "__", "pthread_", "std::", "core::", "alloc::") ||
 		f.Function == "abort" || f.Function == "raise"
 }
 

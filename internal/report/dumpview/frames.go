@@ -41,7 +41,7 @@ func (v *view) frames(frames []stack.Frame) {
 	for _, r := range slices.Concat(head, tail) {
 		layout.number = len(strconv.Itoa(r.start+r.length-1)) + 1
 		for i := range r.length {
-			if width := utf8.RuneCountInString(v.name(&frames[r.start+i])); width <= maxNameColumn {
+			if width := utf8.RuneCountInString(v.name(&frames[r.start+i])); width <= maxNameColumn && !v.plumbing(frames, r.start+i) {
 				layout.name = max(layout.name, width)
 			}
 		}
@@ -77,6 +77,10 @@ func (v *view) runs(frames []stack.Frame, runs []run, layout frameLayout) {
 	for _, r := range runs {
 		last := r.start + r.length - 1
 		for i := r.start; i <= last; i++ {
+			if r.repeats == 1 && v.plumbing(frames, i) {
+				v.skipped = true
+				continue
+			}
 			v.frame(i, &frames[i], layout)
 		}
 		switch {
@@ -87,6 +91,12 @@ func (v *view) runs(frames []stack.Frame, runs []run, layout frameLayout) {
 			v.line("  ", v.paint(notice, fmt.Sprintf("↻ recursion: the cycle #%d to #%d comes %s times, down to #%d", r.start, last, count(r.repeats), r.end()-1)))
 		}
 	}
+}
+
+// plumbing reports whether a frame is one that the standard library inlined into itself.
+func (v *view) plumbing(frames []stack.Frame, i int) bool {
+	return !v.Full && frames[i].Inlined && i+1 < len(frames) && !hasValues(frames[i:i+1]) &&
+		systemFrame(&frames[i]) && systemFrame(&frames[i+1])
 }
 
 func (v *view) frame(index int, f *stack.Frame, layout frameLayout) {

@@ -125,6 +125,8 @@ func details() *stack.Dump {
 	mixed[2].BuildID, mixed[2].Module = "c0ffee", "/lib/libimage.so.2"
 	mixed[2].Args = []stack.Variable{{Name: "width", Type: "int", Value: "640"}, {Name: "image", Missing: "optimised out"}}
 	mixed[2].Locals = []stack.Variable{{Name: "title", Value: hostile}}
+	locking := frames("std::futex_wait futex.rs:7", "std::Mutex::lock mutex.rs:9", "serve main.rs:5")
+	locking[0].Inlined, locking[1].Inlined = true, true
 	kernel := frames("nfs_wait_bit_killable [nfs]", "vfs_fsync [kernel]", "__x64_sys_fsync [kernel]", "do_syscall_64 [kernel]")
 	return dumpOf(stack.Process{PID: 40, Name: hostile, Exe: hostile, Arch: "amd64", Command: []string{"app", hostile}, Warnings: []string{hostile}, Threads: []stack.Thread{
 		{TID: 40, Name: "app", State: "zombie", End: "exited"},
@@ -138,6 +140,7 @@ func details() *stack.Dump {
 			Frames: frames(hostile + " " + hostile), Syscall: &stack.Syscall{Number: 202, Name: "futex", Args: [6]stack.Hex{0x4040, 128, 2}},
 			Wait: &stack.Wait{Kind: stack.WaitMutex, What: "mutex ledger", Owner: 39, OwnerGone: stack.Exited, Timed: true},
 		},
+		sleeper(45, "server", nil, locking),
 		{TID: 44, Name: "spinner", State: "running", End: "not read", EndDetail: "did not stop in time"},
 	}})
 }

@@ -28,6 +28,7 @@ type view struct {
 	out     *bufio.Writer
 	dump    *stack.Dump
 	ranks   map[int]rank
+	skipped bool                  // some frame was left out as plumbing
 	threads map[int]*stack.Thread // made on first use
 }
 
@@ -55,6 +56,10 @@ func Text(w io.Writer, dump *stack.Dump, options Options) error {
 			v.line(v.paint(title, "== "+v.heading(f)), prefixed(": ", v.command(f)))
 		}
 		v.family(f)
+	}
+	if v.skipped {
+		v.line()
+		v.note("Gaps in the numbers are calls inlined within the standard library (--full shows them).")
 	}
 	v.warnings()
 	return v.out.Flush()
