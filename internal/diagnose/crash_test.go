@@ -35,6 +35,7 @@ var crashes = []crashCase{
 	{scene: "protected", crash: `SIGSEGV\|SEGV_ACCERR\|\|access to protected memory\|0x\w+\|anonymous memory at 0x\w+, mapped with no access \(---p\)\|`},
 	{scene: "not-code", crash: `SIGSEGV\|SEGV_ACCERR\|\|jump to memory that is not executable\|0x\w+\|anonymous .*\|`},
 	{scene: "wild", crash: `SIGSEGV\|SEGV_MAPERR\|\|access to unmapped memory\|0x12345000\|unmapped, and far from any mapping\|`},
+	{scene: "wild-call", crash: `SIGSEGV\|SEGV_MAPERR\|\|jump to unmapped memory\|0x12345000\|.*`, functions: ` call wild_call `},
 	{scene: "past-file", crash: `SIGBUS\|BUS_ADRERR\|\|missing page of a mapped file\|0x\w+\|.*/memfd:empty.*\|`},
 	{scene: "trap", crash: `SIGILL\|ILL_ILLOPN\|\|illegal instruction\|<nil>\|\|`, functions: `^trap`, onlyOn: "amd64"},
 	{scene: "divide", crash: `SIGFPE\|FPE_INTDIV\|\|integer division error\|<nil>\|.*\|`, functions: `^divide`, onlyOn: "amd64"},

@@ -57,6 +57,12 @@ func TestWhatIsAtAnAddress(t *testing.T) {
 		"null":      `\|\|unmapped: null.*`,
 		"kernel":    `\|\|unmapped: in the kernel's half.*`,
 	}
+	for name, want := range map[string]string{"guard": `guard\|\|a guard page.*`, "secret": `.*\|secret memory.*`, "lazy": `never touched\|\|.*userfaultfd.*`} {
+		if cases[name] = want; addresses[name] == "" {
+			t.Logf("this kernel has no %s memory", name)
+			delete(cases, name)
+		}
+	}
 	var answers []*stack.Address
 	for range 2 { // the second time shows that asking has faulted nothing in
 		for name, want := range cases {

@@ -25,6 +25,7 @@ static void read_only(void) { poke((void *)motto); }
 static void protected(void) { poke(page(PROT_NONE)); }
 static void not_code(void) { call(page(PROT_READ | PROT_WRITE)); }
 static void wild(void) { poke((void *)0x12345000); }
+static void wild_call(void) { call((void (*)(void))0x12345000); }
 static void trap(void) { __builtin_trap(); }
 static void divide(void) { zero = getpid() / zero; }
 static void failed_assert(void) { assert(zero == 42); }
@@ -119,6 +120,6 @@ int main(int argc, char **argv) {
 		{"assert", failed_assert}, {"abort", abort}, {"raised", raised}, {"past-file", past_file},
 		{"double-free", double_free}, {"overflow", overflow}, {"huge-frame", huge_frame},
 		{"thread-overflow", thread_overflow}, {"thread-null", thread_null}, {"child-null", child_null},
-		{"aborted", aborted}, {"alarmed", alarmed},
+		{"wild-call", wild_call}, {"aborted", aborted}, {"alarmed", alarmed},
 		{"handled", handled}, {"reraised", reraised}, {"handler-overflow", handler_overflow}, {0}}, argv[1]);
 }

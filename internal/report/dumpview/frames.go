@@ -95,7 +95,7 @@ func (v *view) runs(frames []stack.Frame, runs []run, layout frameLayout) {
 
 // plumbing reports whether a frame is one that the standard library inlined into itself.
 func (v *view) plumbing(frames []stack.Frame, i int) bool {
-	return !v.Full && frames[i].Inlined && i+1 < len(frames) && !hasValues(frames[i:i+1]) &&
+	return !v.Full && i > 0 && frames[i].Inlined && i+1 < len(frames) && !hasValues(frames[i:i+1]) &&
 		systemFrame(&frames[i]) && systemFrame(&frames[i+1])
 }
 

@@ -125,8 +125,8 @@ func details() *stack.Dump {
 	mixed[2].BuildID, mixed[2].Module = "c0ffee", "/lib/libimage.so.2"
 	mixed[2].Args = []stack.Variable{{Name: "width", Type: "int", Value: "640"}, {Name: "image", Missing: "optimised out"}}
 	mixed[2].Locals = []stack.Variable{{Name: "title", Value: hostile}}
-	locking := frames("std::futex_wait futex.rs:7", "std::Mutex::lock mutex.rs:9", "serve main.rs:5")
-	locking[0].Inlined, locking[1].Inlined = true, true
+	locking := frames("syscall libc.so.6", "std::futex_wait futex.rs:7", "std::Mutex::lock mutex.rs:9", "serve main.rs:5")
+	locking[1].Inlined, locking[2].Inlined = true, true
 	kernel := frames("nfs_wait_bit_killable [nfs]", "vfs_fsync [kernel]", "__x64_sys_fsync [kernel]", "do_syscall_64 [kernel]")
 	return dumpOf(stack.Process{PID: 40, Name: hostile, Exe: hostile, Arch: "amd64", Command: []string{"app", hostile}, Warnings: []string{hostile}, Threads: []stack.Thread{
 		{TID: 40, Name: "app", State: "zombie", End: "exited"},
