@@ -95,7 +95,7 @@ func TestMappingsAgreeWithTheKernel(t *testing.T) {
 	}
 	for i, m := range mappings {
 		head := fmt.Sprintf("%08x-%08x %s %08x ", uint64(m.Start), uint64(m.End), m.Perm, uint64(m.Offset))
-		if !strings.HasPrefix(lines[i], head) || !strings.HasSuffix(lines[i], m.Path) || len(m.Flags) == 0 {
+		if !strings.HasPrefix(lines[i], head) || !strings.HasSuffix(strings.TrimSuffix(lines[i], " (deleted)"), m.Path) || len(m.Flags) == 0 {
 			t.Errorf("got %+v for %s", m, lines[i])
 		}
 		if a := mapsOf(t, p.PID, m.Start).Address; a.Readable != canRead(p.PID, m.Start) {
