@@ -23,6 +23,7 @@ type Options struct {
 	Sysroot    string       // a directory that stands for the target's root
 	Exe        string       // a file that stands for the target's executable
 	Debuginfod []string     // URLs of servers; only Module.Name asks them, and it waits for the answer
+	Offline    bool         // ask no server, but take what their cache holds
 	Progress   func(string) // if not nil, is told of each download, a line at a time
 }
 

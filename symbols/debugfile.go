@@ -163,6 +163,8 @@ func (m *Module) Hint() string {
 		return name + " could not be opened: for its names, give --debug-dir a directory with a copy or its debug file (build ID " + m.buildID + ")"
 	case m.buildID == "":
 		return name + " is stripped and has no build ID: run a build that is not stripped"
+	case len(m.cache.options.Debuginfod) > 0 && m.cache.options.Offline:
+		return name + " is stripped, and a download would hold up the program: fill debuginfod's cache with a dump or a recording (build ID " + m.buildID + ")"
 	case len(m.cache.options.Debuginfod) > 0:
 		return name + " is stripped, and debuginfod did not supply it: install its debug package, or use --debug-dir (build ID " + m.buildID + ")"
 	}

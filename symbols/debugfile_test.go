@@ -151,6 +151,20 @@ func TestDebuginfodFailures(t *testing.T) {
 	}
 }
 
+func TestOfflineUsesOnlyTheCache(t *testing.T) {
+	program, debugFile := stripped(t, shapes(t, "gcc"))
+	t.Setenv("no_proxy", "127.0.0.1")
+	t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, debugFile) }))
+	defer server.Close()
+	for i, offline := range []bool{true, false, true} {
+		m := open(t, program, Options{Debuginfod: []string{server.URL}, Offline: offline, NoLines: true})
+		if calls := m.Name([]uint64{m.Entry()})[0]; (len(calls) > 0) != (i > 0) {
+			t.Errorf("run %d gives %v", i, calls)
+		}
+	}
+}
+
 // askForBoth checks that the first of two programs gets no names.
 func askForBoth(t *testing.T, url, first, second, warning string) {
 	cache := NewCache(Options{Debuginfod: []string{url}})

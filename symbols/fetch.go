@@ -15,7 +15,11 @@ func (m *Module) fetch(buildID string, accept func(*file) bool) (found *elfview.
 		return nil, place{}
 	}
 	if c.servers == nil {
-		c.servers = debuginfod.New(c.options.Debuginfod, c.options.Progress)
+		urls := c.options.Debuginfod
+		if c.options.Offline {
+			urls = nil
+		}
+		c.servers = debuginfod.New(urls, c.options.Progress)
 		c.held = append(c.held, c.servers)
 	}
 	err := c.servers.Fetch(buildID, path.Base(m.label()), func(path string) bool {

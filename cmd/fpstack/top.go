@@ -68,7 +68,7 @@ func (f *topFlags) run(ctx context.Context, target session.Target, stream *os.Fi
 		return err
 	}
 	if len(target.Command) > 0 {
-		options.Symbols.Debuginfod = nil // we stay attached, so a signal would stop it for as long as a download takes
+		options.Symbols.Offline = true // we stay attached, so a signal would stop it for as long as a download takes
 	}
 	options.Timeline, options.Warn = out.format.NeedsTimeline(), say
 	options.Dumped = func(dump *stack.Dump) { _ = writeDump(crashes, dump, dumpview.Options{Internals: f.stacks.Internals}) }

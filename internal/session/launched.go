@@ -143,7 +143,7 @@ func (l *launched) dumpIfOverdue(tree func() []int, stop stopper) {
 func (l *launched) dumpApart(pids []int, plan dumpPlan) *stack.Dump {
 	options := l.Options
 	options.Follow, options.Thread = false, nil
-	options.Symbols.Debuginfod = nil // the command would wait for the download
+	options.Symbols.Offline = true // the command would wait for the download
 	s := newSession(options)
 	defer s.close()
 	dump, err := s.dump(pids, plan)

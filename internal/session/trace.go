@@ -52,7 +52,7 @@ type Tracing struct {
 // Trace probes a target until it ends, a limit is reached, a signal tells us to end, or the front end dies.
 func Trace(front *helper.Front, target Target, options TraceOptions) (*Tracing, error) {
 	if options.Event != nil {
-		options.Symbols.Debuginfod = nil // the target would wait for the download
+		options.Symbols.Offline = true // the target would wait for the download
 	}
 	t := newTracer(front, &options)
 	defer t.close()
