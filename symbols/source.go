@@ -235,7 +235,7 @@ func (s *Space) verify(f *file, from *source) error {
 	case m.Inode != 0 && !f.mapped.ListedAs(m.Dev, m.Inode):
 		return errors.New("it is another file, and there is no build ID to compare")
 	case m.Inode == 0 && err != nil:
-		s.warnings.add("%s could not be checked, since the core lacks its first page", m.Path)
+		s.warnings.add("%s was checked only by its layout, since the core lacks its first page", m.Path)
 	case m.Inode == 0:
 		s.warnings.add("%s has no build ID in the core, so only its headers were checked", m.Path)
 	}

@@ -28,6 +28,7 @@ type File struct {
 	Exe         string   // empty if unknown
 	Entry       uint64   // the executable's entry point
 	Threads     []Thread // the one that took Signal comes first
+	Partial     bool     // the process may have had more threads
 	Map         vmem.Map
 	Signal      int    // that ended the process; 0 in a snapshot of a live one
 	SignalInfo  []byte // its siginfo_t; only the first field, the number, if no more is recorded
@@ -90,7 +91,9 @@ func parse(data []byte, options Options) (*File, error) {
 		wanted = max(wanted, p.Off+p.Filesz)
 		switch p.Type {
 		case elf.PT_NOTE:
-			f.readNotes(slice(data, p.Off, p.Filesz))
+			notes := slice(data, p.Off, p.Filesz)
+			f.Partial = f.Partial || uint64(len(notes)) < p.Filesz
+			f.readNotes(notes)
 		case elf.PT_LOAD:
 			f.addSegment(p)
 		}

@@ -42,11 +42,11 @@ func (f *File) readNotes(notes []byte) {
 		start := 12 + (nameSize+3)&^3
 		body := slice(notes, start, size)
 		if uint64(len(body)) < size {
-			f.warn("the core's notes are cut short or damaged, so threads may be missing")
+			f.lostThreads("the core's notes are cut short or damaged, so threads may be missing")
 			return
 		}
 		if kind == noteStatus && len(f.Threads) == maxThreads {
-			f.warn("only the first %d threads are read", maxThreads)
+			f.lostThreads("only the first %d threads are read", maxThreads)
 			return
 		}
 		if name := text(slice(notes, 12, nameSize)); name == "CORE" || name == "LINUX" {
@@ -54,6 +54,11 @@ func (f *File) readNotes(notes []byte) {
 		}
 		notes = notes[min(start+(size+3)&^3, uint64(len(notes))):]
 	}
+}
+
+func (f *File) lostThreads(format string, args ...any) {
+	f.Partial = true
+	f.warn(format, args...)
 }
 
 func (f *File) readNote(kind uint32, body []byte) {
@@ -85,7 +90,7 @@ func (f *File) readStatus(body []byte) {
 	t.Regs = f.Arch.Decode(t.general)
 	_, hasPC := t.Regs.Get(f.Arch.PC)
 	if _, hasSP := t.Regs.Get(f.Arch.SP); !hasPC || !hasSP {
-		f.warn("the registers of a thread are damaged, so it is left out")
+		f.lostThreads("the registers of a thread are damaged, so it is left out")
 		return
 	}
 	t.TID = int(le.Uint32(body[ids:]))

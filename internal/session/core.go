@@ -37,6 +37,7 @@ func dumpCore(path string, options Options) (*stack.Dump, error) {
 	if file.Signal != 0 {
 		d.crash = &crash{tid: file.Threads[0].TID, siginfo: file.SignalInfo}
 	}
+	d.partial = file.Partial
 	d.addCoreThreads(file)
 	d.finish()
 	return conclude([]*dumped{d}), nil

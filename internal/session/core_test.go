@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -117,6 +118,40 @@ func TestGcoreIsLikeTheLiveProcess(t *testing.T) {
 	}
 }
 
+func TestDeadlockInACore(t *testing.T) {
+	p := coretest.Spawn(t, testprog.C(t, "explain/hang.c"), "bank")
+	p.Expect("ready")
+	var live stack.Process
+	testprog.Eventually(t, "it deadlocks", func() bool {
+		live = testprog.Dump(t, p.PID, "--no-lines")
+		return len(live.Findings) == 1 && len(live.Findings[0].Behind) == 4
+	})
+	if err := p.Cmd.Process.Signal(syscall.SIGABRT); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(live.Findings, testprog.Dump(t, coretest.Await(t, p), "--no-lines").Findings); diff != "" {
+		t.Errorf("findings (-live +core):\n%s", diff)
+	}
+}
+
+func TestThreadLostFromACoreHasNotExited(t *testing.T) {
+	core := crashed(t, testprog.C(t, "core/crash.c"))
+	data := contents(t, core)
+	// The first note is the main thread's, which holds the mutex. Cut it short of its registers, and pad it with a note of no name.
+	file, err := elf.NewFile(bytes.NewReader(data))
+	if err != nil {
+		t.Fatal(err)
+	}
+	note, le := data[file.Progs[0].Off:], binary.LittleEndian
+	size := le.Uint32(note[4:])
+	le.PutUint32(note[4:], 0)
+	le.PutUint64(note[20:], uint64(size-12)<<32)
+	p := testprog.Dump(t, put(t, core, data))
+	if len(p.Threads) != 2 || len(p.Findings) != 0 || !warns(p, "left out") {
+		t.Errorf("%d threads; findings %+v; warnings %q", len(p.Threads), p.Findings, p.Warnings)
+	}
+}
+
 func TestThreadFilterKeepsTheCrashedThread(t *testing.T) {
 	core := crashed(t, testprog.C(t, "core/crash.c"))
 	last := testprog.Dump(t, core).Threads[2].TID
@@ -184,7 +219,7 @@ func TestFileIsCheckedWithoutItsFirstPage(t *testing.T) {
 	right := testprog.C(t, "core/crash.c")
 	core := crashed(t, "sh", "-c", "echo 3 >/proc/self/coredump_filter && exec "+right)
 	p := testprog.Dump(t, core)
-	if wantCrashScene(t, p); !warns(p, right, "could not be checked") {
+	if wantCrashScene(t, p); !warns(p, right, "only by its layout") {
 		t.Errorf("warnings %q", p.Warnings)
 	}
 	for _, flag := range []string{"-O1", "-falign-functions=4096"} {

@@ -20,6 +20,7 @@ type dumped struct {
 	details  []threadDetail
 	crash    *crash
 	contexts []uint64 // of the crashed thread's signal handlers
+	partial  bool     // a core has lost some of its threads
 	// again dumps the process once more, unexplained. It is nil for a core.
 	again func() (*dumped, error)
 

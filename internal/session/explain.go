@@ -16,7 +16,7 @@ func explain(processes []*dumped) {
 	evidence := make([]diagnose.Process, len(processes))
 	for i, d := range processes {
 		evidence[i] = diagnose.Process{
-			Dump: &d.result, Space: d.Space, Memory: d.Memory, Partial: d.Thread != nil,
+			Dump: &d.result, Space: d.Space, Memory: d.Memory, Partial: d.Thread != nil || d.partial,
 			Registers: d.registers, Unread: d.unread(), Signal: d.signal(), Contexts: d.contexts, Again: d.secondDump,
 		}
 	}
