@@ -6,6 +6,7 @@ import (
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/unwind/internal/cfi"
 	"github.com/fpstack/fpstack/unwind/internal/flow"
+	"github.com/fpstack/fpstack/unwind/internal/flow/arm64"
 	"github.com/fpstack/fpstack/unwind/internal/flow/x86"
 )
 
@@ -126,6 +127,7 @@ func arm64ABI() *abi {
 		signals:       []trampoline{{"", mov + syscall, context, order}, {mov, syscall, context, order}},
 		contextStarts: []string{"\xe0\x03\x13\xaa\x40\x00\x00\xb4"}, // mov x0, x19; cbz x0, .+8
 		threadStarts:  []string{"\xe1\x03\xc1\xa8\x20\x00\x3f\xd6"}, // ldp x1, x0, [sp], #16; blr x1
+		model:         arm64.Model(),
 		endsInCall: func(code []byte) bool {
 			op := lastWord(code)
 			// bl; blr; blraa, blrab and their forms with a zero modifier

@@ -1,12 +1,12 @@
 package unwind
 
 import (
-	"bufio"
 	"debug/elf"
 	"flag"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -51,11 +51,10 @@ func openModule(t testing.TB, path string) *module {
 	return m
 }
 
-// library returns the path of a library that the C++ compiler links with.
-func library(t testing.TB, name string) string {
+// library returns the path of a library that a compiler links with.
+func library(t testing.TB, compiler, name string) string {
 	t.Helper()
-	line, _ := bufio.NewReader(strings.NewReader(testprog.Run(t, testprog.Command(testprog.Need(t, "g++"), "-print-file-name="+name)).Stdout)).ReadString('\n')
-	return strings.TrimSpace(line)
+	return strings.TrimSpace(testprog.Must(t, exec.Command(testprog.Need(t, compiler), "-print-file-name="+name)))
 }
 
 // fdes yields a module's FDEs in order.
@@ -84,7 +83,7 @@ func (c strippedCode) Function(uint64) (f flow.Extent) {
 func TestAnalysisAgreesWithCFI(t *testing.T) {
 	paths := strings.Split(*compareFiles, ",")
 	if *compareFiles == "" {
-		paths = []string{library(t, "libstdc++.so.6")}
+		paths = []string{library(t, "g++", "libstdc++.so.6"), library(t, "aarch64-linux-gnu-gcc", "libc.so.6")}
 	}
 	for _, path := range paths {
 		m := openModule(t, path)

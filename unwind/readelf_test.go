@@ -16,8 +16,9 @@ import (
 func TestEveryRowMatchesReadelf(t *testing.T) {
 	const noTables = "-fno-asynchronous-unwind-tables"
 	for name, path := range map[string]string{
-		"libc":         library(t, "libc.so.6"),
-		"libstdc++":    library(t, "libstdc++.so.6"),
+		"libc":         library(t, "g++", "libc.so.6"),
+		"arm64 libc":   library(t, "aarch64-linux-gnu-gcc", "libc.so.6"),
+		"libstdc++":    library(t, "g++", "libstdc++.so.6"),
 		".debug_frame": testprog.C(t, "unwind/steps/work.c", noTables, "-fno-unwind-tables"),
 		"no header":    testprog.C(t, "unwind/steps/work.c", "-Wl,--no-eh-frame-hdr"),
 	} {

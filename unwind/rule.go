@@ -13,7 +13,7 @@ type rule struct {
 	others             []column // the rest
 	keep               uint64   // registers that the frame leaves as they were
 	fromSP             bool     // the CFA is the stack pointer plus a constant
-	// throws marks a function that can end a throw, which is known by its saving the result register.
+	// throws marks a function that can end a throw, which saves the result register with all the callee-saved ones.
 	throws            bool
 	outermost, signal bool
 }
@@ -32,7 +32,6 @@ func compile(row *cfi.Row, arch *regs.Arch) *rule {
 	r := &rule{cfa: row.CFA, returnAddress: row.Regs[row.Return], signal: row.Signal}
 	r.keep = arch.CalleeSaved | 1<<regs.ThreadPointer
 	r.fromSP = r.cfa.Kind == cfi.Value && r.cfa.Base == arch.SP
-	r.throws = row.Regs[arch.Result].Kind == cfi.Stored && !row.Signal
 	r.outermost = r.returnAddress.Kind == cfi.Undefined
 	if r.returnAddress.Kind == cfi.Unspecified {
 		r.returnAddress = cfi.Rule{Kind: cfi.Value, Base: arch.Link}
@@ -53,6 +52,7 @@ func compile(row *cfi.Row, arch *regs.Arch) *rule {
 			r.others = append(r.others, column{reg, how})
 		}
 	}
+	r.throws = row.Regs[arch.Result].Kind == cfi.Stored && r.keep&arch.CalleeSaved == 0 && !row.Signal
 	return r
 }
 

@@ -1,11 +1,16 @@
 package unwind
 
+import "github.com/fpstack/fpstack/regs"
+
 // A throw ends in a function of libgcc's that writes the catcher's registers, and last
 // its return address, over those that it has itself saved; then it restores them and
 // jumps. Meanwhile its CFI leads to a mixture of two stacks.
 
-// endsThrow reports whether, in a function that can end a throw, there is no way back from vaddr.
-func (m *module) endsThrow(vaddr uint64) bool { return m.model != nil && m.analyser().MustJump(vaddr) }
+// endsThrow reports whether a function that can end a throw may be doing so at vaddr.
+// With a link register, its jump is a return like any other, and nothing tells.
+func (m *module) endsThrow(vaddr uint64) bool {
+	return m.model != nil && (m.arch.Link != regs.None || m.analyser().MustJump(vaddr))
+}
 
 // calls reports whether the call before one site is seen to lead to the function of another.
 func (w *Walker) calls(caller, callee *site) (seen bool) {

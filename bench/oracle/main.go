@@ -9,6 +9,7 @@ package main
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -16,8 +17,10 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/fpstack/fpstack/internal/oracle"
 )
@@ -26,9 +29,9 @@ var (
 	only    = flag.String("run", "", "check only the builds whose command line matches this `regexp`")
 	verbose = flag.Bool("v", false, "list each build, and where its walks went astray")
 	keep    = flag.String("keep", "", "keep the programs in this `directory`, and reuse those that are there")
-	startup = flag.Bool("startup", false, "include the dynamic linker's start-up in every run, not only in the first of each row")
+	startup = flag.Bool("startup", false, "include the dynamic linker's start-up in every run, not only in one for each compiler")
 	rounds  = flag.String("rounds", "1", "how often each program repeats its work")
-	limit   = flag.Int("limit", 500_000, "the most `instructions` of one program")
+	limit   = flag.Int("limit", 250_000, "the most `instructions` of one program")
 )
 
 // A row is the sum of some runs.
@@ -38,60 +41,65 @@ type row struct {
 	oracle.Result
 }
 
+// A job is one program.
+type job struct {
+	row
+	build   *oracle.Build // nil if the program was given
+	path    string
+	startup bool
+}
+
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
-	var rows []*row
-	var err error
-	if flag.NArg() == 0 {
-		rows, err = checkMatrix()
-	}
-	for _, path := range flag.Args() {
-		rows = append(rows, &row{name: filepath.Base(path)})
-		err = cmp.Or(err, rows[len(rows)-1].check(path, path, *startup))
-	}
+	dir, err := os.MkdirTemp("", "oracle")
 	if err != nil {
 		log.Fatal(err)
 	}
-	if total := printTable(rows); total.Stopped.Wrong+total.Blocked.Wrong > 0 {
+	jobs, err := plan(cmp.Or(*keep, dir))
+	if err == nil {
+		err = runAll(jobs)
+	}
+	if err = cmp.Or(err, os.RemoveAll(dir)); err != nil {
+		log.Fatal(err)
+	}
+	if total := printTable(jobs); total.Stopped.Wrong+total.Blocked.Wrong > 0 {
 		os.Exit(1)
 	}
 }
 
-func checkMatrix() (rows []*row, err error) {
+func plan(dir string) (jobs []*job, err error) {
+	for _, path := range flag.Args() {
+		jobs = append(jobs, &job{row: row{name: filepath.Base(path)}, path: path, startup: *startup})
+	}
 	pattern, err := regexp.Compile(*only)
-	if err != nil {
-		return nil, err
+	if err != nil || len(jobs) > 0 {
+		return jobs, err
 	}
-	dir := *keep
-	if dir == "" {
-		if dir, err = os.MkdirTemp("", "oracle"); err != nil {
-			return nil, err
-		}
-		defer os.RemoveAll(dir)
-	}
-	if dir, err = filepath.Abs(dir); err != nil {
-		return nil, err
-	}
+	dir, err = filepath.Abs(dir)
 	for _, build := range oracle.Matrix() {
-		if !pattern.MatchString(build.String()) {
-			continue
-		}
-		path := filepath.Join(dir, fmt.Sprintf("%.3x", sha256.Sum256([]byte(build.String()))))
-		if _, err := os.Stat(path); err != nil {
-			if err := build.Compile("testdata/unwind/steps", path); err != nil {
-				return nil, err
-			}
-		}
-		i := slices.IndexFunc(rows, func(r *row) bool { return r.name == rowName(build) })
-		if i < 0 {
-			i, rows = len(rows), append(rows, &row{name: rowName(build)})
-		}
-		if err := rows[i].check(build.String(), path, *startup || *only == "" && rows[i].programs == 0); err != nil {
-			return nil, err
+		if pattern.MatchString(build.String()) {
+			path := filepath.Join(dir, fmt.Sprintf("%.3x", sha256.Sum256([]byte(build.String()))))
+			// Starting up is the same for every build of a compiler.
+			fromStart := *startup || build.Flags == "-O2" || build.Flags == "-m32 -O2" || build.Flags == ""
+			jobs = append(jobs, &job{row{name: rowName(build)}, &build, path, fromStart})
 		}
 	}
-	return rows, nil
+	return jobs, err
+}
+
+func runAll(jobs []*job) error {
+	failures, slots := make([]error, len(jobs)), make(chan struct{}, runtime.NumCPU())
+	var running sync.WaitGroup
+	for i, j := range jobs {
+		slots <- struct{}{}
+		running.Go(func() {
+			failures[i] = j.run()
+			<-slots
+		})
+	}
+	running.Wait()
+	return errors.Join(failures...)
 }
 
 func rowName(b oracle.Build) string {
@@ -111,31 +119,39 @@ func rowName(b oracle.Build) string {
 	return name
 }
 
-func (r *row) check(title, path string, startup bool) error {
-	result, err := oracle.Run(path, oracle.Options{Args: []string{*rounds}, Startup: startup, Limit: *limit})
+func (j *job) run() (err error) {
+	title := j.path
+	if j.build != nil {
+		title = j.build.String() + " -o " + j.path
+		if _, err = os.Stat(j.path); err != nil {
+			err = j.build.Compile("testdata/unwind/steps", j.path)
+		}
+	}
+	if err == nil {
+		j.programs = 1
+		j.Result, err = oracle.Run(j.path, oracle.Options{Args: []string{*rounds}, Startup: j.startup, Limit: *limit})
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", title, err)
 	}
-	r.add(&row{programs: 1, Result: result})
 	if *verbose {
-		log.Printf("%s (%s): %d instructions", title, filepath.Base(path), result.Instructions)
-		listFaults("", result.Stopped.Faults)
 		// Without a stop, it is expected that a register is sometimes missed.
-		maps.DeleteFunc(result.Blocked.Faults, func(f oracle.Fault, _ int) bool { return !f.Wrong })
-		listFaults(" without a stop", result.Blocked.Faults)
+		maps.DeleteFunc(j.Blocked.Faults, func(f oracle.Fault, _ int) bool { return !f.Wrong })
+		log.Printf("%s: %d instructions%s%s", title, j.Instructions, listFaults("", j.Stopped.Faults), listFaults(" without a stop", j.Blocked.Faults))
 	}
 	return nil
 }
 
-func listFaults(how string, counts map[oracle.Fault]int) {
-	const most = 8
+func listFaults(how string, counts map[oracle.Fault]int) (list string) {
+	const most = 5
 	for _, kind := range []string{"WRONG", "short"} {
 		faults := slices.DeleteFunc(slices.Collect(maps.Keys(counts)), func(f oracle.Fault) bool { return f.Wrong != (kind == "WRONG") })
 		slices.SortFunc(faults, func(a, b oracle.Fault) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a.Where, b.Where)) })
 		for _, f := range faults[:min(len(faults), most)] {
-			log.Printf("\t%6d %s%s at %s", counts[f], kind, how, f.Where)
+			list += fmt.Sprintf("\n\t%6d %s%s at %s", counts[f], kind, how, f.Where)
 		}
 	}
+	return list
 }
 
 func (r *row) add(other *row) {
@@ -147,12 +163,18 @@ func (r *row) add(other *row) {
 	r.Blocked.Short += other.Blocked.Short
 }
 
-func printTable(rows []*row) (total row) {
+func printTable(jobs []*job) (total row) {
 	fmt.Println("| Build | Programs | Instructions | Wrong | Short | Whole | Wrong, pc and sp only | Whole, pc and sp only |")
 	fmt.Println("|---|--:|--:|--:|--:|--:|--:|--:|")
 	total.name = "all"
-	for _, r := range rows {
-		total.add(r)
+	var rows []*row
+	for _, j := range jobs {
+		i := slices.IndexFunc(rows, func(r *row) bool { return r.name == j.name })
+		if i < 0 {
+			i, rows = len(rows), append(rows, &row{name: j.name})
+		}
+		rows[i].add(&j.row)
+		total.add(&j.row)
 	}
 	for _, r := range append(rows, &total) {
 		whole := func(s oracle.Score) float64 { return 100 - 100*float64(s.Wrong+s.Short)/float64(r.Instructions) }

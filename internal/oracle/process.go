@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -108,6 +109,9 @@ func (p *process) runTo(addr uint64, trap []byte) error {
 	return p.regs.Write()
 }
 
+// started spreads the programs that run at one time over the CPUs.
+var started atomic.Int32
+
 // shareCPU keeps the calling thread and the traced one on one CPU, which spares each
 // step two wake-ups across CPUs. The calling thread must not be used again afterwards.
 func (p *process) shareCPU() {
@@ -115,7 +119,7 @@ func (p *process) shareCPU() {
 	if unix.SchedGetaffinity(0, &cpus) != nil {
 		return
 	}
-	for cpu, skip := 0, p.PID()%cpus.Count(); ; cpu++ {
+	for cpu, skip := 0, int(started.Add(1))%cpus.Count(); ; cpu++ {
 		if cpus.IsSet(cpu) {
 			if skip--; skip < 0 {
 				cpus.Zero()

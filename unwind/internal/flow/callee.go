@@ -90,7 +90,9 @@ func (a *Analyser) findReturn(entry uint64) callee {
 	seen, paths, calls := map[uint64]bool{}, []uint64{entry}, []uint64(nil)
 	for len(paths)+len(calls) > 0 {
 		if len(paths) == 0 {
-			if call := a.decode(calls[0]); a.afterCall(call, calls[0]).returns != never {
+			// After a call from an empty frame, the rest of a function looks like a whole one.
+			call := a.decode(calls[0])
+			if !a.function(calls[0]).Known && a.target(call).returns == surely || a.afterCall(call, calls[0]).returns != never {
 				paths = append(paths, calls[0]+uint64(call.Len))
 			}
 			calls = calls[1:]

@@ -102,10 +102,10 @@ func (r *run) exploreCases(f Extent, start *state) (last, lastSure uint64) {
 			if !f.Known && addr-max(lastSure, f.Start) > farBefore {
 				break
 			}
-			signs := len(r.exits) + len(r.calls)
+			signs := len(r.exits) + len(r.called)
 			r.frontier, r.joined, last = addr, false, addr
 			r.explore(addr, start)
-			if r.joined || len(r.exits)+len(r.calls) > signs || r.isEmpty(start) || !f.Known && r.isNoFunction(addr) {
+			if r.joined || len(r.exits)+len(r.called) > signs || r.isEmpty(start) || !f.Known && r.isNoFunction(addr) {
 				lastSure = addr
 			}
 		}

@@ -46,7 +46,8 @@ func (a *Analyser) isEntry(block uint64) bool {
 		a.entries[block] = false // for recursion
 		a.depth++
 		r := a.runDirect(block)
-		is = r != nil && (r.behaves() || a.isCalled(block) || r.keepsRegisters() && a.isPointedTo(block))
+		_, isStub := a.stub(block)
+		is = r != nil && (isStub || r.behaves() || a.isCalled(block) || r.keepsRegisters() && a.isPointedTo(block))
 		a.depth--
 		if a.entries[block] = is; a.budget <= 0 {
 			delete(a.entries, block)

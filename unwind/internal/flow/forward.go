@@ -67,6 +67,10 @@ func (a *Analyser) rowAtExit(s *state) (row cfi.Row, ok bool) {
 			row.Regs[reg] = describe(s.regs[reg], cfa)
 		}
 	}
+	// A return address below the stack pointer was put there by another function, which we ran on into.
+	if link := s.get(arch.Link); link.kind == loaded && link.reg == arch.SP && link.at < 0 {
+		return row, false
+	}
 	// What the run pushed through sp and read back through fp was not there when it began.
 	for _, p := range s.slots {
 		switch {

@@ -70,6 +70,7 @@ type Op uint8
 // The moves. All handle whole words.
 const (
 	Set     Op = iota // Reg = Base + Offset; a constant if Base is regs.None
+	Add               // Reg = Base + Offset × Index
 	Load              // Reg = the word at Base + Offset
 	Store             // the word at Base + Offset = Reg; something unknown if Reg is regs.None
 	Compare           // Reg with Base, for the branch that comes next
@@ -77,9 +78,9 @@ const (
 
 // A Move is a change to registers or memory that can matter to a frame.
 type Move struct {
-	Op        Op
-	Reg, Base regs.Reg
-	Offset    int64
+	Op               Op
+	Reg, Base, Index regs.Reg
+	Offset           int64
 }
 
 // Code is what the analysis may ask of a module.

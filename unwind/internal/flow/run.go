@@ -12,6 +12,7 @@ type run struct {
 	blocks map[uint64]*state // at each address that something jumps to
 	queue  []uint64
 	seen   map[uint64]uint64 // the block of each instruction
+	cases  map[uint64]uint64 // the case from which each block was first reached, if any
 	before map[uint64]uint64 // the call before each return address
 
 	exits    map[uint64]*state // at returns and sure tail calls: the frame is empty
@@ -19,14 +20,14 @@ type run struct {
 	calls    map[uint64]*state // at calls that we cannot see return
 	called   map[uint64]*state // after every call
 	frontier uint64            // the last address that was taken for a case of a switch
-	joined   bool              // the run has come back from there to code that it had been through
+	joined   bool              // the run has come from there to code that it had been through
 	partial  bool              // some path was not followed
 	deadEnd  bool              // some path ends in a trap, or in a call that never returns
 }
 
 func (a *Analyser) newRun() *run {
 	return &run{
-		Analyser: a, blocks: map[uint64]*state{}, seen: map[uint64]uint64{}, before: map[uint64]uint64{},
+		Analyser: a, blocks: map[uint64]*state{}, seen: map[uint64]uint64{}, before: map[uint64]uint64{}, cases: map[uint64]uint64{},
 		exits: map[uint64]*state{}, switches: map[uint64]*state{}, calls: map[uint64]*state{}, called: map[uint64]*state{},
 	}
 }
@@ -66,6 +67,9 @@ func (r *run) stateAt(pc uint64, exact bool) *state {
 func (r *run) reach(addr uint64, s *state) {
 	if block, ok := r.seen[addr]; ok && r.blocks[addr] == nil {
 		r.queue = append(r.queue, block) // it now ends sooner, and must hand on its state
+		r.cases[addr] = r.cases[block]
+	} else if r.blocks[addr] == nil && r.frontier != 0 {
+		r.cases[addr] = r.frontier
 	}
 	if note(r.blocks, addr, s) {
 		r.queue = append(r.queue, addr)
@@ -151,7 +155,7 @@ func (r *run) jump(from, to uint64, s *state) {
 }
 
 func (r *run) join(addr uint64, s *state) {
-	r.joined = r.joined || r.has(addr) && addr < r.frontier
+	r.joined = r.joined || r.has(addr) && r.cases[r.seen[addr]] != r.frontier
 	r.reach(addr, s)
 }
 
@@ -180,8 +184,15 @@ func (a *Analyser) execute(s *state, inst *Inst, addr uint64) {
 	sp := a.arch.SP
 	for _, m := range inst.Moves {
 		at := s.get(m.Base).plus(m.Offset)
+		if m.Op == Add {
+			if index := s.get(m.Index); index.kind == constant {
+				at = s.get(m.Base).plus(m.Offset * index.offset)
+			} else {
+				at = value{}
+			}
+		}
 		switch m.Op {
-		case Set:
+		case Set, Add:
 			if old := s.regs[sp]; m.Reg == sp && at.origin == old.origin && at.offset > old.offset {
 				// Words that are popped are done with, unlike those that a leaf keeps below sp.
 				s.dropSlots(func(p slot) bool {
