@@ -87,15 +87,17 @@ func (r *Runtime) place(addr uint64) *place {
 	if !text.holds(addr) {
 		return nil
 	}
-	p, ok := r.places[addr]
-	if ok {
+	if p, ok := r.places[addr]; ok {
 		return p
 	}
-	if f, ok := r.module.table.find(addr - text.lo); ok {
-		if size, ok := f.frameSize(addr - text.lo); ok {
-			p = &place{code: span{text.lo + f.start, text.lo + f.end}, frameSize: size, role: roleOf(f)}
+	var p *place
+	r.readFile(func() {
+		if f, ok := r.module.table.find(addr - text.lo); ok {
+			if size, ok := f.frameSize(addr - text.lo); ok {
+				p = &place{code: span{text.lo + f.start, text.lo + f.end}, frameSize: size, role: roleOf(f)}
+			}
 		}
-	}
+	})
 	if len(r.places) >= maxPlaces {
 		clear(r.places)
 	}
@@ -120,18 +122,24 @@ func (r *Runtime) placeOf(pc uint64, exact bool) (p *place, addr uint64) {
 // callsAt names a place.
 func (r *Runtime) callsAt(p *place, addr uint64) []call {
 	if p.calls == nil {
-		f, _ := r.module.table.find(addr - r.module.text.lo)
-		p.calls = f.calls(addr - r.module.text.lo)
+		p.calls = []call{{}}
+		r.readFile(func() {
+			if f, ok := r.module.table.find(addr - r.module.text.lo); ok {
+				p.calls = f.calls(addr - r.module.text.lo)
+			}
+		})
 	}
 	return p.calls
 }
 
 // functionName returns the name of the physical function at addr, or "".
-func (r *Runtime) functionName(addr uint64) string {
-	if f, ok := r.module.table.find(addr - r.module.text.lo); ok {
-		return f.name()
-	}
-	return ""
+func (r *Runtime) functionName(addr uint64) (name string) {
+	r.readFile(func() {
+		if f, ok := r.module.table.find(addr - r.module.text.lo); ok {
+			name = f.name()
+		}
+	})
+	return name
 }
 
 // locate says where in the program a frame of a goroutine is.

@@ -62,6 +62,10 @@ func (r *Runtime) Annotate(p *stack.Process, _ lang.Walk) {
 		r.warnUnloaded()
 		return
 	}
+	r.readFile(func() { r.listGoroutines(p) })
+}
+
+func (r *Runtime) listGoroutines(p *stack.Process) {
 	pending, err := r.allGoroutines()
 	if err != nil {
 		r.target.Warn(fmt.Sprintf("goroutines of %s are missing: %v", r.image.Path, err))

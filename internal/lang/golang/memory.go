@@ -14,10 +14,9 @@ type memory struct {
 	process io.ReaderAt
 	space   *symbols.Space
 	image   *symbols.Image // the file that holds the runtime
+	// file returns the image's bytes from addr on, as they are before relocation.
+	file func(addr uint64) []byte
 }
-
-// file returns the image's bytes from addr on, as they are before relocation.
-func (m memory) file(addr uint64) []byte { return m.image.Bytes(addr - m.image.Bias) }
 
 // read fills into. What a core leaves out because it never changed comes from the file.
 func (m memory) read(addr uint64, into []byte) bool {

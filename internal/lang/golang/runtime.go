@@ -14,9 +14,11 @@
 package golang
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/symbols"
@@ -55,8 +57,9 @@ type runningG struct {
 
 // Detect implements [lang.Detector].
 func Detect(p *lang.Process) lang.Runtime {
-	image, version := findImage(p.Space)
-	if image == nil {
+	var image *symbols.Image
+	var version string
+	if elfview.Guard(func() { image, version = findImage(p.Space) }) != nil || image == nil {
 		return nil
 	}
 	minor := minorVersion(version)
@@ -65,8 +68,9 @@ func Detect(p *lang.Process) lang.Runtime {
 			image.Path, version, oldestMinor, newestMinor))
 		return nil
 	}
+	file := func(addr uint64) []byte { return image.Bytes(addr - image.Bias) }
 	return &Runtime{
-		memory: memory{arch: p.Arch, process: p.Memory, space: p.Space, image: image},
+		memory: memory{arch: p.Arch, process: p.Memory, space: p.Space, image: image, file: file},
 		target: p, minor: minor, machine: machineOf(p.Arch, minor),
 		places: map[uint64]*place{}, onThread: map[int]runningG{}, threads: threadList{local: map[int]uint64{}},
 	}
@@ -103,15 +107,24 @@ func findImage(space *symbols.Space) (*symbols.Image, string) {
 func (r *Runtime) load() bool {
 	if r.layout == nil && r.loads < maxLoads {
 		r.loads++
-		if r.module, r.loadError = r.findModule(r.minor); r.loadError == nil {
-			r.wrapperID = wrapperID(r.module.table)
-			r.layout, r.loadError = r.readLayout(r.module)
-		}
-		if r.layout == nil && r.loads == maxLoads {
+		fault := elfview.Guard(func() {
+			if r.module, r.loadError = r.findModule(r.minor); r.loadError == nil {
+				r.wrapperID = wrapperID(r.module.table)
+				r.layout, r.loadError = r.readLayout(r.module)
+			}
+		})
+		if r.loadError = cmp.Or(fault, r.loadError); r.layout == nil && r.loads == maxLoads {
 			r.warnUnloaded()
 		}
 	}
 	return r.layout != nil
+}
+
+// readFile runs a function that reads the program's mapped file, which may have been cut short since.
+func (r *Runtime) readFile(read func()) {
+	if err := elfview.Guard(read); err != nil {
+		r.target.Warn(fmt.Sprintf("%s: %v", r.image.Path, err))
+	}
 }
 
 func (r *Runtime) warnUnloaded() {

@@ -1,6 +1,7 @@
 package golang
 
 import (
+	"bytes"
 	"encoding/binary"
 	"io"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/lang/python"
@@ -90,6 +92,26 @@ func TestSearchFindsWhatTheTypeLinksDo(t *testing.T) {
 	}
 }
 
+func TestFileCutShortIsReported(t *testing.T) {
+	file, err := os.Create(t.TempDir() + "/empty")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	beyondEnd, err := unix.Mmap(int(file.Fd()), 0, 1<<20, unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = unix.Munmap(beyondEnd) }()
+	p, warned := self(t), false
+	p.Warn = func(string) { warned = true }
+	r := loaded(t, p)
+	r.module.table.functions = beyondEnd
+	if place := r.place(r.module.text.lo); place != nil || !warned {
+		t.Errorf("got %+v (warned: %v)", place, warned)
+	}
+}
+
 func TestMinorVersion(t *testing.T) {
 	for version, want := range map[string]int{
 		"go1.21.13": 21, "go1.26": 26, "go1.25rc2": 25, "go1.24.1 X:boringcrypto": 24, "go1.26.0-X:jsonv2": 26,
@@ -123,6 +145,46 @@ func FuzzTable(f *testing.F) {
 					t.Errorf("%d calls", n)
 				}
 			}
+		}
+	})
+}
+
+// FuzzDescriptors damages the program's file, near the places that are read to learn its runtime's layout.
+func FuzzDescriptors(f *testing.F) {
+	sound := loaded(f, self(f))
+	segments := map[uint64][]byte{} // copies that can be written to, by where they end
+	file := func(addr uint64) []byte {
+		data := sound.file(addr)
+		end := addr + uint64(len(data))
+		if len(segments[end]) < len(data) {
+			segments[end] = bytes.Clone(data)
+		}
+		return segments[end][len(segments[end])-len(data):]
+	}
+	var read []uint64
+	m := sound.memory
+	m.file = func(addr uint64) []byte { read = append(read, addr); return file(addr) }
+	load := func(minor int) (l *layout) {
+		if module, err := m.findModule(minor); err == nil {
+			l, _ = m.readLayout(module)
+		}
+		return l
+	}
+	load(sound.minor)
+	m.file = file
+	f.Add([]byte{0, 0, 8, 0xff, 0, 9, 40, 0x7f}, byte(5))
+	f.Fuzz(func(t *testing.T, script []byte, minor byte) {
+		flip := func() {
+			for s := script; len(s) >= 4; s = s[4:] {
+				if data := file(read[int(binary.BigEndian.Uint16(s))%len(read)]); int(s[2]) < len(data) {
+					data[s[2]] ^= s[3]
+				}
+			}
+		}
+		flip()
+		defer flip()
+		if l := load(oldestMinor + int(minor)%(newestMinor-oldestMinor+1)); l != nil && max(l.g.size, l.m.size) > 3*maxStructSize {
+			t.Errorf("unbounded: %+v", l)
 		}
 	})
 }

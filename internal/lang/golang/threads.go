@@ -41,7 +41,7 @@ func (r *Runtime) readThreads() {
 	}
 	defer func() { list.nextRead = start.Add(10 * time.Since(start)) }()
 	if list.head == 0 {
-		list.head = r.findThreadList()
+		r.readFile(func() { list.head = r.findThreadList() })
 	}
 	list.all, list.byTID = list.all[:0], map[uint64]uint64{}
 	raw, seen := make([]byte, r.layout.m.size), map[uint64]bool{}

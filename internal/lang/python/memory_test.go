@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
@@ -66,6 +67,7 @@ func sample(r *runtime) (names []string, doubtful bool) {
 	for _, f := range r.Weave(&thread, nil) {
 		names = append(names, f.Site.Calls[0].Function)
 	}
+	r.Annotate(&stack.Process{Threads: []stack.Thread{{TID: madeUpTID}}}, nil)
 	return names, thread.Doubtful
 }
 

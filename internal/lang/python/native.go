@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/regs"
@@ -97,9 +98,12 @@ func (n *nativeCode) classify(vaddr uint64, symbol string) part {
 func (n *nativeCode) inColdLoop(vaddr uint64) bool {
 	if n.functions == nil {
 		n.functions = unwind.NewCache()
-		if target, ok := n.commonBranchTarget(); ok {
-			n.coldLoop, _ = n.functions.FunctionStart(n.image.Module, target)
-		}
+		// If the file has been cut short, its module says so.
+		_ = elfview.Guard(func() {
+			if target, ok := n.commonBranchTarget(); ok {
+				n.coldLoop, _ = n.functions.FunctionStart(n.image.Module, target)
+			}
+		})
 	}
 	if n.coldLoop == 0 {
 		return false

@@ -15,10 +15,12 @@
 package python
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"strings"
 
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
@@ -97,9 +99,10 @@ func addressOf(name string, images ...*symbols.Image) uint64 {
 }
 
 func newRuntime(p *lang.Process, image *symbols.Image) (*runtime, error) {
-	l, err := layoutOf(image, p.Arch)
-	if err != nil {
-		return nil, err
+	var l *layout
+	var err error
+	if fault := elfview.Guard(func() { l, err = layoutOf(image, p.Arch) }); fault != nil || err != nil {
+		return nil, cmp.Or(fault, err)
 	}
 	// The executable comes first, as it may have copy relocations of the library's data.
 	data := func(name string) uint64 { return addressOf(name, p.Space.Main(), image) }
