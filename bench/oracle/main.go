@@ -30,7 +30,8 @@ var (
 	verbose = flag.Bool("v", false, "list each build, and where its walks went astray")
 	keep    = flag.String("keep", "", "keep the programs in this `directory`, and reuse those that are there")
 	startup = flag.Bool("startup", false, "include the dynamic linker's start-up in every run, not only in one for each compiler")
-	rounds  = flag.String("rounds", "1", "how often each program repeats its work")
+	workers = flag.Int("j", runtime.NumCPU(), "check this `many` programs at a time")
+	rounds  = flag.String("rounds", "2", "how often each program repeats its work")
 	limit   = flag.Int("limit", 250_000, "the most `instructions` of one program")
 )
 
@@ -89,7 +90,7 @@ func plan(dir string) (jobs []*job, err error) {
 }
 
 func runAll(jobs []*job) error {
-	failures, slots := make([]error, len(jobs)), make(chan struct{}, runtime.NumCPU())
+	failures, slots := make([]error, len(jobs)), make(chan struct{}, max(*workers, 1))
 	var running sync.WaitGroup
 	for i, j := range jobs {
 		slots <- struct{}{}

@@ -92,6 +92,12 @@ func (m *mode) decode(code []byte, pc uint64) (flow.Inst, bool) {
 		// A call to a pop is how 32-bit code learns its own address.
 		return flow.Inst{Len: 5, Moves: m.push(regs.None)}, true
 	}
+	if zeros := len(code) - len(bytes.TrimLeft(code, "\x00")); zeros >= 2 { // between sections
+		if zeros == len(code) {
+			zeros = 2 // so as not to leave a single one
+		}
+		return flow.Inst{Len: uint8(zeros), Control: flow.Padding}, true
+	}
 	if bytes.HasPrefix(code, []byte(sigreturn)) && m.word == 8 {
 		return flow.Inst{Len: uint8(len(sigreturn)), Control: flow.Trap}, true
 	}
@@ -162,8 +168,6 @@ func (m *mode) isPadding(x *x86asm.Inst) bool {
 		return whole && ok && base == reg && offset == 0
 	case x86asm.MOV, x86asm.XCHG:
 		return x.Args[0] == x.Args[1] && (whole || x.Args[0] == x86asm.AX)
-	case x86asm.ADD:
-		return x.Opcode == 0 && x.Len == 2 // zeros between sections
 	}
 	return x.Op == x86asm.NOP
 }
