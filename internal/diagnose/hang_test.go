@@ -53,7 +53,14 @@ func awaitSleep(t testing.TB, root int) {
 		}
 		return true
 	}
-	testprog.Eventually(t, "every thread is asleep", func() bool { return asleep() && asleep() })
+	// On its way, a thread may sleep for a moment on a lock of malloc's.
+	inARow := 0
+	testprog.Eventually(t, "every thread stays asleep", func() bool {
+		if inARow++; !asleep() {
+			inARow = 0
+		}
+		return inARow == 3
+	})
 }
 
 var (
