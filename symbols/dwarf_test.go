@@ -34,7 +34,7 @@ func TestAgreesWithLLVMOnCompiledPrograms(t *testing.T) {
 			t.Parallel()
 			words := strings.Fields(build)
 			file := shapes(t, words[0], words[1:]...)
-			agree(t, file, file, Options{})
+			agree(t, file)
 		})
 	}
 }
@@ -51,7 +51,7 @@ func TestAgreesWithLLVMOnRust(t *testing.T) {
 	}
 	for _, flags := range builds {
 		file := rustProgram(t, flags...)
-		agree(t, file, file, Options{})
+		agree(t, file)
 	}
 }
 

@@ -48,8 +48,7 @@ func FuzzModule(f *testing.F) {
 			if named := m.Name(vaddrs); len(named) != len(vaddrs) {
 				t.Errorf("%d answers for %d addresses", len(named), len(vaddrs))
 			}
-			for range m.Symbols() {
-			}
+			_ = slices.Collect(m.Symbols())
 			m.Lookup("versioned")
 			m.Section(".eh_frame_hdr")
 			must(t, cache.Close())

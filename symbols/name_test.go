@@ -94,7 +94,7 @@ func TestEveryArchitecture(t *testing.T) {
 		words := strings.Fields(target)
 		file := testprog.Compile(t, testprog.Need(t, "clang-19", "clang"), "symbols/portable.c",
 			append(words[1:], "--target="+words[0]+"-linux-gnu", "-g", "-O2", "-shared", "-fPIC", "-nostdlib", "-fuse-ld=lld")...)
-		agree(t, file, file, Options{})
+		agree(t, file)
 		f, err := elf.Open(file)
 		must(t, err)
 		plt := f.Section(".plt")

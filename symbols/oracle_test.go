@@ -132,17 +132,17 @@ func (o *oracle) compare(vaddr uint64, ours []Call, linkage, source []llvmFrame)
 	return verdict
 }
 
-// agree compares our names for a file with llvm-symbolizer's for reference, which has the same code.
-func agree(t *testing.T, file, reference string, options Options) {
+// agree compares our names for a file with llvm-symbolizer's.
+func agree(t *testing.T, file string) {
 	t.Helper()
 	count := 500
 	if *full {
 		count = 10_000
 	}
-	m, vaddrs := open(t, file, options), randomCode(t, reference, count)
+	m, vaddrs := open(t, file, Options{}), randomCode(t, file, count)
 	named := m.Name(vaddrs)
-	linkage, source := askLLVM(t, reference, "linkage", vaddrs), askLLVM(t, reference, "short", vaddrs)
-	tables := []string{reference}
+	linkage, source := askLLVM(t, file, "linkage", vaddrs), askLLVM(t, file, "short", vaddrs)
+	tables := []string{file}
 	if m.debug.file != nil {
 		tables = append(tables, m.debug.at.path)
 	}
@@ -183,7 +183,7 @@ func TestAgreesWithLLVMOnInstalledFiles(t *testing.T) {
 		files = append(files, testprog.Need(t, "python3-dbg"))
 	}
 	for _, file := range files {
-		t.Run(path.Base(file), func(t *testing.T) { agree(t, file, file, Options{}) })
+		t.Run(path.Base(file), func(t *testing.T) { agree(t, file) })
 	}
 }
 

@@ -96,7 +96,8 @@ func (e Entry) SourceName() string {
 
 func (e Entry) declaration() Entry {
 	last := e
-	for last = range e.origins() {
+	for from := range e.origins() {
+		last = from
 	}
 	return last
 }

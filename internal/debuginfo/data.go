@@ -56,7 +56,7 @@ func New(source Source) *Data {
 	return d
 }
 
-// A Holder, embedded in an exported type, gives its Data to this module's packages alone.
+// A Holder is embedded in an exported type, and gives its Data to this module's packages alone.
 type Holder struct{ load func() *Data }
 
 // Hold returns a Holder that calls load each time it is asked.

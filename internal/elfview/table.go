@@ -143,7 +143,10 @@ func (t *Table) Lookup(name string) (found Sym, ok bool) {
 	case t.sysvHash != nil:
 		t.sysvChain(name, consider)
 	case bytes.Contains(t.names, []byte(name)): // far quicker than a scan, and most probes miss
-		for i := 0; i < t.Len() && !consider(i); i++ {
+		for i := range t.Len() {
+			if consider(i) {
+				break
+			}
 		}
 	}
 	return found, ok
