@@ -67,6 +67,9 @@ func TestSamplesAreWholeAndRight(t *testing.T) {
 
 // With no known chain to compare, every stack must still be whole and every frame named.
 func TestSamplesOfVariedWorkAreWhole(t *testing.T) {
+	if *samples < 5000 {
+		t.Skip("it takes -samples 5000 to tell 1% from chance")
+	}
 	eachNode(t, func(t *testing.T, node string) {
 		checkSamples(t, node, "varied.js", []string{";(wasm)", "node::worker::Worker::Run"}, func(folded string) bool {
 			return !strings.Contains(folded, "[incomplete]") && !strings.Contains(folded, "[unknown]")

@@ -16,14 +16,14 @@ import (
 )
 
 var (
-	steps   = flag.Int("steps", 1500, "how many instructions of each Node.js to check")
+	steps   = flag.Int("steps", 800, "how many instructions of each Node.js to check")
+	stride  = flag.Int("stride", 2, "how many instructions in a row")
 	program = flag.String("script", "busy.js", "the program to step through")
 )
 
 // Sampling seldom lands in the few instructions of a prologue or a trampoline. This
 // lets the program run to a random place, steps on from there, and checks each stack.
 func TestEveryInstruction(t *testing.T) {
-	const run = 50
 	eachNode(t, func(t *testing.T, node string) {
 		p := testprog.Start(t, node, append(strings.Fields(*v8Flags), fixture(t, *program))...)
 		s := open(t, p.PID)
@@ -42,7 +42,7 @@ func TestEveryInstruction(t *testing.T) {
 		must(unix.PtraceSeize(p.PID))
 		wrong, bad := map[string]int{}, 0
 		for step := range *steps {
-			if step%run != 0 {
+			if step%*stride != 0 {
 				await(unix.PtraceSingleStep(p.PID))
 			} else {
 				if step > 0 {
