@@ -35,3 +35,16 @@ func fold(places []uint32) []run {
 	}
 	return runs
 }
+
+// unroll sets the first turns of each recursion apart, to show how its values change from turn to turn.
+func unroll(runs []run) (unrolled []run) {
+	const turns = 2
+	for _, r := range runs {
+		for turn := 0; turn < turns && r.repeats > 1; turn++ {
+			unrolled = append(unrolled, run{r.start, r.length, 1})
+			r.start, r.repeats = r.start+r.length, r.repeats-1
+		}
+		unrolled = append(unrolled, r)
+	}
+	return unrolled
+}

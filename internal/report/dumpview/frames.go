@@ -34,6 +34,9 @@ func (v *view) frames(frames []stack.Frame) {
 		layout.mixed = layout.mixed || frames[i].Lang != frames[0].Lang
 	}
 	head := fold(places)
+	if hasValues(frames) {
+		head = unroll(head)
+	}
 	var tail []run
 	if !v.Full {
 		head, tail = dropMiddle(head)

@@ -84,6 +84,17 @@ func TestLongStackKeepsBothEnds(t *testing.T) {
 	}
 }
 
+func TestRecursionShowsTheValuesOfItsFirstTurns(t *testing.T) {
+	deep := slices.Repeat(frames("descend a.c:1"), 100)
+	for i := range deep {
+		deep[i].Args = []stack.Variable{{Name: "depth", Value: strconv.Itoa(100 - i)}}
+	}
+	got := text(t, dumpOf(stack.Process{Threads: []stack.Thread{{Frames: deep}}}), Options{})
+	if !regexp.MustCompile(`(?s)depth = 100\n.*depth = 99\n.*depth = 98\n  ↻ recursion: #2 comes 98 times, down to #99\n$`).MatchString(got) {
+		t.Error(got)
+	}
+}
+
 // FuzzFold checks that the runs, written out again, are the stack.
 func FuzzFold(f *testing.F) {
 	f.Add([]byte("xababababay"))
@@ -93,7 +104,7 @@ func FuzzFold(f *testing.F) {
 		for _, b := range stack {
 			places = append(places, uint32(b%4))
 		}
-		for _, r := range fold(places) {
+		for _, r := range unroll(fold(places)) {
 			unfolded = append(unfolded, slices.Repeat(places[r.start:r.start+r.length], r.repeats)...)
 		}
 		if !slices.Equal(places, unfolded) {
