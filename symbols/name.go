@@ -73,6 +73,8 @@ func (m *Module) symbolNames(sorted []uint64) []string {
 			names[i] = e.shownName()
 		} else if target := m.stubTarget(sorted[i]); target != "" {
 			names[i] = target + stubSuffix
+		} else if label := m.tables().labelAt(sorted[i]); label.table != nil {
+			names[i] = label.shownName()
 		}
 	}
 	return names

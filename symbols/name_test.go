@@ -17,13 +17,13 @@ func namesLibrary(t testing.TB, flags ...string) string {
 func TestNoBorrowedNames(t *testing.T) {
 	for _, options := range []Options{{}, {NoLines: true}} {
 		m := open(t, namesLibrary(t), options)
-		for raw, want := range map[string]string{"__internal_open": "public_open", "_version_two": "versioned", "quick": "quick"} {
+		for raw, want := range map[string]string{"__internal_open": "public_open", "_version_two": "versioned", "quick": "quick", "no_size": "no_size"} {
 			if got := nameOf(t, m, raw); got.Function != want {
 				t.Errorf("%+v: %s is called %q", options, raw, got.Function)
 			}
 		}
 		label, _ := m.Lookup("no_size")
-		for _, calls := range m.Name([]uint64{label.Addr, label.Addr + 8}) {
+		for _, calls := range m.Name([]uint64{label.Addr + 1, label.Addr + 8}) {
 			if label.Addr == 0 || (len(calls) > 0 && calls[0].Function != "") {
 				t.Errorf("%+v: code after %+v is called %v", options, label, calls)
 			}
