@@ -1,0 +1,213 @@
+package engine_test
+
+import (
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/testprog"
+)
+
+var everyKind = []any{"site_*", "pick", "usdt:subject:typed", "mark:*", "syscall:getppid"}
+
+// marker reads the pointer of mark:bare.
+func marker(t *testing.T, b build, pid int) uint64 {
+	s, arch, _ := symbol(t, b.subject(t), "__mark_bare_")
+	maps, _ := os.ReadFile(procfs.Path(pid) + "/maps")
+	for _, m := range procfs.ParseMaps(maps) {
+		if m.Path == b.subject(t) {
+			return arch.Word(memory(t, pid, m.Start+s.Value, s.Size))
+		}
+	}
+	t.Fatalf("process %d has died", pid)
+	return 0
+}
+
+func wantUntouched(t *testing.T, b build, p *testprog.Program, pid int, before string) {
+	t.Helper()
+	if state := play(p, "calls", "markers", "forks", "state"); state != "semaphore 0\n" || marker(t, b, pid) != 0 {
+		t.Errorf("%smarker %#x", state, marker(t, b, pid))
+	}
+	if code(t, pid) != before || tracerOf(pid) != 0 {
+		t.Error("the code has changed, or the process is still traced")
+	}
+}
+
+// The subject's threads are hitting probes, forking and starting threads all the while.
+func TestAllIsPutBackHoweverTheFrontEndDies(t *testing.T) {
+	eachWay(t, func(t *testing.T, b build, breakpoints string) {
+		p := b.start(t, "spin")
+		before := code(t, p.PID)
+		for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGINT, syscall.SIGHUP, syscall.SIGABRT} {
+			tr := attach(t, p.PID, append(everyKind[:4:4], breakpoints, "--follow="+strconv.FormatBool(signal%2 == 0))...)
+			helper := tracerOf(p.PID)
+			if play(p, "state") != "semaphore 1\n" || marker(t, b, p.PID) == 0 || code(t, p.PID) == before {
+				t.Fatal("the probes have changed nothing")
+			}
+			_ = syscall.Kill(-tr.PID, signal)
+			awaitExit(t, helper)
+			wantUntouched(t, b, p, p.PID, before)
+		}
+	})
+}
+
+// This is the control, and the risk that remains.
+func TestATargetDiesIfTheHelperIsKilled(t *testing.T) {
+	eachWay(t, func(t *testing.T, b build, breakpoints string) {
+		p := b.start(t)
+		tr := attach(t, p.PID, breakpoints, "site_add")
+		_ = syscall.Kill(tracerOf(p.PID), syscall.SIGKILL)
+		tr.Expect("fpstack: the tracing process was killed")
+		p.Send("calls")
+		if status := testprog.Wait(p.Cmd); status != 128+int(syscall.SIGTRAP) {
+			t.Errorf("status %d", status)
+		}
+	})
+}
+
+func TestACommandOutlivesAFrontEndThatIsKilled(t *testing.T) {
+	t.Parallel()
+	b := build{}
+	untouched := code(t, b.start(t).PID)
+	front := testprog.Spawn(t, testprog.FpstackCommand(t, slices.Concat([]any{"trace"}, everyKind, []any{"--", b.subject(t)})...))
+	pid, _ := strconv.Atoi(front.Expect("ready"))
+	play(front, "spin")
+	helper := tracerOf(pid)
+	// Yama's first level lets a process trace only its descendants.
+	if stat, _ := procfs.ReadStat(pid); stat.Parent != helper {
+		t.Errorf("the command's parent is %d, and its tracer %d", stat.Parent, helper)
+	}
+	if group, _ := syscall.Getpgid(pid); group != front.PID {
+		t.Errorf("the command has left the process group")
+	}
+	_ = syscall.Kill(front.PID, syscall.SIGKILL)
+	awaitExit(t, helper)
+	wantUntouched(t, b, front, pid, untouched)
+}
+
+func TestACommandKeepsItsStreamsEnvironmentAndStatus(t *testing.T) {
+	t.Parallel()
+	script := []string{"/bin/sh", "-c", `env; ls /proc/self/fd; grep -E 'Sig(Blk|Ign)' /proc/self/status; exit 7`}
+	alone := testprog.Run(t, testprog.Command(script[0], script[1:]...))
+	for _, limit := range []int{0, 1} {
+		traced := testprog.Fpstack(t, "trace", "malloc", "-n", limit, "--", script[0], script[1], script[2])
+		if traced.Stdout != alone.Stdout || traced.Status != 7 || !strings.Contains(traced.Stderr, "cost to the target") {
+			t.Errorf("alone: %+v\ntraced: %+v", alone, traced)
+		}
+	}
+}
+
+func TestAStoppedFrontEndHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	p := build{}.start(t)
+	tr := attach(t, p.PID, "site_add")
+	_ = syscall.Kill(-tr.PID, syscall.SIGSTOP)
+	testprog.Eventually(t, "the front end stops", func() bool { return testprog.State(tr.PID, tr.PID) == 'T' })
+	play(p, "calls")
+	_ = syscall.Kill(-tr.PID, syscall.SIGCONT)
+	tr.end().want(t, map[string]int{"site_add": calls})
+}
+
+func TestAStoppedTargetStaysStopped(t *testing.T) {
+	t.Parallel()
+	p := build{}.start(t, "handle")
+	_ = syscall.Kill(p.PID, syscall.SIGSTOP)
+	stopped := func() bool { return testprog.State(p.PID, p.PID) == 'T' }
+	testprog.Eventually(t, "it stops", stopped)
+	attach(t, p.PID, "pick").end()
+	testprog.Eventually(t, "it is stopped again", stopped)
+	tr := attach(t, p.PID, "pick")
+	_ = syscall.Kill(p.PID, syscall.SIGCONT)
+	play(p, "picks")
+	tr.end().want(t, map[string]int{"chosen": calls})
+}
+
+func TestAFragileCallIsRepaired(t *testing.T) {
+	eachWay(t, func(t *testing.T, b build, breakpoints string) {
+		p := b.start(t, "epoll", "handle")
+		for _, probe := range []string{"pick", "syscall:epoll*"} {
+			p.AwaitBlocked(2)
+			attach(t, p.PID, breakpoints, probe).end()
+		}
+		p.AwaitBlocked(2)
+		if printed := play(p, "calls"); printed != "" {
+			t.Fatal(printed)
+		}
+		// The control: any other stop fails the call.
+		_ = syscall.Kill(p.PID, syscall.SIGSTOP)
+		testprog.Eventually(t, "it stops", func() bool { return testprog.State(p.PID, p.PID) == 'T' })
+		_ = syscall.Kill(p.PID, syscall.SIGCONT)
+		p.Expect("epoll_wait returned -1")
+	})
+}
+
+// Each script is played alone, under a launch, and with fpstack attached at its "|".
+func TestTheProgramsOwnSIGTRAPIsKept(t *testing.T) {
+	scripts := []string{
+		"handle | raises own_trap race raises traps",
+		"ignore | markers raises forks spawns raises traps",
+		"handle block | markers raises markers traps unblock traps",
+		"| block markers traps handle raises forks traps unblock ignore markers raises traps",
+		"handle | block_all markers traps",
+		"handle | contend traps",
+	}
+	eachWay(t, func(t *testing.T, b build, breakpoints string) {
+		probes := []any{breakpoints, "site_empty", "markers", "mark:bare"}
+		for _, script := range scripts {
+			first, second, _ := strings.Cut(script, "|")
+			alone := testprog.Run(t, testprog.Command(b.subject(t), strings.Fields(first+second)...))
+			if got := b.launch(t, first+second, probes...).Stdout; got != alone.Stdout || alone.Status != 0 {
+				t.Errorf("%s\nalone:\n%s\nlaunched:\n%s", script, alone.Stdout, got)
+			}
+			p := b.start(t, strings.Fields(first)...)
+			tr := attach(t, p.PID, probes...)
+			got := play(p, strings.Fields(second)...)
+			tr.end()
+			if want := strings.ReplaceAll(alone.Stdout, "done\n", ""); got != want || !strings.HasSuffix(want, play(p, "traps")) {
+				t.Errorf("%s\nalone:\n%s\nattached:\n%s", script, want, got)
+			}
+		}
+	})
+}
+
+// The control: with a debugger's breakpoint, the kernel resets an ignored SIGTRAP.
+func TestADebuggerLosesSIGTRAP(t *testing.T) {
+	t.Parallel()
+	r := testprog.Run(t, testprog.Command(testprog.Need(t, "gdb"), "-nx", "-batch", "-readnever", "-ex", "break markers", "-ex", "run", "-ex", "continue",
+		"--args", build{}.subject(t), "ignore", "markers", "traps"))
+	if !strings.Contains(r.Stdout, "SIGTRAP: default") {
+		t.Errorf("%+v", r)
+	}
+}
+
+func TestSIGTRAPThatCannotBeKeptIsRefused(t *testing.T) {
+	t.Parallel()
+	p := build{}.start(t, "handle", "confine")
+	before := code(t, p.PID)
+	if r := testprog.Fpstack(t, "trace", "site_add", "-p", p.PID); r.Status != 1 || !strings.Contains(r.Stderr, "seccomp") {
+		t.Errorf("%+v", r)
+	}
+	if play(p, "raises", "calls"); code(t, p.PID) != before {
+		t.Error("the code has changed")
+	}
+}
+
+func TestHardwareAloneChangesNoCode(t *testing.T) {
+	t.Parallel()
+	b := build{}
+	if r := b.launch(t, "calls", "site_add"); !strings.Contains(r.Stderr, "1 hardware") {
+		t.Skip("this machine's debug registers do not work") // a fact of the machine, which no package mends
+	}
+	p := b.start(t)
+	before := code(t, p.PID)
+	tr := attach(t, p.PID, "--breakpoints=hardware", "site_add", "site_branch", "site_empty", "site_frame")
+	if play(p, "race", "plugin"); code(t, p.PID) != before && runtime.GOARCH == "amd64" {
+		t.Error("the code has changed")
+	}
+	tr.end().want(t, map[string]int{"site_add": threads * calls, "site_frame": threads * calls})
+}

@@ -1,0 +1,74 @@
+// The plays of subject.c that have a use of their own for SIGTRAP.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/syscall.h>
+
+static volatile int trapped;
+
+static void on_trap(int signal) {
+	trapped++;
+	site_empty(); // while the signal is blocked, as it is in its handler
+}
+
+static void handle(void) { sigaction(SIGTRAP, &(struct sigaction){.sa_handler = on_trap, .sa_flags = SA_RESTART}, NULL); }
+static void ignore(void) { signal(SIGTRAP, SIG_IGN); }
+static void raises(void) { raise(SIGTRAP); }
+
+static void change_mask(int how) {
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, SIGTRAP);
+	sigprocmask(how, &set, NULL);
+}
+
+static void block(void) { change_mask(SIG_BLOCK); }
+static void unblock(void) { change_mask(SIG_UNBLOCK); }
+
+// As the C library does for a moment here and there, by no function that could be probed.
+static void block_all(void) { syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(unsigned long long){~0ull}, NULL, 8); }
+
+static void own_trap(void) {
+#if defined(__x86_64__) || defined(__i386__)
+	__asm__ volatile("int3");
+#else
+	raise(SIGTRAP); // elsewhere a handler would return to the trap
+#endif
+}
+
+static void *blocker(void *unused) {
+	block();
+	calls();
+	return unused;
+}
+
+// Signals arrive while another thread's hits keep taking the handler away.
+static void contend(void) {
+	pthread_t thread;
+	pthread_create(&thread, NULL, blocker, NULL);
+	for (int i = 0; i < CALLS; i++)
+		raise(SIGTRAP);
+	pthread_join(thread, NULL);
+}
+
+// From here on, a call of rt_sigaction is fatal.
+static void confine(void) {
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_rt_sigaction, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}) == 0);
+}
+
+static void traps(void) {
+	struct sigaction action;
+	sigset_t blocked, pending;
+	sigaction(SIGTRAP, NULL, &action);
+	sigprocmask(SIG_BLOCK, NULL, &blocked);
+	sigpending(&pending);
+	printf("SIGTRAP: %s flags=%x blocked=%d pending=%d trapped=%d\n",
+	       action.sa_handler == on_trap ? "handled" : action.sa_handler == SIG_IGN ? "ignored" : "default",
+	       action.sa_flags, sigismember(&blocked, SIGTRAP), sigismember(&pending, SIGTRAP), trapped);
+}

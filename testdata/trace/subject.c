@@ -1,0 +1,272 @@
+// A program to probe. It plays each of its arguments and then, if it has none, each line of
+// its input, and prints "done" after each. It aborts if it sees anything amiss.
+#define _GNU_SOURCE
+#include <assert.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "marks.h"
+
+enum { THREADS = 4, CALLS = 100 };
+static char *self;
+static volatile int mark_delay, shared = 7;
+SEMAPHORE(subject_typed);
+
+// Each begins with another kind of instruction.
+APART long site_add(long n) { return n + 1; }
+APART long site_global(long n) { return shared + n; }
+APART long site_jump(long n) { return site_add(n); }
+APART long site_frame(long n) { return site_global(n) + n; }
+APART long site_branch(long n) { return n & 1 ? n * 3 : n / 2; }
+APART void site_empty(void) {}
+APART int site_load(volatile int *p) { return *p; }
+
+APART static int chosen(int n) { return n - 1; }
+static void *choose(void) { return chosen; }
+int pick(int) __attribute__((ifunc("choose")));
+
+APART static void round_of_sites(long n) {
+	assert(site_jump(n) == n + 1 && site_frame(n) == 2 * n + 7);
+	assert(site_branch(n) == (n % 2 ? 3 * n : n / 2));
+	site_empty();
+}
+
+APART static void calls(void) {
+	for (long n = 0; n < CALLS; n++)
+		round_of_sites(n);
+}
+
+APART static void markers(void) {
+	static double ratio = 2.5;
+	short small = -3;
+	if (subject_typed_semaphore)
+		STAP_PROBE5(subject, typed, small, 4000000000u, "text", shared, &ratio);
+	MARK(bare);
+	MARK(with_args, 11L, "eleven");
+	NO_TAIL_CALL();
+}
+
+static void *racer(void *name) {
+	prctl(PR_SET_NAME, name);
+	calls();
+	return NULL;
+}
+
+static void in_threads(void *(*body)(void *), int join) {
+	static char *names[THREADS] = {"north", "east", "south", "west"};
+	pthread_t threads[THREADS];
+	for (int i = 0; i < THREADS; i++)
+		assert(pthread_create(&threads[i], NULL, body, names[i]) == 0);
+	for (int i = 0; i < THREADS && join; i++)
+		pthread_join(threads[i], NULL);
+}
+
+static void race(void) { in_threads(racer, 1); }
+
+static void on_alarm(int signal) { (void)signal; }
+
+static void alarms(void) {
+	signal(SIGALRM, on_alarm);
+	setitimer(ITIMER_REAL, &(struct itimerval){{0, 2000}, {0, 2000}}, NULL);
+}
+
+static void await(pid_t child) {
+	int status;
+	assert(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void forks(void) {
+	pid_t child = fork();
+	if (child == 0) {
+		calls();
+		markers();
+		_exit(0);
+	}
+	await(child);
+}
+
+static void vforks(void) {
+	pid_t child = vfork();
+	if (child == 0) {
+		calls();
+		_exit(0);
+	}
+	await(child);
+}
+
+static void spawns(void) {
+	pid_t child;
+	assert(posix_spawn(&child, self, NULL, NULL, (char *[]){self, "calls", NULL}, environ) == 0);
+	await(child);
+}
+
+static void *execer(void *unused) {
+	execl(self, self, "calls", NULL);
+	return unused;
+}
+
+static void thread_execs(void) {
+	pthread_t thread;
+	pthread_create(&thread, NULL, execer, NULL);
+	pause();
+}
+
+// These keep threads busy until the program ends.
+static void *spinner(void *unused) {
+	for (long n = 0;; n++) {
+		round_of_sites(n & 0xffff);
+		markers();
+		if (n % 16 == 0)
+			usleep(100);
+	}
+	return unused;
+}
+
+static void *breeder(void *unused) {
+	for (;; usleep(1000)) {
+		pthread_t thread;
+		pthread_create(&thread, NULL, (void *(*)(void *))site_add, NULL);
+		pid_t child = fork();
+		if (child == 0) {
+			round_of_sites(1);
+			markers();
+			_exit(0);
+		}
+		await(child);
+		pthread_join(thread, NULL);
+	}
+	return unused;
+}
+
+static void spin(void) {
+	pthread_t thread;
+	mark_delay = 2000;
+	in_threads(spinner, 0);
+	pthread_create(&thread, NULL, breeder, NULL);
+}
+
+static void *sleeper(void *unused) {
+	struct epoll_event event;
+	int result = epoll_wait(epoll_create1(0), &event, 1, -1);
+	printf("epoll_wait returned %d\n", result);
+	return unused;
+}
+
+static void epoll(void) {
+	pthread_t thread;
+	pthread_create(&thread, NULL, sleeper, NULL);
+}
+
+static void plugin(void) {
+	for (int round = 0; round < 3; round++) {
+		void *library = dlopen(getenv("PLUGIN"), round % 2 ? RTLD_NOW : RTLD_LAZY);
+		int (*work)(int) = dlsym(library, "plugin_work");
+		for (int n = 0; n < 10; n++)
+			assert(work(n) == 2 * n + 2);
+		dlclose(library);
+	}
+}
+
+static void picks(void) {
+	for (int n = 0; n < CALLS; n++)
+		assert(pick(n) == n - 1);
+}
+
+APART static void allocate(size_t size) {
+	void *volatile block = malloc(size);
+	free(block);
+	NO_TAIL_CALL();
+}
+
+APART static void big(void) { allocate(50000), NO_TAIL_CALL(); }
+APART static void little(void) { allocate(30), allocate(12), NO_TAIL_CALL(); }
+static void allocations(void) { big(), little(); }
+
+APART void arguments(int a, const char *b, long *c, long d, long e, long f, long g, long h, long ninth) {}
+
+static void args(void) {
+	arguments(-5, "two\033[0m", (long[]){1, 22}, 4, 5, 6, 7, 8, 99);
+	assert(open("/no/such/file", O_RDONLY) < 0);
+}
+
+// A fault at a probed instruction reaches the program's handler, which mends it.
+static char *page;
+
+static void on_fault(int signal, siginfo_t *info, void *context) {
+	assert(info->si_addr == page && mprotect(page, 4096, PROT_READ) == 0);
+}
+
+static void fault(void) {
+	sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO}, NULL);
+	page = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	assert(site_load((int *)page) == 0);
+}
+
+// mix has branches of every sort, for a test that probes each of its instructions.
+APART unsigned mix(unsigned x, long (*through)(long)) {
+	static volatile double scale = 1.5;
+	for (int i = 0; i < 14; i++) {
+		switch (i % 7) {
+		case 0: x += through(x & 255); break;
+		case 1: x ^= site_global(i); break;
+		case 2: x = x * 31 + shared; break;
+		case 3: x += (x & 1023) * scale; break;
+		case 4: x = x & 4 ? x >> 3 : ~x; break;
+		case 5: x -= strlen(self + i % 2); break;
+		default: x <<= 1;
+		}
+	}
+	return x;
+}
+
+static void mixes(void) { printf("mix %u\n", mix(12345, site_add)); }
+static void state(void) { printf("semaphore %d\n", subject_typed_semaphore); }
+
+#include "sigtrap.h"
+
+#define PLAY(name) {#name, name}
+static const struct {
+	const char *name;
+	void (*play)(void);
+} plays[] = {
+	PLAY(calls), PLAY(markers), PLAY(race), PLAY(alarms), PLAY(forks), PLAY(vforks), PLAY(spawns), PLAY(thread_execs),
+	PLAY(spin), PLAY(epoll), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
+	PLAY(handle), PLAY(ignore), PLAY(block), PLAY(block_all), PLAY(unblock), PLAY(raises), PLAY(own_trap), PLAY(contend),
+	PLAY(confine), PLAY(traps),
+};
+
+static void play(const char *name) {
+	size_t i = 0;
+	while (strcmp(plays[i].name, name) != 0)
+		assert(++i < sizeof plays / sizeof *plays);
+	plays[i].play();
+	puts("done");
+}
+
+int main(int argc, char **argv) {
+	self = argv[0];
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+	for (int i = 1; i < argc; i++)
+		play(argv[i]);
+	if (argc > 1)
+		return 0;
+	printf("ready %d\n", getpid());
+	for (char name[32]; scanf("%31s", name) == 1;)
+		play(name);
+	return 42;
+}
