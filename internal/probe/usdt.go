@@ -97,7 +97,11 @@ func (o *operand) parseATT(text string, arch *regs.Arch, lookup func(string) (ui
 	sum, inner, indirect := strings.Cut(strings.TrimSuffix(text, ")"), "(")
 	for term := range strings.FieldsFuncSeq(strings.ReplaceAll(sum, "-", "+-"), func(c rune) bool { return c == '+' }) {
 		value, ok := integer(term)
-		if !ok && !o.biased {
+		if name, fromTable := strings.CutSuffix(term, "@GOTOFF"); fromTable { // i386's position-independent code
+			table, _ := lookup("_GLOBAL_OFFSET_TABLE_")
+			value, ok = lookup(name)
+			value, ok = value-table, ok && table != 0
+		} else if !ok && !o.biased {
 			value, ok = lookup(term)
 			o.biased = true
 		}

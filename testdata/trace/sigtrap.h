@@ -50,6 +50,15 @@ static void contend(void) {
 	pthread_join(thread, NULL);
 }
 
+// To ignore a signal discards it where it is pending, and that includes a breakpoint's.
+static void keep_ignoring(void) {
+	pthread_t thread;
+	pthread_create(&thread, NULL, racer, "racer");
+	do
+		ignore();
+	while (pthread_tryjoin_np(thread, NULL) != 0);
+}
+
 // From here on, a call of rt_sigaction is fatal.
 static void confine(void) {
 	struct sock_filter code[] = {

@@ -1,5 +1,5 @@
 // A program to probe. It plays each of its arguments and then, if it has none, each line of
-// its input, and prints "done" after each. It aborts if it sees anything amiss.
+// its input, which it answers with "done". It aborts if it sees anything amiss.
 #define _GNU_SOURCE
 #include <assert.h>
 #include <dlfcn.h>
@@ -115,7 +115,8 @@ static void spawns(void) {
 }
 
 static void *execer(void *unused) {
-	execl(self, self, "calls", NULL);
+	calls();
+	execl(self, self, "calls", "traps", NULL);
 	return unused;
 }
 
@@ -171,6 +172,24 @@ static void epoll(void) {
 	pthread_create(&thread, NULL, sleeper, NULL);
 }
 
+// naps answers "napping", and is done once its wait has timed out.
+static void naps(void) {
+	struct epoll_event event;
+	int nothing = epoll_create1(0);
+	puts("napping");
+	assert(epoll_wait(nothing, &event, 1, 700) == 0);
+}
+
+static void *idler(void *unused) {
+	for (;;)
+		pause();
+}
+
+static void company(void) {
+	pthread_t thread;
+	pthread_create(&thread, NULL, idler, NULL);
+}
+
 static void plugin(void) {
 	for (int round = 0; round < 3; round++) {
 		void *library = dlopen(getenv("PLUGIN"), round % 2 ? RTLD_NOW : RTLD_LAZY);
@@ -192,8 +211,8 @@ APART static void allocate(size_t size) {
 	NO_TAIL_CALL();
 }
 
-APART static void big(void) { allocate(50000), NO_TAIL_CALL(); }
-APART static void little(void) { allocate(30), allocate(12), NO_TAIL_CALL(); }
+APART static void big(void) { allocate(50000); NO_TAIL_CALL(); }
+APART static void little(void) { allocate(30); allocate(12); NO_TAIL_CALL(); }
 static void allocations(void) { big(), little(); }
 
 APART void arguments(int a, const char *b, long *c, long d, long e, long f, long g, long h, long ninth) {}
@@ -244,9 +263,9 @@ static const struct {
 	void (*play)(void);
 } plays[] = {
 	PLAY(calls), PLAY(markers), PLAY(race), PLAY(alarms), PLAY(forks), PLAY(vforks), PLAY(spawns), PLAY(thread_execs),
-	PLAY(spin), PLAY(epoll), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
+	PLAY(spin), PLAY(epoll), PLAY(company), PLAY(naps), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
 	PLAY(handle), PLAY(ignore), PLAY(block), PLAY(block_all), PLAY(unblock), PLAY(raises), PLAY(own_trap), PLAY(contend),
-	PLAY(confine), PLAY(traps),
+	PLAY(keep_ignoring), PLAY(confine), PLAY(traps),
 };
 
 static void play(const char *name) {
@@ -254,7 +273,6 @@ static void play(const char *name) {
 	while (strcmp(plays[i].name, name) != 0)
 		assert(++i < sizeof plays / sizeof *plays);
 	plays[i].play();
-	puts("done");
 }
 
 int main(int argc, char **argv) {
@@ -266,7 +284,7 @@ int main(int argc, char **argv) {
 	if (argc > 1)
 		return 0;
 	printf("ready %d\n", getpid());
-	for (char name[32]; scanf("%31s", name) == 1;)
+	for (char name[32]; scanf("%31s", name) == 1; puts("done"))
 		play(name);
 	return 42;
 }

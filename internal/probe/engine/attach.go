@@ -180,7 +180,7 @@ func (e *engine) armRunning() error {
 	e.halt()
 	for _, t := range e.tasks {
 		status, _ := procfs.ReadStatus(t.tid)
-		t.mask = blockedIn(status)
+		t.mask = signalsIn(status, "SigBlk")
 	}
 	for _, t := range e.oneInEachProcess() {
 		if err := e.learnAction(t); err != nil {
@@ -228,7 +228,11 @@ func (e *engine) oneInEachProcess() []*task {
 func (e *engine) halt() {
 	e.halting = true
 	for _, t := range e.tasks {
-		if t.held == nil {
+		if t.held != nil {
+			continue
+		}
+		// An interrupt would cut short a core that is being written.
+		if status, _ := procfs.ReadStatus(t.tid); status.Int("CoreDumping") == 0 {
 			e.interrupt(t)
 		}
 	}
@@ -259,13 +263,19 @@ func (e *engine) leave() {
 		e.drainMarkers()
 	}
 	e.halt()
+	for _, t := range e.oneInEachProcess() {
+		if t.process.actionLost && t.held != nil {
+			e.restoreAction(t)
+		}
+	}
+	e.halt()
 	for start, warned := time.Now(), false; ; e.serve(10 * time.Millisecond) {
 		for _, t := range e.tasks {
 			t.space().disarm()
 		}
 		for _, t := range e.tasks {
 			if t.held != nil {
-				e.reportUnfinished(t)
+				e.reportCall(t, 0, false) // one that it is still blocked in
 				e.release(t, *t.held)
 			}
 		}

@@ -207,37 +207,45 @@ func (e *engine) handle(event tracee.Event) {
 		e.spawned(t)
 	case tracee.AtSyscall:
 		e.CallStops++
-		if entering := e.atSyscall(t); entering && e.halting && !e.arming {
-			t.held = &event // the call has not begun, so here our interrupt cannot disturb it
-			return
-		}
+		e.atSyscall(t)
 	case tracee.Signalled:
 		e.signalled(t, event)
 		return
 	case tracee.Interrupted, tracee.GroupStopped:
-		if t.interrupted = false; t.enteringHandler {
-			t.enteredHandler()
-			if event.Kind == tracee.Interrupted {
-				event.Kind = tracee.Spawned // a stop that has interrupted no call
-			}
-		}
-		// A trap can be queued behind this stop, and would be fatal once we are gone.
-		if e.halting && event.Kind != tracee.Spawned && !t.trapPending() {
-			t.held = &event
-			return
-		} else if e.halting && event.Kind != tracee.Spawned {
-			t.interrupted = true
-			_ = tracee.Continue(t.tid, 0)
-			return
-		}
+		e.interrupted(t, event)
+		return
 	}
 	e.resume(t, event)
+}
+
+// interrupted handles the stop that we asked for, a new task's first, or one for job control.
+func (e *engine) interrupted(t *task, event tracee.Event) {
+	t.interrupted = false
+	switch p := t.process; {
+	case t.enteringHandler:
+		if t.enteredHandler(); event.Kind == tracee.Interrupted {
+			event.Kind = tracee.Signalled // with no signal: this stop has interrupted no call
+			event.Signal = 0
+		}
+		e.resume(t, event)
+	case (e.halting || p.actionLost) && t.trapPending():
+		// A trap is queued behind this stop, and would be fatal once we are gone.
+		t.interrupted = true
+		_ = tracee.Continue(t.tid, 0)
+	case p.actionLost && p.tasks == 1:
+		e.restoreAction(t)
+	case e.halting:
+		t.held = &event
+	default:
+		e.resume(t, event)
+	}
 }
 
 // resume lets a stopped task go on, or go altogether if it is none of our business.
 func (e *engine) resume(t *task, event tracee.Event) {
 	t.held = nil
-	if t.process.stranger {
+	if t.process.stranger && !t.process.actionLost && event.Pass() == 0 {
+		t.space().disarm()
 		e.release(t, event)
 		return
 	}

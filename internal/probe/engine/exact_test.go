@@ -84,7 +84,7 @@ func TestChildrenOfACommandAreProbed(t *testing.T) {
 	eachWay(t, func(t *testing.T, b build, breakpoints string) {
 		b.launch(t, "forks vforks spawns thread_execs", breakpoints, "site_branch", "mark:bare", "usdt:subject:typed").want(t, map[string]int{
 			"forks;calls;round_of_sites;site_branch": calls, "vforks;calls;round_of_sites;site_branch": calls,
-			"site_branch": 4 * calls, "forks;markers;mark:bare": 1, "forks;markers;usdt:subject:typed": 1,
+			"site_branch": 5 * calls, "forks;markers;mark:bare": 1, "forks;markers;usdt:subject:typed": 1,
 		})
 	})
 }
@@ -123,6 +123,12 @@ func TestAnIFuncIsProbedWhereItLeads(t *testing.T) {
 		tr := attach(t, p.PID, breakpoints, "pick")
 		play(p, "picks")
 		tr.end().want(t, want)
+	})
+}
+
+func TestHitsCountWhileSIGTRAPIsIgnored(t *testing.T) {
+	eachWay(t, func(t *testing.T, b build, breakpoints string) {
+		b.launch(t, "keep_ignoring race", breakpoints, "site_branch").want(t, map[string]int{"site_branch": (1 + threads) * calls})
 	})
 }
 

@@ -22,6 +22,8 @@ type process struct {
 	stranger bool
 
 	onTrap sigaction
+	// actionLost says that the kernel has the default in its place, until it is safe to put it back.
+	actionLost bool
 }
 
 // A task is a traced thread.
@@ -94,15 +96,20 @@ func (e *engine) execed(pid int) *task {
 		}
 	}
 	p.space, p.stranger = &space{}, true
-	if !p.unwatched && e.arming {
+	p.checkAction(pid)
+	wanted := !p.unwatched && e.arming
+	if wanted {
 		e.Observer.Execed(pid)
+	}
+	if wanted || p.actionLost {
 		if s, err := e.openSpace(pid); err != nil {
 			e.warn("process %d is no longer probed, since its program cannot be read: %v", pid, err)
 		} else {
-			p.space, p.stranger = s, false
+			p.space, p.stranger = s, !wanted
 		}
 	}
 	t := e.addTask(pid, p)
+	t.interrupted = p.actionLost
 	if !p.stranger {
 		t.learnMask()
 		e.sync(t, atExec)
@@ -150,10 +157,9 @@ func (e *engine) adopt(tid int, p *process, isThread, sharesMemory bool) {
 			if p.space, err = parent.space.forked(tid); err != nil && len(p.space.patches) > 0 {
 				e.warn("process %d has inherited breakpoints that cannot be removed, and may die of them: %v", tid, err)
 			}
-			if p.stranger = p.unwatched || !e.arming || err != nil; p.stranger {
-				p.space.disarm()
-			}
+			p.stranger = p.unwatched || !e.arming || err != nil
 		}
+		p.checkAction(tid)
 	}
 	t := e.addTask(tid, p)
 	status, _ := procfs.ReadStatus(tid)

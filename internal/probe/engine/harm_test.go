@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/testprog"
@@ -146,6 +147,30 @@ func TestAFragileCallIsRepaired(t *testing.T) {
 	})
 }
 
+func TestATimedWaitThatIsRepairedStillEnds(t *testing.T) {
+	t.Parallel()
+	p := build{}.start(t)
+	tr := attach(t, p.PID, "--events", "syscall:epoll_*wait ret")
+	p.Send("naps")
+	p.Expect("napping")
+	done := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-done:
+				return
+			case <-time.After(20 * time.Millisecond):
+				_ = syscall.Kill(p.PID, syscall.SIGWINCH) // which it ignores
+			}
+		}
+	}()
+	p.Expect("done")
+	close(done)
+	if events := tr.end().events(t); len(events) != 1 || string(events[0].Args) != `{"ret":0}` {
+		t.Errorf("%+v", events)
+	}
+}
+
 // Each script is played alone, under a launch, and with fpstack attached at its "|".
 func TestTheProgramsOwnSIGTRAPIsKept(t *testing.T) {
 	scripts := []string{
@@ -155,6 +180,7 @@ func TestTheProgramsOwnSIGTRAPIsKept(t *testing.T) {
 		"| block markers traps handle raises forks traps unblock ignore markers raises traps",
 		"handle | block_all markers traps",
 		"handle | contend traps",
+		"company ignore | markers raises forks spawns traps markers",
 	}
 	eachWay(t, func(t *testing.T, b build, breakpoints string) {
 		probes := []any{breakpoints, "site_empty", "markers", "mark:bare"}
@@ -168,9 +194,17 @@ func TestTheProgramsOwnSIGTRAPIsKept(t *testing.T) {
 			tr := attach(t, p.PID, probes...)
 			got := play(p, strings.Fields(second)...)
 			tr.end()
-			if want := strings.ReplaceAll(alone.Stdout, "done\n", ""); got != want || !strings.HasSuffix(want, play(p, "traps")) {
+			if want := alone.Stdout; got != want || !strings.HasSuffix(want, play(p, "traps")) {
 				t.Errorf("%s\nalone:\n%s\nattached:\n%s", script, want, got)
 			}
+		}
+	})
+}
+
+func TestAnIgnoredSIGTRAPIsHandedOnByExec(t *testing.T) {
+	eachWay(t, func(t *testing.T, b build, breakpoints string) {
+		if r := b.launch(t, "ignore thread_execs", breakpoints, "site_add"); !strings.Contains(r.Stdout, "ignored") {
+			t.Error(r.Stdout)
 		}
 	})
 }

@@ -110,7 +110,7 @@ func (e *engine) hitAt(st *stop, site *site) bool {
 				}
 			}
 		} else if _, patched := s.patches[site.addr]; patched {
-			s.unpatch(site.addr)
+			s.restore(site.addr)
 		}
 	}
 	st.left = spot{st.regs.PC(), st.regs.SP()}

@@ -36,7 +36,7 @@ func (b build) command(t testing.TB, cmd *exec.Cmd) *exec.Cmd {
 func eachWay(t *testing.T, test func(t *testing.T, b build, breakpoints string)) {
 	builds := map[string]build{runtime.GOARCH: nil}
 	if runtime.GOARCH == "amd64" {
-		builds["386"] = build{"-m32"}
+		builds["386"] = build{"-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"} // where Debian has sys/sdt.h
 	}
 	for arch, b := range builds {
 		for _, breakpoints := range []string{"auto", "software"} {
@@ -115,9 +115,7 @@ func attach(t *testing.T, pid int, args ...any) *tracing {
 	cmd := testprog.FpstackCommand(t, args...)
 	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `exec "$@" 2>&1`, "sh"}, cmd.Args...)
 	tr := &tracing{testprog.Spawn(t, cmd), t, file}
-	for line := tr.Line(); !strings.HasPrefix(line, "fpstack: tracing"); line = tr.Line() {
-		t.Log(line)
-	}
+	tr.Expect("fpstack: tracing")
 	return tr
 }
 

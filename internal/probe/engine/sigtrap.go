@@ -20,6 +20,10 @@ import (
 // The kernel forces a breakpoint's SIGTRAP on a thread. If the signal is blocked or
 // ignored, it first unblocks it and resets its action, and leaves no sign of that.
 // So we keep our own record of both, and put them back after the hit.
+//
+// To set SIG_IGN discards the signal wherever it is pending, and a thread whose trap is
+// discarded runs on from inside an instruction. So while other threads run, that action
+// is only acted out: we drop the signal ourselves, and answer for it if the program asks.
 
 const trapBit = 1 << (unix.SIGTRAP - 1)
 
@@ -59,15 +63,15 @@ type masks struct {
 	outer     uint64
 }
 
-func blockedIn(status procfs.Status) uint64 {
-	mask, _ := strconv.ParseUint(status.Field("SigBlk"), 16, 64)
+func signalsIn(status procfs.Status, key string) uint64 {
+	mask, _ := strconv.ParseUint(status.Field(key), 16, 64)
 	return mask
 }
 
 // startMask is for a new thread, which the C library starts with all blocked and then gives its real mask.
 func (t *task) startMask(status procfs.Status) {
 	const callsAtStart = 6
-	if t.mask = blockedIn(status); t.mask&trapBit != 0 && len(t.space().sites) > 0 {
+	if t.mask = signalsIn(status, "SigBlk"); t.mask&trapBit != 0 && len(t.space().sites) > 0 {
 		t.watch = callsAtStart
 	}
 }
@@ -100,22 +104,17 @@ func (t *task) enteredHandler() {
 
 func (t *task) trapPending() bool {
 	status, _ := procfs.ReadStatus(t.tid)
-	return status.Bit("SigPnd", int(unix.SIGTRAP)-1) && blockedIn(status)&trapBit == 0
+	return signalsIn(status, "SigPnd")&^signalsIn(status, "SigBlk")&trapBit != 0
 }
 
 // learnAction asks a process that we have just attached to for its action, unless that is the default.
 func (e *engine) learnAction(t *task) error {
 	status, _ := procfs.ReadStatus(t.tid)
-	custom := status.Bit("SigCgt", int(unix.SIGTRAP)-1) || status.Bit("SigIgn", int(unix.SIGTRAP)-1)
-	if !custom || !e.needsBreakpoints() || t.process.stranger || t.space().synced {
+	if !hasAction(status) || !e.needsBreakpoints() || t.process.stranger || t.space().synced {
 		return nil
 	}
 	err := errors.New("all its threads are in uninterruptible sleep")
 	if t.held != nil {
-		present, _ := t.space().remap()
-		for _, i := range present {
-			t.space().findSpare(i)
-		}
 		err = e.borrow(t, func(st *stop) error {
 			err := st.sigaction(nil, &t.process.onTrap)
 			st.resetAction = t.process.onTrap.ignored()
@@ -126,6 +125,56 @@ func (e *engine) learnAction(t *task) error {
 		return fmt.Errorf("process %d handles or ignores SIGTRAP, which a breakpoint can undo, and that could not be put right: %w\nsyscall: probes need no breakpoint", t.process.pid, err)
 	}
 	return nil
+}
+
+// checkAction notes whether a new process has inherited an action that a hit had reset.
+func (p *process) checkAction(tid int) {
+	if p.onTrap != (sigaction{}) {
+		status, _ := procfs.ReadStatus(tid)
+		p.actionLost = !hasAction(status) && binary.LittleEndian.Uint32(p.onTrap[:]) != 0
+	}
+}
+
+func hasAction(status procfs.Status) bool {
+	return status.Bit("SigCgt", int(unix.SIGTRAP)-1) || status.Bit("SigIgn", int(unix.SIGTRAP)-1)
+}
+
+// restoreAction is for a stopped task whose process has no other thread running.
+func (e *engine) restoreAction(t *task) {
+	_ = e.borrow(t, func(st *stop) error {
+		st.resetAction = true
+		return nil
+	})
+}
+
+// enterSigaction sees the entry of an rt_sigaction for SIGTRAP.
+func (t *task) enterSigaction() {
+	s, at := t.space(), int64(t.args[1])
+	if at == 0 {
+		return
+	}
+	t.newAction = new(sigaction)
+	_, _ = s.process.ReadAt(t.newAction[:], at)
+	if t.actedOut = t.newAction.ignored() && t.process.tasks > 1 && len(s.sites) > 0; t.actedOut {
+		_, _ = s.memory.WriteAt([]byte{0}, at)
+	}
+}
+
+// leaveSigaction sees its exit.
+func (t *task) leaveSigaction(succeeded bool) {
+	s, p := t.space(), t.process
+	if t.actedOut && (t.args[1] != t.args[2] || !succeeded) {
+		_, _ = s.memory.WriteAt([]byte{tracee.Ignore}, int64(t.args[1]))
+	}
+	if !succeeded {
+		return
+	}
+	if old, ok := s.load(t.args[2], s.arch.WordSize); ok && old == 0 && p.onTrap.handler(s.arch) != 0 {
+		_, _ = s.memory.WriteAt(p.onTrap[:s.arch.WordSize], int64(t.args[2]))
+	}
+	if t.newAction != nil {
+		p.onTrap, p.actionLost = *t.newAction, t.actedOut
+	}
 }
 
 var errFiltered = errors.New("its seccomp filter might kill it for the call that does so")

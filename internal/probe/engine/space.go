@@ -139,8 +139,9 @@ func (s *space) disarm() {
 		s.unload(present)
 	}
 	for addr := range s.patches {
-		s.unpatch(addr)
+		s.restore(addr)
 	}
+	clear(s.patches)
 	for addr := range s.counters {
 		_ = s.count(addr, -1)
 	}
@@ -164,11 +165,10 @@ func (s *space) patch(addr uint64, ours []byte, in image) error {
 	return nil
 }
 
-// unpatch leaves alone what the program has changed since. A scratch area is always
+// restore leaves alone what the program has changed since. A scratch area is always
 // put back, since a child may have been forked with any of its contents.
-func (s *space) unpatch(addr uint64) {
+func (s *space) restore(addr uint64) {
 	p := s.patches[addr]
-	delete(s.patches, addr)
 	now := make([]byte, len(p.ours))
 	if _, err := s.process.ReadAt(now, int64(addr)); err == nil && (bytes.Equal(now, p.ours) || addr == s.spare[p.image].scratch) {
 		_, _ = s.memory.WriteAt(p.original, int64(addr))

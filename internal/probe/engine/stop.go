@@ -25,6 +25,7 @@ type stop struct {
 
 	regsChanged, maskChanged bool
 	resetAction              bool             // the kernel has reset the action for SIGTRAP
+	borrowed                 bool             // no other thread of the process is running
 	owed                     []tracee.Siginfo // signals of the program's that we have taken
 	faultAt                  uint64           // the address that Load or Store last failed at
 }
@@ -51,7 +52,10 @@ func (st *stop) owe(info tracee.Siginfo) { st.owed = append(st.owed, info) }
 // finish gives the thread its state back and resumes it. It reports false if the thread is gone.
 func (e *engine) finish(st *stop) bool {
 	p := st.process
-	if st.resetAction {
+	if st.resetAction && p.onTrap.ignored() && p.tasks > 1 && !st.borrowed {
+		p.actionLost = true
+	} else if st.resetAction {
+		p.actionLost = false
 		if err := st.sigaction(&p.onTrap, nil); errors.Is(err, tracee.ErrGone) {
 			return false
 		} else if err != nil {
@@ -81,6 +85,7 @@ func (e *engine) borrow(t *task, work func(*stop) error) error {
 	if err != nil {
 		return err
 	}
+	st.borrowed = true
 	err = work(st)
 	if t.held = nil; !errors.Is(err, tracee.ErrGone) {
 		t.interrupted = true
@@ -192,6 +197,12 @@ func (st *stop) sigaction(set, get *sigaction) error {
 	s := st.space()
 	if st.filtered() {
 		return errFiltered
+	}
+	if len(s.spare) == 0 && s.process != nil { // nothing has been armed here
+		present, _ := s.remap()
+		for _, i := range present {
+			s.findSpare(i)
+		}
 	}
 	near, err := s.spareNear(st.regs.PC(), 0)
 	if err != nil {

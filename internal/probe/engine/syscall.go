@@ -3,6 +3,7 @@ package engine
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/syscalls"
 	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/regs"
@@ -17,6 +18,7 @@ type calls struct {
 	inCall bool
 	// newAction is the action for SIGTRAP that the call is setting, or nil.
 	newAction *sigaction
+	actedOut  bool // it is SIG_IGN, which we have turned into SIG_DFL for the length of the call
 }
 
 func (t *task) watchesCalls() bool {
@@ -32,16 +34,16 @@ var abis = [...]struct {
 }{{regs.AMD64, unix.AUDIT_ARCH_X86_64}, {regs.I386, unix.AUDIT_ARCH_I386}}
 
 // atSyscall handles a task's entry to or exit from a system call.
-func (e *engine) atSyscall(t *task) (entering bool) {
+func (e *engine) atSyscall(t *task) {
 	var info tracee.SyscallInfo
 	s := t.space()
 	if s.arch == nil || info.Read(t.tid) != nil {
-		return false
+		return
 	}
 	for _, own := range abis {
 		if own.arch == s.arch && own.abi != info.ABI {
 			t.inCall = false
-			return info.Entering()
+			return
 		}
 	}
 	if info.Entering() {
@@ -49,7 +51,6 @@ func (e *engine) atSyscall(t *task) (entering bool) {
 	} else if t.inCall {
 		e.leaveCall(t, info.Value)
 	}
-	return info.Entering()
 }
 
 func (e *engine) enterCall(t *task, info *tracee.SyscallInfo) {
@@ -58,12 +59,11 @@ func (e *engine) enterCall(t *task, info *tracee.SyscallInfo) {
 	if name == "restart_syscall" && t.inCall {
 		return
 	}
-	t.number, t.args, t.inCall, t.newAction = int(info.Value), info.Args, true, nil
+	t.number, t.args, t.inCall, t.newAction, t.actedOut = int(info.Value), info.Args, true, nil, false
 	switch name {
 	case "rt_sigaction":
-		if unix.Signal(int32(t.args[0])) == unix.SIGTRAP && t.args[1] != 0 {
-			t.newAction = new(sigaction)
-			_, _ = s.process.ReadAt(t.newAction[:], int64(t.args[1]))
+		if unix.Signal(int32(t.args[0])) == unix.SIGTRAP {
+			t.enterSigaction()
 		}
 	case "exit", "exit_group", "execve", "execveat", "rt_sigreturn", "sigreturn":
 		// By its exit, if it has one, the stack that made it is gone.
@@ -75,15 +75,15 @@ func (e *engine) enterCall(t *task, info *tracee.SyscallInfo) {
 func (e *engine) leaveCall(t *task, result int64) {
 	s := t.space()
 	const firstRestart, lastRestart = -516, -512
-	if result >= firstRestart && result <= lastRestart {
+	if result >= firstRestart && result <= lastRestart || result == -int64(unix.EINTR) && t.mayBeRepeated() {
 		return // it goes on, unless a handler runs
 	}
 	e.reportCall(t, result, true)
 	t.inCall, t.watch = false, max(t.watch-1, 0)
 	switch syscalls.Name(s.arch, max(t.number, -t.number-1)) {
 	case "rt_sigaction":
-		if t.watch = 0; t.newAction != nil && result == 0 {
-			t.process.onTrap = *t.newAction
+		if t.watch = 0; unix.Signal(int32(t.args[0])) == unix.SIGTRAP {
+			t.leaveSigaction(result == 0)
 		}
 	case "rt_sigprocmask", "rt_sigreturn", "sigreturn":
 		t.watch = 0
@@ -96,17 +96,21 @@ func (e *engine) leaveCall(t *task, result int64) {
 	}
 }
 
+// mayBeRepeated reports whether a call that has failed with EINTR will be made again,
+// if it proves that only our interrupt or an ignored signal has ended it.
+func (t *task) mayBeRepeated() bool {
+	call := syscalls.Call{Arch: t.space().arch, Number: t.number, Args: t.args}
+	if !call.Repeatable() {
+		return false
+	}
+	status, _ := procfs.ReadStatus(t.tid)
+	return t.interrupted || (signalsIn(status, "SigPnd")|signalsIn(status, "ShdPnd"))&^signalsIn(status, "SigBlk") != 0
+}
+
 // reportCall reports the call that a stopped task is in, if it is probed.
 func (e *engine) reportCall(t *task, result int64, returned bool) {
 	var r tracee.Registers
 	if places := t.space().calls[t.number]; len(places) > 0 && t.inCall && r.Read(t.tid) == nil {
 		e.report(t, places, func(h *Hit) { h.Regs, h.Args, h.Result, h.Returned = &r.Set, t.args, result, returned })
-	}
-}
-
-// reportUnfinished reports the call that a task is blocked in as we leave it, with no result.
-func (e *engine) reportUnfinished(t *task) {
-	if t.held.Kind != tracee.AtSyscall {
-		e.reportCall(t, 0, false)
 	}
 }
