@@ -135,7 +135,7 @@ func (tr *Tracer) handle(event tracee.Event) {
 			tr.mend(task)
 		}
 	case tracee.AtSyscall:
-		if tracee.LeavingSyscall(task.TID) && tr.registers.Read(task.TID) == nil {
+		if tr.timed[task] && tracee.LeavingSyscall(task.TID) && tr.registers.Read(task.TID) == nil {
 			tr.leaveWait(task)
 		}
 	}

@@ -37,6 +37,12 @@ func (tr *Tracer) Pass(event tracee.Event, syscalls bool) {
 	tr.handle(event)
 }
 
+// TimedOut reports whether a task is in a wait that we restarted, and whose time is up.
+func (tr *Tracer) TimedOut(tid int) bool {
+	task := tr.tasks[tid]
+	return tr.timed[task] && !time.Now().Before(task.waitEnds)
+}
+
 // Release stops following a task that is at an event other than a signal. It
 // reports false if the task has been killed; its exit is then the next event.
 func (tr *Tracer) Release(event tracee.Event) bool {

@@ -190,6 +190,22 @@ static void company(void) {
 	pthread_create(&thread, NULL, idler, NULL);
 }
 
+// restless executes itself from a thread, over and over, with many others to be ended each time.
+static void *restarter(void *unused) {
+	usleep(3000);
+	execl(self, self, "restless", NULL);
+	return unused;
+}
+
+static void restless(void) {
+	pthread_t thread;
+	for (int i = 0; i < 50; i++)
+		company();
+	pthread_create(&thread, NULL, restarter, NULL);
+	site_empty();
+	idler(NULL);
+}
+
 static void plugin(void) {
 	for (int round = 0; round < 3; round++) {
 		void *library = dlopen(getenv("PLUGIN"), round % 2 ? RTLD_NOW : RTLD_LAZY);
@@ -263,7 +279,7 @@ static const struct {
 	void (*play)(void);
 } plays[] = {
 	PLAY(calls), PLAY(markers), PLAY(race), PLAY(alarms), PLAY(forks), PLAY(vforks), PLAY(spawns), PLAY(thread_execs),
-	PLAY(spin), PLAY(epoll), PLAY(company), PLAY(naps), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
+	PLAY(spin), PLAY(epoll), PLAY(company), PLAY(restless), PLAY(naps), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
 	PLAY(handle), PLAY(ignore), PLAY(block), PLAY(block_all), PLAY(unblock), PLAY(raises), PLAY(own_trap), PLAY(contend),
 	PLAY(keep_ignoring), PLAY(confine), PLAY(traps),
 };

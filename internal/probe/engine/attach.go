@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +16,19 @@ import (
 )
 
 var errExecuting = errors.New("the process executed another program each time that it was attached to")
+
+// explain is for an error from a process that the user named.
+func explain(pid int, err error) error {
+	if errors.Is(err, ptrace.ErrGone) && exists(pid) {
+		return errExecuting
+	}
+	return access.Explain(pid, err)
+}
+
+func exists(pid int) bool {
+	status, err := procfs.ReadStatus(pid)
+	return err == nil && (status.Field("VmSize") != "" || status.Int("Threads") > 1)
+}
 
 func (e *engine) seizeChild() error {
 	if err := e.follower.Add(e.Child.PID, e.Child.PID); err != nil {
@@ -51,10 +63,10 @@ func (e *engine) seizeAll() (err error) {
 			}
 			seen[pid], more = true, true
 			switch err := e.seize(pid, rescue); {
-			case errors.Is(err, errExecuting):
-				return err
+			case errors.Is(err, ptrace.ErrGone) && exists(pid):
+				return errExecuting
 			case err != nil && i < len(e.PIDs):
-				return access.Explain(pid, err)
+				return explain(pid, err)
 			case err != nil && !errors.Is(err, ptrace.ErrGone):
 				e.warn("process %d is not probed: %v", pid, err)
 			}
@@ -74,6 +86,9 @@ func (e *engine) seize(id int, rescue *rescue) error {
 			s.close()
 		}
 	}()
+	rescue.watch(p.pid)
+	const passingRefusals = 5
+	refusals := 0
 	// A thread that we trace brings those that it starts, so the list soon stops growing.
 	for more, ours := true, false; more; {
 		more = false
@@ -84,15 +99,20 @@ func (e *engine) seize(id int, rescue *rescue) error {
 			}
 			err := e.follower.Add(p.pid, thread.TID)
 			if err == nil {
-				rescue.watch(p.pid, thread.TID)
 				e.addTask(thread.TID, p)
 				more = true
 				continue
 			}
-			status, _ := procfs.ReadStatus(thread.TID)
-			if status.Int("TracerPid") == unix.Gettid() {
+			switch status, _ := procfs.ReadStatus(thread.TID); {
+			case status.Int("TracerPid") == unix.Gettid():
 				ours = true
-			} else if status.Field("VmSize") != "" && !errors.Is(err, unix.ESRCH) {
+			case !s.process.Alive():
+				return ptrace.ErrGone
+			case status.Field("VmSize") == "" || errors.Is(err, unix.ESRCH):
+			case refusals < passingRefusals: // as when an exec hands the leader's ID to another thread
+				refusals, more = refusals+1, true
+				tracee.Sleep(time.Millisecond)
+			default:
 				return fmt.Errorf("ptrace: %w", err)
 			}
 		}
@@ -101,78 +121,9 @@ func (e *engine) seize(id int, rescue *rescue) error {
 		}
 	}
 	if !s.process.Alive() {
-		return errExecuting
+		return ptrace.ErrGone
 	}
 	return nil
-}
-
-// A rescue undoes a deadlock. An exec waits until the process's other threads have
-// been reaped, which is for their tracer to do; and SEIZE waits for the exec.
-type rescue struct {
-	sync.Mutex
-	tids          []int
-	ended, reaped bool
-}
-
-func startRescue() *rescue {
-	const lookEvery = 100 * time.Millisecond
-	r := &rescue{}
-	go func() {
-		for ended := false; !ended; {
-			time.Sleep(lookEvery)
-			ended = r.reapIfStuck()
-		}
-	}()
-	return r
-}
-
-func (r *rescue) watch(pid, tid int) {
-	r.Lock()
-	defer r.Unlock()
-	if tid != pid {
-		r.tids = append(r.tids, tid)
-	}
-}
-
-// reapIfStuck takes it for an exec when every thread that we have seized is dead.
-func (r *rescue) reapIfStuck() (ended bool) {
-	r.Lock()
-	defer r.Unlock()
-	alive := func(tid int) bool {
-		stat, err := procfs.ReadStat(tid)
-		return err == nil && !stat.Dead() && stat.State != 'D'
-	}
-	if r.ended || len(r.tids) == 0 || alive(r.tids[len(r.tids)-1]) {
-		return r.ended
-	}
-	for _, tid := range r.tids {
-		// Threads that those went on to start are traced too.
-		dir, err := procfs.OpenDir(procfs.Path(tid) + "/task")
-		if err != nil {
-			continue
-		}
-		siblings, _ := dir.IDs()
-		dir.Close()
-		siblings = slices.DeleteFunc(siblings, func(id int) bool { return id == siblings[0] })
-		if slices.ContainsFunc(siblings, alive) {
-			continue
-		}
-		for _, id := range siblings {
-			if stat, _ := procfs.ReadStat(id); stat.Dead() {
-				tracee.Reap(id)
-				r.reaped = true
-			}
-		}
-	}
-	return false
-}
-
-// end reports whether an exec was let through.
-func (r *rescue) end() bool {
-	r.Lock()
-	defer r.Unlock()
-	r.ended = true
-	return r.reaped
 }
 
 // armRunning arms the processes that were running before we came.
@@ -221,89 +172,4 @@ func (e *engine) oneInEachProcess() []*task {
 		}
 	}
 	return slices.Collect(maps.Values(chosen))
-}
-
-// halt stops every task that can be stopped. One that sleeps where no signal reaches
-// it runs no instruction before it does stop, which is as good.
-func (e *engine) halt() {
-	e.halting = true
-	for _, t := range e.tasks {
-		if t.held != nil {
-			continue
-		}
-		// An interrupt would cut short a core that is being written.
-		if status, _ := procfs.ReadStatus(t.tid); status.Int("CoreDumping") == 0 {
-			e.interrupt(t)
-		}
-	}
-	const briefSleep = 100 * time.Millisecond
-	for start := time.Now(); e.anyLoose(time.Since(start) > briefSleep); {
-		e.serve(10 * time.Millisecond)
-	}
-}
-
-func (e *engine) anyLoose(exceptAsleep bool) bool {
-	for _, t := range e.tasks {
-		if t.held != nil {
-			continue
-		}
-		// A leader that has exited gives no event while its threads live.
-		stat, err := procfs.ReadStat(t.tid)
-		if err == nil && !(stat.Dead() && t.tid == t.process.pid && t.process.tasks > 1) && (stat.State != 'D' || !exceptAsleep) {
-			return true
-		}
-	}
-	return len(e.newborn)+len(e.queue) > 0
-}
-
-// leave puts everything back, and lets every task go. It waits as long as that takes.
-func (e *engine) leave() {
-	e.arming = false
-	if !e.halting {
-		e.drainMarkers()
-	}
-	e.halt()
-	for _, t := range e.oneInEachProcess() {
-		if t.process.actionLost && t.held != nil {
-			e.restoreAction(t)
-		}
-	}
-	e.halt()
-	for start, warned := time.Now(), false; ; e.serve(10 * time.Millisecond) {
-		for _, t := range e.tasks {
-			t.space().disarm()
-		}
-		for _, t := range e.tasks {
-			if t.held != nil {
-				e.reportCall(t, 0, false) // one that it is still blocked in
-				e.release(t, *t.held)
-			}
-		}
-		if !e.anyAtRisk() {
-			return
-		}
-		if !warned && time.Since(start) > time.Second {
-			warned = true
-			e.warn("waiting for a thread in uninterruptible sleep, which must wake before it can be let go")
-		}
-	}
-}
-
-// anyAtRisk reports whether a task that is still traced could come to harm without us.
-func (e *engine) anyAtRisk() bool {
-	for _, t := range e.tasks {
-		stat, err := procfs.ReadStat(t.tid)
-		if err == nil && !stat.Dead() && (stat.State != 'D' || t.registers != tracee.Breakpoints{} || t.trapPending()) {
-			return true
-		}
-	}
-	return len(e.newborn)+len(e.queue) > 0
-}
-
-func (e *engine) release(t *task, event tracee.Event) {
-	t.held = nil
-	e.syncHardware(t)
-	if e.follower.Release(event) {
-		e.forget(t)
-	}
 }

@@ -117,12 +117,12 @@ type engine struct {
 // as they were by the time it returns, even if the observer panics.
 func Run(options Options) (outcome Outcome, err error) {
 	found := newFinder(options.Probes)
-	if err := found.check(&options); err != nil {
-		return outcome, err
-	}
 	hardware := options.Policy != SoftwareOnly && found.needsBreakpoints() && hardwareWorks()
-	const tries = 5
+	const tries = 20
 	for try := 0; try == 0 || errors.Is(err, errExecuting) && try < tries; try++ {
+		if err = found.check(&options); err != nil {
+			continue
+		}
 		tracee.OnOwnThread(func(thread *tracee.Thread) {
 			debug.SetPanicOnFault(true) // a mapped file may be cut short
 			e := &engine{

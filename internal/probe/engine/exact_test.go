@@ -186,7 +186,8 @@ func TestCXXNamesAndLibstdcxxsMarker(t *testing.T) {
 func TestPythonsMarker(t *testing.T) {
 	t.Parallel()
 	python := testprog.Need(t, "/usr/bin/python3")
-	r := launch(t, nil, python+" -I -S -c 'def leaf(): pass\nfor _ in range(3): leaf()'",
+	// Python 3.11 reaches this marker only while a profile function is set.
+	r := launch(t, nil, python+" -I -S -c 'def leaf(): pass\nimport sys; sys.setprofile(lambda *_: None)\nfor _ in range(3): leaf()'",
 		"--events", "usdt:python:function__entry name=arg2:string line=arg3 if name == leaf")
 	const want = `usdt:python:function__entry {"name":"leaf","line":1}`
 	r.wantEvents(t, want, want, want)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fpstack/fpstack/internal/access"
 	"github.com/fpstack/fpstack/internal/probe"
 	"github.com/fpstack/fpstack/ptrace"
 	"github.com/fpstack/fpstack/regs"
@@ -131,12 +130,12 @@ func (f *finder) check(o *Options) error {
 func ModulesOf(pid int, cache *symbols.Cache) ([]probe.Module, error) {
 	p, err := ptrace.Open(pid)
 	if err != nil {
-		return nil, access.Explain(pid, err)
+		return nil, explain(pid, err)
 	}
 	defer p.Close()
 	mappings, err := p.Mappings()
 	if err != nil {
-		return nil, access.Explain(pid, err)
+		return nil, explain(pid, err)
 	}
 	var modules []probe.Module
 	for _, image := range imagesOf(newSymbols(cache, p, mappings)) {

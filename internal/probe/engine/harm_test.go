@@ -171,6 +171,21 @@ func TestATimedWaitThatIsRepairedStillEnds(t *testing.T) {
 	}
 }
 
+func TestAttachingWhileAnotherThreadExecs(t *testing.T) {
+	t.Parallel()
+	p := build{}.start(t)
+	p.Send("restless")
+	for range 5 {
+		r := testprog.Fpstack(t, "trace", "site_empty", "--wait", "--no-lines", "-n", 2, "-p", p.PID)
+		if r.Status != 0 && !strings.Contains(r.Stderr, "executed another program") {
+			t.Errorf("%+v", r)
+		}
+	}
+	if state := testprog.State(p.PID, p.PID); tracerOf(p.PID) != 0 || state == 't' || state == 'T' {
+		t.Errorf("its state is %c", state)
+	}
+}
+
 // Each script is played alone, under a launch, and with fpstack attached at its "|".
 func TestTheProgramsOwnSIGTRAPIsKept(t *testing.T) {
 	scripts := []string{

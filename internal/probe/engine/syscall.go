@@ -75,7 +75,12 @@ func (e *engine) enterCall(t *task, info *tracee.SyscallInfo) {
 func (e *engine) leaveCall(t *task, result int64) {
 	s := t.space()
 	const firstRestart, lastRestart = -516, -512
-	if result >= firstRestart && result <= lastRestart || result == -int64(unix.EINTR) && t.mayBeRepeated() {
+	call := syscalls.Call{Arch: s.arch, Number: t.number, Args: t.args}
+	interrupted := result == -int64(unix.EINTR) && call.Repeatable()
+	if interrupted && e.follower.TimedOut(t.tid) {
+		timeout, _ := call.Timeout()
+		result = timeout.Result // as the program is about to see it
+	} else if result >= firstRestart && result <= lastRestart || interrupted && t.mayBeRepeated() {
 		return // it goes on, unless a handler runs
 	}
 	e.reportCall(t, result, true)
@@ -99,10 +104,6 @@ func (e *engine) leaveCall(t *task, result int64) {
 // mayBeRepeated reports whether a call that has failed with EINTR will be made again,
 // if it proves that only our interrupt or an ignored signal has ended it.
 func (t *task) mayBeRepeated() bool {
-	call := syscalls.Call{Arch: t.space().arch, Number: t.number, Args: t.args}
-	if !call.Repeatable() {
-		return false
-	}
 	status, _ := procfs.ReadStatus(t.tid)
 	return t.interrupted || (signalsIn(status, "SigPnd")|signalsIn(status, "ShdPnd"))&^signalsIn(status, "SigBlk") != 0
 }

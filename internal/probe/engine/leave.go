@@ -1,0 +1,93 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/tracee"
+)
+
+// halt stops every task that can be stopped. One that sleeps where no signal reaches
+// it runs no instruction before it does stop, which is as good.
+func (e *engine) halt() {
+	e.halting = true
+	for _, t := range e.tasks {
+		if t.held != nil {
+			continue
+		}
+		// An interrupt would cut short a core that is being written.
+		if status, _ := procfs.ReadStatus(t.tid); status.Int("CoreDumping") == 0 {
+			e.interrupt(t)
+		}
+	}
+	const briefSleep = 100 * time.Millisecond
+	for start := time.Now(); e.anyLoose(time.Since(start) > briefSleep); {
+		e.serve(10 * time.Millisecond)
+	}
+}
+
+func (e *engine) anyLoose(exceptAsleep bool) bool {
+	for _, t := range e.tasks {
+		if t.held != nil {
+			continue
+		}
+		// A leader that has exited gives no event while its threads live.
+		stat, err := procfs.ReadStat(t.tid)
+		if err == nil && !(stat.Dead() && t.tid == t.process.pid && t.process.tasks > 1) && (stat.State != 'D' || !exceptAsleep) {
+			return true
+		}
+	}
+	return len(e.newborn)+len(e.queue) > 0
+}
+
+// leave puts everything back, and lets every task go. It waits as long as that takes.
+func (e *engine) leave() {
+	e.arming = false
+	if !e.halting {
+		e.drainMarkers()
+	}
+	e.halt()
+	for _, t := range e.oneInEachProcess() {
+		if t.process.actionLost && t.held != nil {
+			e.restoreAction(t)
+		}
+	}
+	e.halt()
+	for start, warned := time.Now(), false; ; e.serve(10 * time.Millisecond) {
+		for _, t := range e.tasks {
+			t.space().disarm()
+		}
+		for _, t := range e.tasks {
+			if t.held != nil {
+				e.reportCall(t, 0, false) // one that it is still blocked in
+				e.release(t, *t.held)
+			}
+		}
+		if !e.anyAtRisk() {
+			return
+		}
+		if !warned && time.Since(start) > time.Second {
+			warned = true
+			e.warn("waiting for a thread in uninterruptible sleep, which must wake before it can be let go")
+		}
+	}
+}
+
+// anyAtRisk reports whether a task that is still traced could come to harm without us.
+func (e *engine) anyAtRisk() bool {
+	for _, t := range e.tasks {
+		stat, err := procfs.ReadStat(t.tid)
+		if err == nil && !stat.Dead() && (stat.State != 'D' || t.registers != tracee.Breakpoints{} || t.trapPending()) {
+			return true
+		}
+	}
+	return len(e.newborn)+len(e.queue) > 0
+}
+
+func (e *engine) release(t *task, event tracee.Event) {
+	t.held = nil
+	e.syncHardware(t)
+	if e.follower.Release(event) {
+		e.forget(t)
+	}
+}
