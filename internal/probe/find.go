@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/fpstack/fpstack/internal/lang/golang"
 	"github.com/fpstack/fpstack/internal/probe/isa"
 	"github.com/fpstack/fpstack/symbols"
 )
@@ -12,7 +13,7 @@ func (p *Probe) findFunctions(m Module) (places []Place) {
 	// A mangled name holds its identifiers unchanged, which spares demangling nearly all of them.
 	needle := plainIdentifier(p.name)
 	buildInfo, _ := m.Section(".go.buildinfo")
-	for symbol := range m.Symbols() {
+	for symbol := range golang.Symbols(m.Module, m.Arch) {
 		if symbol.Kind != symbols.Function && symbol.Kind != symbols.IFunc || !strings.Contains(symbol.Name, needle) {
 			continue
 		}

@@ -92,8 +92,10 @@ func (t *table) find(pc uint64) (function, bool) {
 		return function{}, false
 	}
 	f := function{t, t.entry(i), t.entry(i + 1), t.record(i)}
-	return f, len(f.record) >= funcSize && u32(f.record, funcSPTable) != 0
+	return f, f.isGo()
 }
+
+func (f function) isGo() bool { return len(f.record) >= funcSize && u32(f.record, funcSPTable) != 0 }
 
 func (f function) name() string { return text(f.names, u32(f.record, funcName)) }
 

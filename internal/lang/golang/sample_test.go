@@ -94,3 +94,22 @@ func TestSamplingThroughCgo(t *testing.T) {
 		})
 	})
 }
+
+func TestTraceInAStrippedProgram(t *testing.T) {
+	eachBuild(t, []build{{}}, []build{{}, {mode: "pie"}}, func(t *testing.T, b build) {
+		program := b.start(t, "busy", "compute")
+		testprog.Eventually(t, "the function is hit", func() bool {
+			result := testprog.Fpstack(t, "trace", "main.compute", "-p", program.PID, "-d", "100ms", "--format", "folded")
+			if result.Status != 0 {
+				t.Fatal(result.Stderr)
+			}
+			hits := testprog.Folded(t, result.Stdout)
+			for stack := range hits {
+				if !strings.HasSuffix(stack, ";main.compute") || !followsChain(strings.Split(stack, ";")) {
+					t.Errorf("hit at %s", stack)
+				}
+			}
+			return len(hits) > 0
+		})
+	})
+}
