@@ -61,7 +61,7 @@ const (
 	BadFrame                      // the caller's frame would be at End.Addr, where none can be
 	BadFramePointer               // End.Addr, the frame pointer, points to no frame
 	BadUnwindInfo                 // the call frame information is damaged
-	TooDeep                       // the stack has more than MaxFrames frames
+	TooDeep                       // the stack has more than 4,194,304 frames
 )
 
 func (r Reason) String() string {

@@ -13,8 +13,8 @@ import (
 	"github.com/fpstack/fpstack/vmem"
 )
 
-// MaxFrames bounds a walk. A stack of 64 MiB cannot hold more aligned frames.
-const MaxFrames = 1 << 22
+// maxFrames bounds a walk. A stack of 64 MiB cannot hold more aligned frames.
+const maxFrames = 1 << 22
 
 // A Method restricts how callers are found. Signal frames and the bottom of the
 // stack are recognised with each.
@@ -93,7 +93,7 @@ func (w *Walker) Next() bool {
 	case w.done:
 	case w.depth == 0:
 		w.enter(w.siteAt(w.regs.PC(), true), w.regs.SP(), ViaRegs)
-	case w.depth == MaxFrames:
+	case w.depth == maxFrames:
 		w.done, w.end = true, End{TooDeep, w.frame.PC}
 	case w.step() != stepped:
 		w.done = !w.options.Guess || !w.guess()

@@ -20,6 +20,7 @@ type Analyser struct {
 
 	insts    map[uint64]*Inst // nil for what cannot be decoded
 	callees  map[uint64]callee
+	final    map[uint64]bool // calls after which the code cannot go on
 	bodies   map[Extent]*run // nil for what is no function, or cannot be followed
 	entries  map[uint64]bool // whether a block behaves as a function's entry
 	orphaned map[Extent][]uint64
@@ -39,7 +40,7 @@ func NewAnalyser(model *Model, code Code) *Analyser {
 
 func (a *Analyser) forget() {
 	a.insts, a.callees, a.orphaned = map[uint64]*Inst{}, map[uint64]callee{}, map[Extent][]uint64{}
-	a.bodies, a.entries, a.held = map[Extent]*run{}, map[uint64]bool{}, 0
+	a.bodies, a.entries, a.final, a.held = map[Extent]*run{}, map[uint64]bool{}, map[uint64]bool{}, 0
 }
 
 // Row describes the frame at pc, which is a return address unless it is exact.

@@ -24,16 +24,8 @@ const maxCalleeDepth = 32
 
 // afterCall says how the call at addr comes back.
 func (a *Analyser) afterCall(call *Inst, addr uint64) callee {
-	next := addr + uint64(call.Len)
-	for range 32 {
-		if inst := a.decode(next); inst == nil || inst.Control != Padding {
-			break
-		} else {
-			next += uint64(inst.Len)
-		}
-	}
-	f := a.function(addr)
-	if next == call.Target || next >= f.End {
+	next, f := a.skipPadding(addr+uint64(call.Len)), a.function(addr)
+	if a.final[addr] || next == call.Target || next >= f.End {
 		return callee{returns: never}
 	}
 	// Even a function that can return may be called where the compiler knows that it will not.
@@ -43,6 +35,18 @@ func (a *Analyser) afterCall(call *Inst, addr uint64) callee {
 		return callee{returns: never}
 	}
 	return c
+}
+
+func (a *Analyser) skipPadding(addr uint64) uint64 {
+	const most = 32
+	for range most {
+		inst := a.decode(addr)
+		if inst == nil || inst.Control != Padding {
+			break
+		}
+		addr += uint64(inst.Len)
+	}
+	return addr
 }
 
 // target says how the function that inst calls or jumps to comes back.

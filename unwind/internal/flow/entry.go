@@ -65,10 +65,29 @@ func (a *Analyser) body(f Extent) *run {
 
 // runDirect follows what direct jumps lead to. It returns nil unless entry may be a function's.
 func (a *Analyser) runDirect(entry uint64) *run {
-	if r := a.newRun(); r.explore(entry, initialState(a.arch)) && r.balanced() {
-		return r
+	for {
+		r := a.newRun()
+		if !r.explore(entry, initialState(a.arch)) {
+			return nil
+		}
+		if r.balanced() {
+			return r
+		}
+		if !r.blameCalls() {
+			return nil
+		}
 	}
-	return nil
+}
+
+// blameCalls looks for calls that run on into a block with another frame, and reports
+// whether it found any. The compiler knew that they do not return, whatever they call.
+func (r *run) blameCalls() (found bool) {
+	for next, call := range r.before {
+		if !r.final[call] && slices.Contains(r.clashes, r.skipPadding(next)) {
+			r.final[call], found = true, true
+		}
+	}
+	return found
 }
 
 func (r *run) isEmpty(s *state) bool { return s.regs[r.arch.SP] == initialValue(r.arch.SP) }

@@ -19,6 +19,7 @@ type run struct {
 	switches map[uint64]*state // at other indirect jumps
 	calls    map[uint64]*state // at calls that we cannot see return
 	called   map[uint64]*state // after every call
+	clashes  []uint64          // where paths met with frames of different sizes
 	frontier uint64            // the last address that was taken for a case of a switch
 	joined   bool              // the run has come from there to code that it had been through
 	partial  bool              // some path was not followed
@@ -70,6 +71,11 @@ func (r *run) reach(addr uint64, s *state) {
 		r.cases[addr] = r.cases[block]
 	} else if r.blocks[addr] == nil && r.frontier != 0 {
 		r.cases[addr] = r.frontier
+	}
+	if known := r.blocks[addr]; known != nil {
+		if a, b := known.regs[r.arch.SP], s.regs[r.arch.SP]; a.origin == b.origin && a.offset != b.offset {
+			r.clashes = append(r.clashes, addr)
+		}
 	}
 	if note(r.blocks, addr, s) {
 		r.queue = append(r.queue, addr)
@@ -166,11 +172,12 @@ func (r *run) call(s *state, inst *Inst, addr uint64) bool {
 	r.before[addr+uint64(inst.Len)] = addr
 	if callee.returns != surely {
 		note(r.calls, addr, s)
-		s.trustedAt = sp
 	}
 	changed := ^(r.arch.CalleeSaved | 1<<r.arch.SP)
 	if callee.only != 0 && r.arch.Link == regs.None {
 		changed = callee.only
+	} else {
+		s.trustedAt = sp
 	}
 	r.clobber(s, changed, addr)
 	s.dropSlots(func(old slot) bool { return old.addr.origin == sp.origin && old.addr.offset < sp.offset })
@@ -219,7 +226,9 @@ func (a *Analyser) matters(v value) bool {
 	if v.kind == initial && v.reg != a.arch.SP {
 		return v.offset == 0 && (a.arch.CalleeSaved&(1<<v.reg) != 0 || v.reg == a.arch.Link)
 	}
-	return v.kind == initial || v.kind == moved
+	// A register that has been restored may be saved again, by the function of a tail call.
+	restored := v.kind == loaded && v.offset == 0 && (v.reg == a.arch.SP || v.reg == a.arch.FP)
+	return v.kind == initial || v.kind == moved || restored
 }
 
 func (a *Analyser) clobber(s *state, mask, addr uint64) {

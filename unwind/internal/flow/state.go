@@ -49,7 +49,7 @@ type state struct {
 	regs [cfi.Columns]value
 	// slots is shared between states, and so is never changed in place.
 	slots []slot
-	// trustedAt is the stack pointer at the last call that was only assumed to return.
+	// trustedAt is the stack pointer at the last call, which may not have returned.
 	trustedAt value
 }
 
