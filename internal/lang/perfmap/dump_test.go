@@ -27,7 +27,7 @@ func startJIT(t *testing.T) *jit {
 	j := &jit{root: testprog.TempDir(t)}
 	j.path = j.root + "/tmp/perf-1.map"
 	check(t, os.Mkdir(j.root+"/tmp", 0o755))
-	cmd := testprog.Command(testprog.Need(t, "unshare"), "-rpf", "--kill-child", testprog.C(t, "jit/jit.c"), j.root)
+	cmd := testprog.Command(testprog.Need(t, "unshare"), "-rpf", "--kill-child", testprog.C(t, "jit/jit.c", "-fno-omit-frame-pointer"), j.root)
 	if testprog.Command(cmd.Path, "-rpf", "true").Run() != nil {
 		t.Skip("user namespaces are not allowed here")
 	}
