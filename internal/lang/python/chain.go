@@ -33,6 +33,9 @@ type chainReader struct {
 	from   source
 	into   *chain
 	budget int // frames left to read
+	// A frame that is being entered may still link to what used its memory before, even to
+	// itself. To notice a cycle, the address of every step that is a power of two is kept.
+	steps, kept uint64
 }
 
 // read follows the frames of a thread state, and reports whether they make sense.
@@ -123,8 +126,11 @@ func (r *chainReader) readToEntries(addr uint64) bool {
 }
 
 func (r *chainReader) next(addr, size uint64) []byte {
-	if r.budget--; r.budget < 0 || addr%8 != 0 {
+	if r.budget--; r.budget < 0 || addr%8 != 0 || addr == r.kept {
 		return nil
+	}
+	if r.steps++; r.steps&(r.steps-1) == 0 {
+		r.kept = addr
 	}
 	return r.from.bytes(addr, size)
 }

@@ -87,10 +87,25 @@ func TestReusedAddressesAreNotMisnamed(t *testing.T) {
 	}
 }
 
-func TestEndlessChainIsCutOff(t *testing.T) {
-	m, warned := newMadeUp(), false
-	r := m.runtime(v3_12, func(string) { warned = true })
+func TestCycleGivesNoFrames(t *testing.T) {
+	m := newMadeUp()
+	r := m.runtime(v3_12, nil)
 	m.put(frameAt+r.frame.previous, frameAt)
+	if got, doubtful := sample(r); got != nil || !doubtful {
+		t.Errorf("got %d frames (doubtful: %v)", len(got), doubtful)
+	}
+}
+
+func TestLongChainIsCutOff(t *testing.T) {
+	const size = 80
+	m, warned, last := newMadeUp(), false, uint64(frameAt)
+	for range maxFrames {
+		next := uint64(len(m))
+		m = append(m, m[frameAt:frameAt+size]...)
+		m.put(last+fixedLayout(v3_12).frame.previous, next)
+		last = next
+	}
+	r := m.runtime(v3_12, func(string) { warned = true })
 	if got, _ := sample(r); len(got) != maxFrames || !warned {
 		t.Errorf("got %d frames (warned: %v)", len(got), warned)
 	}
