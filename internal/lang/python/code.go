@@ -73,9 +73,9 @@ func (n *namer) offset(c call, co *code) (int, bool) {
 	case n.version < v3_11:
 		return 2 * int(int32(c.instruction)), true
 	}
-	start := c.code + n.layout.code.bytecode
+	start := c.code + n.code.bytecode
 	if c.copyIndex != 0 {
-		copies, _ := pointerAt(&n.now, c.code+n.layout.code.copies)
+		copies, _ := pointerAt(&n.now, c.code+n.code.copies)
 		start, _ = pointerAt(&n.now, copies+8+8*uint64(c.copyIndex)) // a count, then the pointers
 	}
 	offset := int64(c.instruction - start)
@@ -110,7 +110,7 @@ func (n *namer) codeAt(addr uint64, now time.Time) *code {
 }
 
 func (n *namer) header(addr uint64) (codeHeader, bool) {
-	data, at := n.now.bytes(addr, n.codeSize()), &n.layout.code
+	data, at := n.now.bytes(addr, n.codeSize()), &n.code
 	if data == nil || word(data, n.object.class) != n.classes.code {
 		return codeHeader{}, false
 	}
