@@ -22,11 +22,12 @@ func (p *Probe) findFunctions(m Module) (places []Place) {
 			continue
 		}
 		full, short := symbols.Demangle(symbol.Name)
-		if !glob(p.name, short) && p.name != full && !(p.name == symbol.Name || p.name+".abi0" == symbol.Name) {
+		if !glob(p.name, short) && p.name != full && p.name != symbol.Name && !m.onlyInAssembly(p.name, symbol) {
 			continue
 		}
 		place := Place{Name: short, Addr: symbol.Addr + p.offset, Indirect: symbol.Kind == symbols.IFunc}
 		place.Go = buildInfo != nil && strings.Contains(symbol.Name, ".")
+		place.onStack = strings.HasSuffix(symbol.Name, ".abi0")
 		switch {
 		case p.offset != 0 && (place.Indirect || p.offset >= symbol.Size):
 			continue
@@ -39,6 +40,15 @@ func (p *Probe) findFunctions(m Module) (places []Place) {
 		places = append(places, place)
 	}
 	return places
+}
+
+// onlyInAssembly reports whether a symbol is the Go function called name, and no mere wrapper of it.
+func (m Module) onlyInAssembly(name string, symbol symbols.Symbol) bool {
+	if base, ok := strings.CutSuffix(symbol.Name, ".abi0"); !ok || base != name {
+		return false
+	}
+	_, other := m.Lookup(name)
+	return !other
 }
 
 func isPiece(name string) bool {

@@ -35,6 +35,7 @@ type Place struct {
 	// Unsure says that Addr is not known to be the start of an instruction.
 	Unsure bool
 
+	onStack  bool // it is in Go's assembly, which takes no argument in a register
 	args     []arg
 	operands []operand // by position
 }
@@ -94,7 +95,7 @@ func (p *Probe) Calls(arch *regs.Arch) (places []Place) {
 func (p *Probe) complete(place *Place, m Module) error {
 	place.Probe, place.args = p, p.args
 	if p.Kind != Static {
-		place.operands = callOperands(m.Arch, place.Go)
+		place.operands = place.callOperands(m.Arch)
 	} else if len(p.args) == 0 {
 		for i := range place.operands {
 			place.args = append(place.args, positional(i+1))
@@ -136,13 +137,15 @@ func (p *Place) checkBoundary(m Module) error {
 }
 
 // callOperands says where a function's integer arguments are when it is entered.
-func callOperands(arch *regs.Arch, golang bool) []operand {
+func (p *Place) callOperands(arch *regs.Arch) []operand {
 	registers := arch.CallArgs
-	if golang {
+	if p.onStack {
+		registers = nil
+	} else if p.Go {
 		registers = isa.For(arch).GoArgs
 	}
 	word, onStack := arch.WordSize, 0
-	if arch.Link == regs.None || golang {
+	if arch.Link == regs.None || p.Go {
 		onStack = word // past the return address, or the slot for it
 	}
 	operands := make([]operand, mostPositions)

@@ -159,7 +159,7 @@ func FuzzParse(f *testing.F) {
 		nearest(p.name, []string{text, "malloc"})
 		plainIdentifier(p.name)
 		for _, arch := range arches {
-			place := Place{Probe: p, args: p.args, operands: callOperands(arch, false)}
+			place := Place{Probe: p, args: p.args, operands: new(Place).callOperands(arch)}
 			values := place.Values(moment(arch), nil)
 			if p.Passes(&Who{}, values); len(values) != len(p.args) {
 				t.Errorf("%d values for %d arguments", len(values), len(p.args))

@@ -268,6 +268,7 @@ APART unsigned mix(unsigned x, long (*through)(long)) {
 	return x;
 }
 
+static void secretive(void) { prctl(PR_SET_DUMPABLE, 0); }
 static void mixes(void) { printf("mix %u\n", mix(12345, site_add)); }
 static void state(void) { printf("semaphore %d\n", subject_typed_semaphore); }
 
@@ -279,7 +280,7 @@ static const struct {
 	void (*play)(void);
 } plays[] = {
 	PLAY(calls), PLAY(markers), PLAY(race), PLAY(alarms), PLAY(forks), PLAY(vforks), PLAY(spawns), PLAY(thread_execs),
-	PLAY(spin), PLAY(epoll), PLAY(company), PLAY(restless), PLAY(naps), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
+	PLAY(spin), PLAY(epoll), PLAY(company), PLAY(secretive), PLAY(restless), PLAY(naps), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
 	PLAY(handle), PLAY(ignore), PLAY(block), PLAY(block_all), PLAY(unblock), PLAY(raises), PLAY(own_trap), PLAY(contend),
 	PLAY(keep_ignoring), PLAY(confine), PLAY(traps),
 };

@@ -62,7 +62,7 @@ func (e *engine) sync(t *task, when occasion) {
 		return
 	}
 	changed := s.unload(present)
-	fresh := slices.DeleteFunc(present, func(i image) bool { return slices.Contains(s.images, i) || !e.arming })
+	fresh := slices.DeleteFunc(present, func(i image) bool { return slices.Contains(s.images, i) || !e.arming || s.disarmed })
 	if (changed || len(fresh) > 0) && when != atExec {
 		e.Observer.Remapped(t.process.pid)
 	}
@@ -89,6 +89,9 @@ func (e *engine) sync(t *task, when occasion) {
 	}
 	for _, i := range fresh {
 		e.placeGuards(s, i, hardware)
+	}
+	if len(fresh) > 0 {
+		e.guardPrctl(s)
 	}
 }
 

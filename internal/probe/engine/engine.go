@@ -106,7 +106,6 @@ type engine struct {
 
 	hardware bool // debug registers work, and may be used
 	arming   bool // new programs and modules get their probes
-	counting bool // hits are reported
 	halting  bool // a task that has stopped for our interrupt is kept stopped
 
 	stop stop
@@ -155,7 +154,7 @@ func (e *engine) run() (err error) {
 		}
 		e.leave()
 	}()
-	e.arming, e.counting = true, true
+	e.arming = true
 	if e.Child != nil {
 		e.Child.Release()
 	} else if err := e.armRunning(); err != nil {
@@ -272,7 +271,7 @@ func (e *engine) report(t *task, places []binding, fill func(*Hit)) {
 		}
 	}()
 	for _, b := range places {
-		if e.counting && !t.process.unwatched {
+		if !t.process.unwatched {
 			e.hit = Hit{PID: t.process.pid, TID: t.tid, Place: b.place}
 			e.hit.Memory, e.hit.Bias = t.space().process, b.bias
 			fill(&e.hit)

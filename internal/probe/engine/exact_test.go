@@ -195,10 +195,12 @@ func TestPythonsMarker(t *testing.T) {
 
 func TestGoSurvivesAndCountsOnce(t *testing.T) {
 	t.Parallel()
-	p := testprog.Start(t, testprog.Go(t, "./testdata/trace/goroutines"))
-	// The runtime's signal handler runs with SIGTRAP blocked.
-	tr := attach(t, p.PID, "main.descend depth=arg1:s64", "runtime.sighandler", "runtime.newstack", "--sum", "depth")
-	play(p, "", "", "")
-	tr.end().want(t, map[string]int{"main.descend": 3 * 4 * 1275})
-	play(p, "")
+	for _, link := range []string{"-ldflags=", "-ldflags=-s"} {
+		p := testprog.Start(t, testprog.Go(t, "./testdata/trace/goroutines", link))
+		// The runtime's signal handler runs with SIGTRAP blocked.
+		tr := attach(t, p.PID, "main.descend depth=arg1:s64", "runtime.sighandler", "runtime.newstack", "--sum", "depth")
+		play(p, "", "", "")
+		tr.end().want(t, map[string]int{"main.descend": 3 * 4 * 1275})
+		play(p, "")
+	}
 }

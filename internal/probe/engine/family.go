@@ -154,7 +154,7 @@ func (e *engine) adopt(tid int, p *process, isThread, sharesMemory bool) {
 		p = &process{pid: tid, space: p.space, unwatched: p.unwatched || !e.Follow, onTrap: p.onTrap}
 		if !sharesMemory {
 			var err error
-			if p.space, err = parent.space.forked(tid); err != nil && len(p.space.patches) > 0 {
+			if p.space, err = parent.space.forked(tid); err != nil && len(p.space.patches) > 0 && exists(tid) {
 				e.warn("process %d has inherited breakpoints that cannot be removed, and may die of them: %v", tid, err)
 			}
 			p.stranger = p.unwatched || !e.arming || err != nil

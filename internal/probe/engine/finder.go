@@ -112,6 +112,8 @@ func (f *finder) check(o *Options) error {
 	for _, p := range f.probes {
 		awaited := o.Wait || p.Module() != "" && !slices.ContainsFunc(f.modules, p.InModule)
 		switch {
+		case len(o.PIDs) == 0 && p.Kind == probe.Syscall && len(p.Calls(regs.AMD64))+len(p.Calls(regs.I386))+len(p.Calls(regs.ARM64)) == 0:
+			errs = append(errs, p.NoMatch([]probe.Module{{Arch: regs.AMD64}}))
 		case len(o.PIDs) == 0 || matched[p] || f.armed[p]:
 		case f.failed[p] != nil:
 			errs = append(errs, f.failed[p])

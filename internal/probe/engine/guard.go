@@ -1,8 +1,12 @@
 package engine
 
 import (
+	"os"
+	"strings"
+
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/lang/golang"
 	"github.com/fpstack/fpstack/symbols"
 )
 
@@ -15,6 +19,7 @@ const (
 	loaderGuard       // the dynamic loader is about to map or unmap modules, or has finished
 	actionGuard       // C's sigaction
 	signalGuard       // any other function that may change a signal's action or the mask
+	prctlGuard        // C's prctl
 )
 
 // guards says which of them a space has. For lack of one, all its system calls are watched.
@@ -31,13 +36,16 @@ func (e *engine) placeGuards(s *space, i image, hardware bool) {
 	if i.Main {
 		lookup = i.Lookup // it may be linked statically
 	}
+	set := func(symbol symbols.Symbol, kind guard, blind *bool) {
+		site, err := e.siteAt(s, i.bias+symbol.Addr, hardware)
+		if *blind = *blind || err != nil; err == nil {
+			site.guard = kind
+		}
+	}
 	place := func(kind guard, blind *bool, names ...string) bool {
 		for _, name := range names {
 			if symbol, ok := lookup(name); ok && symbol.Kind == symbols.Function {
-				site, err := e.siteAt(s, i.bias+symbol.Addr, hardware)
-				if *blind = *blind || err != nil; err == nil {
-					site.guard = kind
-				}
+				set(symbol, kind, blind)
 				return true
 			}
 		}
@@ -54,8 +62,28 @@ func (e *engine) placeGuards(s *space, i image, hardware bool) {
 	if !place(signalGuard, &s.blindToSignals, "pthread_sigmask") || i.Main {
 		place(signalGuard, &s.blindToSignals, "sigprocmask")
 	}
-	inGo := place(signalGuard, &s.blindToSignals, "runtime.rt_sigaction.abi0", "runtime.rt_sigaction")
-	s.seesSignals = s.seesSignals || inC || inGo
+	s.seesSignals = s.seesSignals || inC
+	if info, _ := i.Section(".go.buildinfo"); info == nil {
+		return
+	}
+	for symbol := range golang.Symbols(i.Module.Module, s.arch) {
+		if strings.TrimSuffix(symbol.Name, ".abi0") == "runtime.rt_sigaction" {
+			set(symbol, signalGuard, &s.blindToSignals)
+			s.seesSignals = true
+		}
+	}
+}
+
+// guardPrctl is for a space whose code we have changed. Once a process has made itself
+// undumpable, only root could take the changes out of the children that it forks.
+func (e *engine) guardPrctl(s *space) {
+	for _, i := range s.images {
+		if symbol, ok := i.Exported("prctl"); ok && len(s.patches) > 0 && os.Geteuid() != 0 {
+			if site, err := e.siteAt(s, i.bias+symbol.Addr, false); err == nil {
+				site.guard = prctlGuard
+			}
+		}
+	}
 }
 
 // guarded acts on a thread's hit of a guard.
@@ -69,8 +97,13 @@ func (e *engine) guarded(st *stop, kind guard) {
 		if !st.loading && e.Child != nil && st.process.pid == e.Child.PID && e.arming {
 			e.warnIfUnmatched()
 		}
+	case prctlGuard:
+		if st.argument(0) == unix.PR_SET_DUMPABLE && st.argument(1) == 0 && !s.disarmed {
+			e.warn("process %d is making itself undumpable, so its probes have been taken out", st.process.pid)
+			s.disarm()
+		}
 	case actionGuard:
-		if signal, ok := st.firstArgument(); ok && unix.Signal(int32(signal)) != unix.SIGTRAP {
+		if unix.Signal(st.argument(0)) != unix.SIGTRAP {
 			return
 		}
 		fallthrough
@@ -88,9 +121,12 @@ func (e *engine) warnIfUnmatched() {
 	}
 }
 
-func (st *stop) firstArgument() (uint64, bool) {
-	if args := st.regs.Arch.CallArgs; len(args) > 0 {
-		return st.regs.Get(args[0])
+// argument returns an int argument of the C function that the thread is entering.
+func (st *stop) argument(index int) int32 {
+	if registers := st.regs.Arch.CallArgs; len(registers) > 0 {
+		value, _ := st.regs.Get(registers[index])
+		return int32(value)
 	}
-	return st.space().load(st.regs.SP()+4, 4)
+	value, _ := st.space().load(st.regs.SP()+4+4*uint64(index), 4)
+	return int32(value)
 }

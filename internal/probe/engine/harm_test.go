@@ -186,6 +186,14 @@ func TestAttachingWhileAnotherThreadExecs(t *testing.T) {
 	}
 }
 
+func TestChildrenOfAnUndumpableProcessSurvive(t *testing.T) {
+	t.Parallel()
+	r := build{}.launch(t, "calls secretive forks calls", "site_*")
+	if r.want(t, map[string]int{"site_branch": calls}); !strings.Contains(r.Stderr, "undumpable") {
+		t.Error(r.Stderr)
+	}
+}
+
 // Each script is played alone, under a launch, and with fpstack attached at its "|".
 func TestTheProgramsOwnSIGTRAPIsKept(t *testing.T) {
 	scripts := []string{

@@ -20,7 +20,7 @@ type resolution struct {
 // resolve follows a thread into a resolver and out of it.
 func (e *engine) resolve(st *stop, at *site) {
 	s := st.space()
-	if !e.arming {
+	if !e.arming || s.disarmed {
 		return
 	}
 	if last := len(st.resolving) - 1; last >= 0 && st.resolving[last].returns == at.addr {

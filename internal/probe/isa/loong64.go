@@ -15,13 +15,15 @@ var loong64 = ISA{
 	GoStackCheck: loong64StackCheck, Plan: planLoong64, length: wordLength,
 }
 
-// loong64StackCheck ends where the check's branch leads, since the call of morestack lies between.
 func loong64StackCheck(code []byte) uint64 {
-	isBranch := func(w uint32) bool { return w>>26 == 0x11 || w>>26 == 0x17 }                 // bnez, bne
-	end := wordStackCheck(code, func(w uint32) bool { return w&^31 == 0x28c042c0 }, isBranch) // ld.d rd, r22, 16
-	if end == 0 {
-		return 0
+	const beqz, bnez = 0x10, 0x11
+	end := wordStackCheck(code,
+		func(w uint32) bool { return w == 0x28c042d4 }, // ld.d r20, r22, 16
+		func(w uint32) bool { return w>>5&31 == 20 && (w>>26 == beqz || w>>26 == bnez) })
+	if end == 0 || binary.LittleEndian.Uint32(code[end-4:])>>26 == beqz {
+		return end
 	}
+	// An older compiler puts the call of morestack here, and branches over it.
 	return end - 4 + uint64(binary.LittleEndian.Uint32(code[end-4:])>>10&0xffff)<<2
 }
 
