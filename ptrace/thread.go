@@ -102,25 +102,28 @@ func (p *Process) CPUTime() (time.Duration, error) {
 
 // Status is what the kernel says of a thread.
 type Status struct {
-	Name         string
-	State        byte // as ps shows it: R, S, D, T, t, Z
-	User, System time.Duration
-	CPU          int // where it last ran
+	Name  string
+	State byte // as ps shows it: R, S, D, T, t, Z
+	CPU   int  // where it last ran
 }
 
 // Status reads the thread's name and state.
 func (t *Thread) Status() (Status, error) {
+	stat, err := t.stat()
+	return Status{stat.Name, stat.State, stat.CPU}, err
+}
+
+func (t *Thread) stat() (procfs.Stat, error) {
 	text, err := t.read(statFile)
 	if err != nil {
-		return Status{}, err
+		return procfs.Stat{}, err
 	}
-	stat, err := procfs.ParseStat(text)
-	return Status{stat.Name, stat.State, stat.User, stat.System, stat.CPU}, err
+	return procfs.ParseStat(text)
 }
 
 func (t *Thread) state() byte {
-	status, _ := t.Status()
-	return status.State
+	stat, _ := t.stat()
+	return stat.State
 }
 
 // Activity is the scheduler's account of a thread. While it stays the same, a blocked thread has not run.
@@ -153,7 +156,7 @@ var haveSchedstat = sync.OnceValue(func() bool {
 })
 
 func (t *Thread) coarseActivity() (Activity, error) {
-	status, err := t.Status()
+	status, err := t.stat()
 	if err != nil {
 		return Activity{}, err
 	}

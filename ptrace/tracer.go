@@ -1,6 +1,7 @@
 package ptrace
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,6 +10,9 @@ import (
 
 // ErrNoStop means that a thread did not stop in time. It has been let go.
 var ErrNoStop = tracee.ErrNoStop
+
+// ErrDying means that a thread was not stopped because a signal is ending it. A stop would cut its core file short.
+var ErrDying = errors.New("it is dying of a signal, and a stop would cut its core file short")
 
 // A Tracer stops threads. It is valid only within the step of [Trace] that was given it.
 type Tracer struct {
@@ -44,8 +48,12 @@ func (tr *Tracer) Stop(t *Thread, c *Capture) error {
 	}
 	tr.spent = true // until the thread is known to be free
 	// SEIZE goes by number, so make sure that the number is still this thread's.
-	if _, err := t.Activity(); err != nil {
+	stat, err := t.stat()
+	if err != nil {
 		return err
+	}
+	if stat.Dying {
+		return ErrDying
 	}
 	start := time.Now()
 	event, err := t.halter.Halt(tr.thread, t.TID, t.state)

@@ -123,8 +123,9 @@ func (f *recordFlags) record(cmd *cobra.Command, target session.Target, stream *
 	if err != nil {
 		return err
 	}
-	// An empty profile is no news beside a crash.
-	if recording.Crash == nil || len(recording.Profile.Samples) > 0 || out.file != nil || out.format != report.Text {
+	// Beside a crash, the profile of a moment is only noise.
+	const moment = 250 * time.Millisecond
+	if recording.Crash == nil || recording.Profile.Duration > moment || out.file != nil || out.format != report.Text {
 		err = writeProfile(out, recording.Profile, view)
 	}
 	if recording.Crash != nil {

@@ -121,6 +121,7 @@ func (tr *Tracer) handle(event tracee.Event) {
 	signal := event.Pass()
 	switch event.Kind {
 	case tracee.Execed:
+		tracee.AcknowledgeExec(task.TID)
 		if former, err := tracee.EventMessage(task.TID); err == nil && former != task.TID && tr.tasks[former] != nil {
 			tr.forget(tr.tasks[former])
 		}

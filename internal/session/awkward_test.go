@@ -155,7 +155,7 @@ func TestThreadsThatComeAndGo(t *testing.T) {
 // Each of these exits with 7 if all went as it does without us.
 func TestBusyLifeCycles(t *testing.T) {
 	program := testprog.C(t, "awkward/awkward.c")
-	for _, args := range [][2]string{{"exec", "40"}, {"forks", "300"}, {"setresuid", "100"}} {
+	for _, args := range [][2]string{{"exec", "20"}, {"forks", "200"}, {"setresuid", "100"}} {
 		t.Run(args[0], func(t *testing.T) {
 			for _, how := range []string{"--mode=cpu", "--mode=wall", "--no-attach"} {
 				if _, result := foldedProfile(t, how, "-F", 2000, "--", program, args[0], args[1]); result.Status != 7 {

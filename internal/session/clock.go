@@ -20,6 +20,13 @@ func (c *clock) restart(now time.Time) {
 	c.next = c.slot.Add(rand.N(c.period))
 }
 
+// skip gives up the slots that have been missed.
+func (c *clock) skip(now time.Time) {
+	if now.Sub(c.next) > c.period {
+		c.restart(now)
+	}
+}
+
 // tick returns the number of slots that a sample taken now stands for: none
 // before the next tick, and more than one if we have fallen behind.
 func (c *clock) tick(now time.Time) int64 {

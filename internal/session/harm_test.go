@@ -301,3 +301,35 @@ func TestStoppedTargetStaysStopped(t *testing.T) {
 	_ = syscall.Kill(pid, syscall.SIGCONT)
 	launched.Expect("continued")
 }
+
+func TestCoreBeingWrittenStaysWhole(t *testing.T) {
+	const size = 100 << 20
+	if pattern, _ := os.ReadFile("/proc/sys/kernel/core_pattern"); strings.ContainsAny(string(pattern), "|/@") {
+		t.Skip("cores do not go to the working directory here")
+	}
+	coreSize := func(meddle func(pid int) *exec.Cmd) int64 {
+		cmd := testprog.Pin(t, 0, testprog.Command(testprog.C(t, "harm/bulky.c"), strconv.Itoa(size)))
+		cmd.Dir = testprog.TempDir(t)
+		defer os.RemoveAll(cmd.Dir)
+		p := testprog.Spawn(t, cmd)
+		p.Expect("ready")
+		testprog.Eventually(t, "the core is begun", func() bool {
+			stat, _ := procfs.ReadStat(p.PID)
+			return stat.Dying
+		})
+		testprog.Run(t, meddle(p.PID))
+		testprog.Wait(cmd)
+		cores, _ := os.ReadDir(cmd.Dir)
+		if len(cores) != 1 {
+			t.Fatalf("the cores are %v", cores)
+		}
+		info, _ := cores[0].Info()
+		return info.Size()
+	}
+	if got := coreSize(func(pid int) *exec.Cmd { return pinned(t, "record", "-p", pid, "-F", 1000, "--mode", "wall", "--no-lines") }); got < size {
+		t.Errorf("the core has only %d bytes", got)
+	}
+	testprog.Eventually(t, "the control cuts a core short", func() bool {
+		return coreSize(func(pid int) *exec.Cmd { return naive(t, "once", pid) }) < size
+	})
+}

@@ -156,7 +156,7 @@ func (r *recorder) nextLook() time.Time {
 // over does what is due between two ticks, and reports whether the run is over.
 func (r *recorder) over() bool {
 	if r.job.Suspend() {
-		r.clock.restart(time.Now())
+		r.clock.skip(time.Now())
 	}
 	o, elapsed := r.options, r.elapsed()
 	if o.Progress != nil && elapsed-r.lastProgress > 250*time.Millisecond {
@@ -168,6 +168,7 @@ func (r *recorder) over() bool {
 		p.Start, p.Duration, p.Notes = p.Start.Add(r.lastLive), elapsed-r.lastLive, r.unread.warnings()
 		r.lastLive = elapsed
 		o.Live(p)
+		r.clock.skip(time.Now()) // naming can take long, and no one sample should stand for all that time
 	}
 	return r.job.Ending() != 0 || r.ctx.Err() != nil || o.Duration > 0 && elapsed >= o.Duration
 }

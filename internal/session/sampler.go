@@ -197,7 +197,7 @@ func (s *sampler) read(t *sampled, how approach) (err error) {
 		err = w.live.read(&t.thread, how, s.stop, &s.reading)
 	}
 	switch {
-	case err == nil, errors.Is(err, errUnwanted), errors.Is(err, errStale), errors.Is(err, ptrace.ErrGone):
+	case err == nil, errors.Is(err, errUnwanted), errors.Is(err, errStale), errors.Is(err, ptrace.ErrGone), errors.Is(err, ptrace.ErrDying):
 	case errors.Is(err, fs.ErrPermission) && s.unread.has(t.TID): // finding the cause takes long
 	default:
 		s.unread.note(w.pid, t.TID, err)

@@ -85,6 +85,13 @@ func Reap(tid int) {
 	_, _, _ = unix.RawSyscall6(unix.SYS_WAITID, unix.P_PID, uintptr(tid), uintptr(unsafe.Pointer(&info)), unix.WEXITED|unix.WALL|unix.WNOHANG, 0, 0)
 }
 
+// AcknowledgeExec takes an Execed event. If the exec gave the thread its leader's ID,
+// the kernel refuses every request until then.
+func AcknowledgeExec(tid int) {
+	var info childInfo
+	_, _, _ = unix.RawSyscall6(unix.SYS_WAITID, unix.P_PID, uintptr(tid), uintptr(unsafe.Pointer(&info)), unix.WSTOPPED|unix.WALL|unix.WNOHANG, 0, 0)
+}
+
 func idType(tid int) uintptr {
 	if tid == Any {
 		return unix.P_ALL
