@@ -21,6 +21,8 @@ type Thread struct {
 	process *Process
 	files   [len(threadFiles)]keptFile
 	halter  tracee.Halter
+	// uncounted is how many of its turns the kernel is known to have left out of Activity.Turns.
+	uncounted int64
 }
 
 type threadFile int
@@ -102,15 +104,16 @@ func (p *Process) CPUTime() (time.Duration, error) {
 
 // Status is what the kernel says of a thread.
 type Status struct {
-	Name  string
-	State byte // as ps shows it: R, S, D, T, t, Z
-	CPU   int  // where it last ran
+	Name         string
+	State        byte // as ps shows it: R, S, D, T, t, Z
+	User, System time.Duration
+	CPU          int // where it last ran
 }
 
 // Status reads the thread's name and state.
 func (t *Thread) Status() (Status, error) {
 	stat, err := t.stat()
-	return Status{stat.Name, stat.State, stat.CPU}, err
+	return Status{stat.Name, stat.State, stat.User, stat.System, stat.CPU}, err
 }
 
 func (t *Thread) stat() (procfs.Stat, error) {
@@ -156,21 +159,36 @@ var haveSchedstat = sync.OnceValue(func() bool {
 })
 
 func (t *Thread) coarseActivity() (Activity, error) {
-	status, err := t.stat()
+	stat, err := t.stat()
 	if err != nil {
 		return Activity{}, err
 	}
-	p := t.process
-	if p.scratch, err = p.tasks.Read(strconv.Itoa(t.TID)+"/status", p.scratch); err != nil {
-		return Activity{}, goneIfMissing(err)
-	}
-	fields := procfs.Status(p.scratch)
-	// These count a turn at its end, so one under way is added.
-	turns := fields.Int("voluntary_ctxt_switches") + fields.Int("nonvoluntary_ctxt_switches")
-	if status.State == 'R' {
+	turns, err := t.turnsEnded()
+	if stat.State == 'R' {
 		turns++
 	}
-	return Activity{Running: status.User + status.System, Turns: uint64(turns)}, nil
+	return Activity{Running: stat.User + stat.System, Turns: turns}, err
+}
+
+// OnCPU reports whether the thread is on a CPU now, which its state does not tell from waiting for one.
+// It is, if it has begun more turns than it has ended. In doubt the answer is no.
+func (t *Thread) OnCPU() bool {
+	ended, err := t.turnsEnded()
+	now, later := t.Activity()
+	if err != nil || later != nil {
+		return false
+	}
+	t.uncounted = max(t.uncounted, int64(ended-now.Turns))
+	return now.Turns+uint64(t.uncounted) > ended
+}
+
+func (t *Thread) turnsEnded() (_ uint64, err error) {
+	p := t.process
+	if p.scratch, err = p.tasks.Read(strconv.Itoa(t.TID)+"/status", p.scratch); err != nil {
+		return 0, goneIfMissing(err)
+	}
+	fields := procfs.Status(p.scratch)
+	return uint64(fields.Int("voluntary_ctxt_switches") + fields.Int("nonvoluntary_ctxt_switches")), nil
 }
 
 // read returns the text of one of the thread's files, valid until the process's next read.

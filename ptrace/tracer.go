@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/fpstack/fpstack/internal/tracee"
 )
 
@@ -43,7 +45,11 @@ func (tr *Tracer) Stop(t *Thread, c *Capture) error {
 		return ErrNoStop
 	}
 	c.Prepare()
-	if err := tracee.Seize(t.TID, 0); err != nil {
+	err := tracee.Seize(t.TID, 0)
+	if errors.Is(err, unix.EPERM) { // the leader refuses for a moment while another thread executes a program
+		err = tracee.Seize(t.TID, 0)
+	}
+	if err != nil {
 		return t.explain(fmt.Errorf("ptrace: %w", err))
 	}
 	tr.spent = true // until the thread is known to be free

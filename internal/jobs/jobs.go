@@ -121,6 +121,7 @@ func (j *Job) Suspend() bool {
 		}
 		return false
 	}
+	j.stop = arrival{}
 	var handler tracee.Sigaction
 	swapped := tracee.SwapSigaction(uintptr(s), &tracee.Sigaction{}, &handler) == 0
 	_ = unix.Kill(os.Getpid(), s)
@@ -129,8 +130,6 @@ func (j *Job) Suspend() bool {
 	if swapped {
 		_ = tracee.SwapSigaction(uintptr(s), &handler, nil)
 	}
-	j.receive()
-	j.stop = arrival{}
 	return true
 }
 

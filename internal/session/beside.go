@@ -9,8 +9,9 @@ import (
 	"github.com/fpstack/fpstack/internal/tracee"
 )
 
-// oftenInCalls is the share of a thread's samples in system calls above which it is sampled from its own CPU.
-const oftenInCalls = 0.1
+// A thread is sampled from its own CPU once the share of its samples in system calls
+// is above the first of these, and until its true share is below the second.
+const oftenInCalls, seldomInCalls = 0.1, 0.001
 
 // affinity is the CPUs that we were given.
 type affinity struct {

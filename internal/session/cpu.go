@@ -9,18 +9,23 @@ import (
 
 // An account decides how much a thread that wants a CPU counts for.
 //
-// With a CPU to itself it counts whenever a tick finds it running, as under a
-// kernel profiler. But /proc shows a thread that waits for a CPU as running too.
-// Such a thread is sampled against the time that the scheduler really gave it.
+// It counts whenever a tick finds it on a CPU, as under a kernel profiler. That
+// misses the thread whose CPU we have just taken, which /proc cannot tell from the
+// others that wait. So a waiting thread counts too, while it has had more CPU time than samples.
 type account struct {
 	// ran and queued are its recent time on a CPU and waiting for one.
 	ran, queued time.Duration
+	// user and system are its recent time outside and inside the kernel.
+	user, system time.Duration
 	// owed is CPU time that no sample stands for yet.
 	owed time.Duration
 	// idle says that it was blocked at the last look, and has not run since.
 	idle bool
+	// turnOver is the last of its turns on a CPU that is known to have ended.
+	turnOver uint64
 	// inCalls is the share of its recent samples that were in a system call.
 	inCalls float64
+	beside  bool
 }
 
 func (a *account) charge(ran, queued time.Duration) {
@@ -31,29 +36,55 @@ func (a *account) charge(ran, queued time.Duration) {
 	}
 }
 
+func (a *account) split(user, system time.Duration) {
+	const recent = time.Second
+	for a.user, a.system = a.user+user, a.system+system; a.user+a.system > recent; {
+		a.user, a.system = a.user/2, a.system/2
+	}
+}
+
+func (a *account) contended() bool { return a.queued*20 > a.ran }
+
 // weight returns the number of periods that a sample would stand for, if the thread is found running now.
 func (s *sampler) weight(t *sampled, beside bool) int64 {
-	const (
-		contended = 20 // it waits for more than one part in this many
-		mostSaved = 8  // periods: older time was spent somewhere else than what we would see now
-	)
-	period := s.clock.period
-	if young := t.seen.Running < 4*period; young || t.queued*contended <= t.ran && s.slots == 1 && !beside {
+	const lag = 4 * time.Millisecond // of the scheduler's account
+	if !t.contended() && s.slots == 1 && !beside {
 		t.owed = 0
-		// It has too little history to be held to, and may be gone by the next tick.
-		if young && t.ran > 0 && rand.N(t.ran+t.queued) >= t.ran {
-			return 0
-		}
-		return min(s.slots, 1+int64(t.seen.Running/period))
+		return 1
 	}
-	t.owed = min(t.owed, time.Duration(s.slots+mostSaved)*period)
-	if t.owed <= 0 {
+	period := s.clock.period
+	// Older time was spent somewhere else than what we would see now.
+	limit := time.Duration(2*s.slots+8)*period + 4*lag
+	t.owed = min(t.owed, limit)
+	if t.turnOver != t.seen.Turns {
+		if t.OnCPU() {
+			return min(s.slots, 1+int64(t.seen.Running/period), int64((t.owed+limit)/period))
+		}
+		t.turnOver = t.seen.Turns
+	}
+	if t.seen.Running < 2*period {
+		// It may be gone before it is owed a sample, so go by the odds that it was we who took its CPU.
+		ours := t.ran / time.Duration(max(s.affinity.count, 1))
+		if ours > 0 && rand.N(ours+t.queued) < ours {
+			return 1
+		}
 		return 0
 	}
-	if owed := int64(t.owed / period); owed > mostSaved/2 {
-		return owed - mostSaved/2 + 1
+	return max(int64(t.owed/period)-1, 0)
+}
+
+// waitedInCall reports whether a thread that was found in a system call was only
+// waiting there for a CPU, as threads do when they wake and when they are preempted.
+func (t *sampled) waitedInCall(call syscalls.Call) bool {
+	const enough, margin = 50 * time.Millisecond, 0.03
+	switch total := t.user + t.system; {
+	case !t.wasQueued || !t.contended():
+		return false
+	case total < enough:
+		return call.Sleeps()
+	default:
+		return t.inCalls > float64(t.system)/float64(total)+margin
 	}
-	return 1
 }
 
 // sampleCPU counts a thread if it is using a CPU.
@@ -61,9 +92,10 @@ func (s *sampler) sampleCPU(t *sampled) {
 	if t.idle || !s.selects(t) {
 		return
 	}
-	beside := t.inCalls > oftenInCalls && s.Stop != StopNever && s.affinity.movable()
+	t.beside = t.inCalls > oftenInCalls || t.beside && t.inCalls > seldomInCalls
+	beside := t.beside && s.Stop != StopNever && s.affinity.movable()
 	weight := s.weight(t, beside)
-	if weight == 0 {
+	if weight <= 0 {
 		return
 	}
 	if beside || t.of.live == nil {
@@ -79,15 +111,15 @@ func (s *sampler) sampleCPU(t *sampled) {
 		t.idle = t.blocked
 		return
 	}
-	const memory = 1.0 / 32
-	t.inCalls -= t.inCalls * memory
+	inCall := 0.0
 	if r.syscall != syscalls.None {
-		t.inCalls += memory
-		// It had been woken, and was still waiting for a CPU on which to return.
-		if call := (syscalls.Call{Arch: r.regs.Arch, Number: r.syscall, Args: r.args}); t.wasQueued && call.Sleeps() {
+		if t.waitedInCall(syscalls.Call{Arch: r.regs.Arch, Number: r.syscall, Args: r.args}) {
 			return
 		}
+		inCall = 1
 	}
+	const memory = 32 // samples
+	t.inCalls += (inCall - t.inCalls) / memory
 	t.owed -= time.Duration(weight) * s.clock.period
 	s.taken++
 	s.count(s.tally, s.tally.sample(t.task(), "", r), weight)

@@ -294,7 +294,7 @@ func TestStoppedTargetStaysStopped(t *testing.T) {
 	// The shell would print the second line if anything let it run on.
 	launched := testprog.Spawn(t, testprog.FpstackCommand(t, "-d", "300ms", "--no-lines", "-o", "/dev/stdout", "--", "/bin/sh", "-c", "echo ready $$; kill -STOP $$; echo continued"))
 	pid, _ := strconv.Atoi(launched.Expect("ready"))
-	if line := launched.Line(); !strings.Contains(line, "sample") {
+	if line := launched.Line(); !strings.Contains(line, "CPU time") {
 		t.Fatalf("before the report came %q", line)
 	}
 	testprog.Eventually(t, "it is stopped still", func() bool { return testprog.State(pid, pid) == 'T' })

@@ -152,7 +152,7 @@ func (w *watched) list(now time.Time) error {
 		if delete(before, each); t == nil || t.gone {
 			t = &sampled{thread: thread{Thread: each}, of: w}
 			w.look(t, now)
-			t.account = account{ran: t.ran, queued: t.queued} // its time until now is not ours to sample
+			t.owed = 0 // its time until now is not ours to sample
 			// Of thousands that were there before us, most are idle.
 			if first && len(listed) > 1 {
 				if blocked, _ := t.Blocked(); blocked {
@@ -192,6 +192,7 @@ func (t *sampled) readStatus(s *session, now time.Time) {
 	if err != nil {
 		return
 	}
+	t.split(status.User-t.status.User, status.System-t.status.System)
 	t.status, t.statusAt, t.wanted = status, now, wanted(s.Thread, t.TID, status.Name)
 	if t.TID == t.of.pid {
 		t.of.command = status.Name

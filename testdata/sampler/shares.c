@@ -3,36 +3,32 @@
 #include "../target.h"
 
 enum { US = 1000, MS = 1000 * US };
-static long budget, spent[2];
+static long budget, done[2];
 
-KEEP static void heavy(long rounds) { BURN(rounds); }
-KEEP static void light(long rounds) { BURN(rounds); }
-
-static void work(int which, long rounds) { (which ? light : heavy)(rounds); }
+// A chain of multiplications takes the same time wherever it lies, so rounds measure time.
+// Reading a CPU clock at each change of phase would have the scheduler switch just there.
+#define MULTIPLY { unsigned long x = 3; while (rounds--) x = x * x + 1; return x; }
+KEEP static long heavy(long rounds) MULTIPLY
+KEEP static long light(long rounds) MULTIPLY
 
 // phase does rounds of work, and goes on until the clock says until.
 static void phase(int which, long rounds, long until) {
-	long before = nanos(CLOCK_THREAD_CPUTIME_ID);
-	do
-		work(which, rounds);
-	while (until && nanos(CLOCK_MONOTONIC) < until);
-	__atomic_add_fetch(&spent[which], nanos(CLOCK_THREAD_CPUTIME_ID) - before, __ATOMIC_RELAXED);
+	do {
+		(which ? light : heavy)(rounds);
+		__atomic_add_fetch(&done[which], rounds, __ATOMIC_RELAXED);
+	} while (until && nanos(CLOCK_MONOTONIC) < until);
 }
 
-static int more(void) { return __atomic_load_n(&spent[0], __ATOMIC_RELAXED) + __atomic_load_n(&spent[1], __ATOMIC_RELAXED) < budget; }
-
 static void *bursts(void *unused) {
-	for (; more(); usleep(700))
-		phase(1, 150000, 0);
-	return NULL;
+	for (;; usleep(700))
+		phase(1, 200000, 0);
 }
 
 static void *crowd(void *which) {
 	if (which)
 		(void)!nice(4); // it wants a CPU as much as the others, and gets less
-	while (more())
-		phase(!!which, 300000, 0);
-	return NULL;
+	for (;;)
+		phase(!!which, 100000, 0);
 }
 
 int main(int argc, char **argv) {
@@ -42,17 +38,18 @@ int main(int argc, char **argv) {
 		start(bursts, NULL);
 	for (long i = 0; !strcmp(mode, "crowd") && i < 5; i++)
 		start(crowd, (void *)(i % 2 ? 0 : 1L));
-	while (more()) {
+	for (int i = 0; i % 32 || nanos(CLOCK_PROCESS_CPUTIME_ID) < budget; i++) {
 		if (!strcmp(mode, "split")) {
-			phase(0, 900000, 0);
-			phase(1, 300000, 0);
+			phase(0, 600000, 0);
+			phase(1, 200000, 0);
 		} else if (!strcmp(mode, "periodic")) {
 			long cycle = nanos(CLOCK_MONOTONIC) / MS * MS;
 			phase(0, 5000, cycle + 700 * US);
 			phase(1, 5000, cycle + MS);
 		} else {
-			phase(0, 300000, 0);
+			phase(0, 200000, 0);
 		}
 	}
-	say("%ld %ld", spent[0] / MS, spent[1] / MS);
+	double perRound = (double)nanos(CLOCK_PROCESS_CPUTIME_ID) / MS / (done[0] + done[1]);
+	say("%.0f %.0f", done[0] * perRound, done[1] * perRound);
 }

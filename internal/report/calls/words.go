@@ -55,12 +55,15 @@ func Percent(part, whole int64) float64 {
 	return 100 * float64(part) / float64(whole)
 }
 
-// Summary says in a phrase what the table of p holds: "1,204 samples of CPU time over 12.5 s".
+// Summary says in a phrase what the table of p holds: "12.1 s of CPU time over 12.5 s".
 func (t *Table) Summary(p *stack.Profile) string {
 	text := Amount(t.Total.Value, t.Metric)
 	measure := p.Mode
 	if t.Metric.Unit != "count" && t.Metric.Unit != "" {
 		measure = t.Metric.Name
+	} else if p.Period > 0 && (measure == "cpu" || measure == "wall") && !t.Compared {
+		// The count is of periods, and a late sample stands for several.
+		text = Amount(t.Total.Value*int64(p.Period), stack.Metric{Unit: "nanoseconds"})
 	}
 	switch {
 	case measure == "cpu":

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"debug/elf"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/fpstack/fpstack/internal/testprog"
+)
+
+func TestErrorsAreOneLineWithTheRightStatus(t *testing.T) {
+	dir := testprog.TempDir(t)
+	plain := filepath.Join(dir, "plain")
+	if err := os.WriteFile(plain, nil, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		args   []any
+		status int
+		want   string
+	}{
+		{[]any{99999999}, 1, "no such process"},
+		{[]any{"record", "-p", 99999999}, 1, "no such process"},
+		{[]any{"dump"}, 2, "no target"},
+		{[]any{"record"}, 2, "no target"},
+		{[]any{"-p", "abc"}, 2, "not a PID"},
+		{[]any{"-p", ""}, 2, "PID"},
+		{[]any{0}, 2, "not a PID"},
+		{[]any{"--bogus"}, 2, "unknown flag"},
+		{[]any{"recrod"}, 2, "did you mean record"},
+		{[]any{"--no-lines", "dump", 1}, 2, "comes first"},
+		{[]any{1, "--format", "svg"}, 2, "text or json"},
+		{[]any{1, "--stop", "sometimes"}, 2, "auto, never, always"},
+		{[]any{1, "--thread", "("}, 2, "--thread"},
+		{[]any{1, "--debug-dir", dir + "/none"}, 1, "no such file"},
+		{[]any{"record", "-p", 1, "-F", 0}, 2, "-F"},
+		{[]any{"record", "-p", 1, "-d", "soon"}, 2, "10s"},
+		{[]any{"record", "-p", 1, "--", "true"}, 2, "not both"},
+		{[]any{"record", "ls"}, 2, "record -- ls"},
+		{[]any{"-c", "echo", "hello"}, 2, "-c 'echo hello'"},
+		{[]any{"-c", ""}, 2, "empty"},
+		{[]any{"-c", "echo 'open"}, 2, "unclosed"},
+		{[]any{"-c", "ls | wc"}, 2, "no shell"},
+		{[]any{"-c", "true", "--kill"}, 2, "--dump-after"},
+		{[]any{"-c", "no-such-command"}, 127, "not found"},
+		{[]any{"-c", plain}, 126, "not executable"},
+		{[]any{"-c", dir}, 126, "directory"},
+		{[]any{"-c", "echo ran", "-o", "/no/such/dir/out.txt"}, 125, "cannot write"},
+		{[]any{"doctor", 1, 2}, 2, "--help"},
+	} {
+		got := testprog.Fpstack(t, c.args...)
+		if got.Status != c.status || got.Stdout != "" || strings.Count(got.Stderr, "\n") != 1 || !strings.Contains(got.Stderr, c.want) {
+			t.Errorf("%q: want status %d and one line with %q, got %+v", c.args, c.status, c.want, got)
+		}
+	}
+}
+
+func TestShortForms(t *testing.T) {
+	p := testprog.Start(t, testprog.C(t, "awkward/awkward.c"), "many", "3")
+	p.AwaitBlocked(3)
+	want := testprog.Fpstack(t, "dump", p.PID, "--no-lines")
+	if !strings.Contains(want.Stdout, "2 threads") || want.Stderr != "" {
+		t.Errorf("%+v", want)
+	}
+	for _, args := range [][]any{{p.PID}, {"-p", p.PID}, {"-x", p.PID}, {p.PID, p.PID}} {
+		if got := testprog.Fpstack(t, append(args, "--no-lines")...); got != want {
+			t.Errorf("%v: %+v", args, got)
+		}
+	}
+	if got := testprog.Fpstack(t, p.PID, 99999999, "--no-lines"); got.Stdout != want.Stdout || got.Status != 1 {
+		t.Errorf("beside a missing PID: %+v", got)
+	}
+}
+
+func TestLaunchedCommandKeepsItsStreamsAndStatus(t *testing.T) {
+	for script, status := range map[string]int{"exit 0": 0, "exit 42": 42, "kill -TERM $$": 143, "kill -KILL $$": 137} {
+		for _, how := range []string{"--stop=auto", "--no-attach"} {
+			cmd := testprog.FpstackCommand(t, how, "--no-lines", "-c", "sh -c 'cat; echo err >&2; "+script+"'")
+			cmd.Stdin = strings.NewReader("in\n")
+			if got := testprog.Run(t, cmd); got.Status != status || got.Stdout != "in\n" || !strings.HasPrefix(got.Stderr, "err\n") || !strings.Contains(got.Stderr, "sample") {
+				t.Errorf("%s %s: %+v", how, script, got)
+			}
+		}
+	}
+}
+
+func TestLaunchedCommandInheritsWhatWeDid(t *testing.T) {
+	show := []string{"sh", "-c", "grep -E '^Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd; ulimit -n; umask; env"}
+	run := func(launcher ...string) string {
+		setup := []string{"-c", `ulimit -Sn 100; exec 7</dev/null env --ignore-signal=PIPE,QUIT,USR1,HUP --block-signal=TERM,USR2,URG "$@"`, "sh"}
+		return testprog.Run(t, testprog.Command("/bin/sh", append(append(setup, launcher...), show...)...)).Stdout
+	}
+	if got, want := run(testprog.Binary(t), "-o", "/dev/null", "--"), run(); got != want || !strings.Contains(want, "SigBlk") {
+		t.Errorf("under fpstack:\n%s\nwithout:\n%s", got, want)
+	}
+}
+
+func TestEveryHelpOpensWithExamples(t *testing.T) {
+	for _, cmd := range append(newRoot().Commands(), newRoot()) {
+		var args []any
+		if cmd.HasParent() {
+			args = append(args, cmd.Name())
+		}
+		if got := testprog.Fpstack(t, append(args, "--help")...); got.Status != 0 || !strings.HasPrefix(got.Stdout, "Examples:\n  fpstack ") {
+			t.Errorf("%v: %+v", args, got)
+		}
+	}
+	if got := testprog.Fpstack(t, "--version"); !regexp.MustCompile(`^fpstack version \S+ linux/\w+ go1`).MatchString(got.Stdout) {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestBinaryIsStatic(t *testing.T) {
+	file, err := elf.Open(testprog.Binary(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	if file.Section(".interp") != nil {
+		t.Error("it needs a dynamic loader")
+	}
+}

@@ -1,0 +1,67 @@
+package ptrace_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/fpstack/fpstack/internal/testprog"
+	"github.com/fpstack/fpstack/ptrace"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+func open(t *testing.T, pid int) (*ptrace.Process, vmem.Map) {
+	t.Helper()
+	process, err := ptrace.Open(pid)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = process.Close() })
+	mappings, err := process.Mappings()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return process, mappings
+}
+
+func TestReadBelowTheStackDoesNotGrowIt(t *testing.T) {
+	p := testprog.Start(t, testprog.C(t, "harm/prompt.c"))
+	p.AwaitBlocked(1)
+	process, mappings := open(t, p.PID)
+	var c ptrace.Capture
+	if _, err := process.Thread(p.PID).Peek(&c); err != nil {
+		t.Fatal(err)
+	}
+	start := mappings.Find(c.Regs.SP()).Start
+	if n, err := process.ReadAt(make([]byte, 8), int64(start-64<<10)); n != 0 || err == nil {
+		t.Errorf("read %d bytes, %v", n, err)
+	}
+	if mappings, _ = process.Mappings(); mappings.Find(c.Regs.SP()).Start != start {
+		t.Error("the stack has grown")
+	}
+}
+
+func TestProcessIsGoneAfterAnExec(t *testing.T) {
+	p := testprog.Start(t, "/bin/sh", "-c", "echo ready; read line; exec "+testprog.C(t, "harm/prompt.c"))
+	process, mappings := open(t, p.PID)
+	p.Send("")
+	p.Expect("ready")
+	_, readErr := process.ReadAt(make([]byte, 1), int64(mappings[0].Start))
+	if _, err := process.Mappings(); process.Alive() || !errors.Is(err, ptrace.ErrGone) || !errors.Is(readErr, ptrace.ErrGone) {
+		t.Errorf("it passes for the first program: %v, %v", err, readErr)
+	}
+}
+
+func TestOnCPU(t *testing.T) {
+	p := testprog.Start(t, testprog.C(t, "awkward/awkward.c"), "plain")
+	p.AwaitBlocked(2)
+	process, _ := open(t, p.PID)
+	threads, err := process.Threads()
+	if err != nil || len(threads) != 3 {
+		t.Fatal(threads, err)
+	}
+	if threads[1].OnCPU() {
+		t.Error("a blocked thread is on a CPU")
+	}
+	testprog.Pin(t, 1, testprog.Command("true")) // on one CPU, it is we who are on it
+	testprog.Eventually(t, "the spinning thread is seen on a CPU", threads[2].OnCPU)
+}
