@@ -45,7 +45,7 @@ func (v *view) after(keys string) string {
 
 func TestFirstScreen(t *testing.T) {
 	want := `./shop --port 80
-100% running 100 samples of CPU time over 1 s
+100% running 1 s of CPU time over 1 s
 a note for the reader
 ▾Running TID Thread Mostly in
 60.0% 81 shop hash
@@ -104,10 +104,10 @@ func TestOldSamplesLeaveTheRecentView(t *testing.T) {
 	}
 	v.catchUp()
 	// The selection has stayed with its function, which moved up.
-	if got := v.after(""); !strings.Contains(got, "150 samples of CPU time over 5 s") || !strings.Contains(got, "> 100.0% 100.0% shop hash") || strings.Contains(got, "memcpy") {
+	if got := v.after(""); !strings.Contains(got, "1.5 s of CPU time over 5 s") || !strings.Contains(got, "> 100.0% 100.0% shop hash") || strings.Contains(got, "memcpy") {
 		t.Error(got)
 	}
-	if got := v.after("a"); !strings.Contains(got, "3,100 samples of CPU time over 101 s, since the start") || !strings.Contains(got, "memcpy") {
+	if got := v.after("a"); !strings.Contains(got, "31 s of CPU time over 101 s, since the start") || !strings.Contains(got, "memcpy") {
 		t.Error(got)
 	}
 	if kept := len(v.history.all.Samples); kept != len(early.Samples) {

@@ -37,7 +37,7 @@ func TestPage(t *testing.T) {
 
 func zoom(b browser) {
 	b.want(`performance.getEntriesByType("resource").length`, "0")
-	b.wantText("summary", "100 samples of CPU time over 1 s")
+	b.wantText("summary", "1 s of CPU time over 1 s")
 	b.wantRow(1, roots)
 	b.wantRow(2, "serve 50, render 12, memcpy 10, serve 25, memcpy 3")
 	b.screenshot("light")
