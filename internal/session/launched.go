@@ -52,6 +52,10 @@ func (r *recorder) launch(command []string) (*Recording, error) {
 	r.job.Stopped = l.rootStopped
 	if l.exited {
 		r.job.Release()
+		// This includes the processes that came and went between two ticks.
+		var usage unix.Rusage
+		_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &usage)
+		r.used = max(r.used, time.Duration(usage.Utime.Nano()+usage.Stime.Nano()))
 	} else if signal := r.job.Ending(); signal != 0 {
 		r.job.Release()
 		r.notes.add(fmt.Sprintf("we got %s and the command did not, so it runs on as pid %d", unix.SignalName(signal), child.PID))

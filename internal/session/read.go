@@ -15,6 +15,7 @@ import (
 	"github.com/fpstack/fpstack/ptrace"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/unwind"
+	"github.com/fpstack/fpstack/vmem"
 )
 
 // A stopper stops a thread, captures it and lets it go.
@@ -58,6 +59,7 @@ func (l *live) read(t *thread, how approach, stop stopper, r *reading) error {
 	for try := range tries {
 		if err := l.captureInto(t, how, stop, r); err != nil {
 			if try > 0 && !errors.Is(err, errStale) {
+				r.stack, r.float = new(vmem.Snapshot), nil // the copy is no longer that of these frames
 				return nil
 			}
 			return err
@@ -121,6 +123,11 @@ func (l *live) captureInto(t *thread, how approach, stop stopper, r *reading) (e
 			return ptrace.ErrRunning
 		}
 		err = l.stopAndCount(t, stop)
+	}
+	if how == peekFirst && errors.Is(err, ptrace.ErrNoStop) { // it may have gone into a wait that no stop ends
+		if activity, failure := t.Peek(c); failure == nil {
+			t.activity, t.blocked, err = activity, true, nil
+		}
 	}
 	if err != nil {
 		return err

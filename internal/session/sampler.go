@@ -196,7 +196,12 @@ func (s *sampler) read(t *sampled, how approach) (err error) {
 	if err == nil {
 		err = w.live.read(&t.thread, how, s.stop, &s.reading)
 	}
+	const persistent = 5
+	if t.misses++; !errors.Is(err, ptrace.ErrNoStop) {
+		t.misses = 0
+	}
 	switch {
+	case t.misses > 0 && t.misses < persistent: // it went into an uninterruptible wait just then
 	case err == nil, errors.Is(err, errUnwanted), errors.Is(err, errStale), errors.Is(err, ptrace.ErrGone), errors.Is(err, ptrace.ErrDying):
 	case errors.Is(err, fs.ErrPermission) && s.unread.has(t.TID): // finding the cause takes long
 	default:

@@ -38,6 +38,7 @@ type sampled struct {
 	lastRan time.Time
 	isHot   bool
 	gone    bool
+	misses  int // stops in a row that did not come
 
 	status   ptrace.Status
 	statusAt time.Time

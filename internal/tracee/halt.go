@@ -23,7 +23,7 @@ type Halter struct {
 // be the interruption. state gives the thread's state letter, or 0 if it is gone.
 func (h *Halter) Halt(t *Thread, tid int, state func() byte) (event Event, err error) {
 	const (
-		lookEvery = 10 * time.Millisecond
+		firstLook, lookEvery = time.Millisecond, 10 * time.Millisecond
 		// A thread that wants a CPU needs one in order to stop, which a busy machine is slow to give.
 		patience = 2 * time.Second
 		respin   = 16
@@ -38,8 +38,8 @@ func (h *Halter) Halt(t *Thread, tid int, state func() byte) (event Event, err e
 		}
 	}
 	h.misses++
-	for waited := time.Duration(0); err == nil && waited < patience; waited += lookEvery {
-		if event, err = t.Wait(tid, time.Now().Add(lookEvery)); event.Kind != Nothing {
+	for waited, look := time.Duration(0), firstLook; err == nil && waited < patience; waited, look = waited+look, lookEvery {
+		if event, err = t.Wait(tid, time.Now().Add(look)); event.Kind != Nothing {
 			return event, nil
 		}
 		switch state() {
