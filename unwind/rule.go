@@ -52,7 +52,7 @@ func compile(row *cfi.Row, arch *regs.Arch) *rule {
 			r.others = append(r.others, column{reg, how})
 		}
 	}
-	r.throws = row.Regs[arch.Result].Kind == cfi.Stored && r.keep&arch.CalleeSaved == 0 && !row.Signal
+	r.throws = (arch.CalleeSaved|1<<arch.Result)&^row.Saved == 0 && !row.Signal
 	return r
 }
 

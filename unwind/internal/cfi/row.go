@@ -40,6 +40,7 @@ type Row struct {
 	Regs   [Columns]Rule
 	Return regs.Reg // the column that holds the return address
 	Signal bool     // the caller was interrupted: it made no call
+	Saved  uint64   // a bit for each register that has been Stored, in this row or an earlier one
 }
 
 // Call frame instructions (DW_CFA_*). The first three hold an operand in their low six bits.
@@ -195,7 +196,9 @@ func (m *machine) fromCFA(kind Kind, factored int64) Rule {
 
 func (m *machine) set(column uint64, rule Rule) {
 	if column < uint64(Columns) {
-		m.row.Regs[column] = rule
+		if m.row.Regs[column] = rule; rule.Kind == Stored {
+			m.row.Saved |= 1 << column
+		}
 	}
 }
 

@@ -45,15 +45,29 @@ func (a *Analyser) isEntry(block uint64) bool {
 	if !known && a.depth < maxCalleeDepth {
 		a.entries[block] = false // for recursion
 		a.depth++
-		r := a.runDirect(block)
-		_, isStub := a.stub(block)
-		is = r != nil && (isStub || r.behaves() || a.isCalled(block) || r.keepsRegisters() && a.isPointedTo(block))
+		if _, is = a.stub(block); !is {
+			is = a.isCalled(block) || a.actsAsEntry(block)
+		}
 		a.depth--
 		if a.entries[block] = is; a.budget <= 0 {
 			delete(a.entries, block)
 		}
 	}
 	return is
+}
+
+func (a *Analyser) actsAsEntry(block uint64) bool {
+	// Most blocks give themselves away at once, which spares a run through the rest of their function.
+	const glance = 100
+	r := a.newRun()
+	for r.reach(block, initialState(a.arch)); len(r.queue) > 0 && len(r.seen) < glance && a.budget > 0; {
+		r.followNext()
+	}
+	if len(r.clashes) == 0 && (!r.balanced() || !r.callsAreSound()) {
+		return false
+	}
+	r = a.runDirect(block)
+	return r != nil && (r.behaves() || r.keepsRegisters() && a.isPointedTo(block))
 }
 
 // behaves reports whether a run has shown that it began with an empty frame. A

@@ -47,6 +47,7 @@ func (a *Analyser) body(f Extent) *run {
 	if ok || f.Entry == 0 {
 		return r
 	}
+	fairChance := a.budget > maxSteps/2
 	if r = a.runDirect(f.Entry); r != nil {
 		r.partial = r.partial || len(r.switches) > 0
 		for _, start := range [...]*state{r.dispatch(), r.landing(f)} {
@@ -57,7 +58,7 @@ func (a *Analyser) body(f Extent) *run {
 		}
 		a.held += len(r.seen)
 	}
-	if a.budget > 0 {
+	if a.budget > 0 || fairChance {
 		a.bodies[f] = r
 	}
 	return r

@@ -37,10 +37,15 @@ func (a *Analyser) newRun() *run {
 func (r *run) explore(addr uint64, s *state) bool {
 	r.reach(addr, s)
 	for len(r.queue) > 0 && r.budget > 0 {
-		addr, r.queue = r.queue[0], r.queue[1:]
-		r.followBlock(addr, nowhere)
+		r.followNext()
 	}
 	return r.budget > 0
+}
+
+func (r *run) followNext() {
+	block := r.queue[0]
+	r.queue = r.queue[1:]
+	r.followBlock(block, nowhere)
 }
 
 // nowhere is the address of no instruction.
@@ -153,9 +158,12 @@ func (r *run) transfer(s *state, inst *Inst, addr uint64, previous *Inst) bool {
 }
 
 func (r *run) jump(from, to uint64, s *state) {
-	if r.isTailCall(from, to) {
+	switch f := r.function(from); {
+	case f.Known && to == f.End && !r.isEmpty(s): // how clang writes "unreachable" without optimisation
+		r.deadEnd = true
+	case r.isTailCall(from, to):
 		note(r.exits, from, s)
-	} else {
+	default:
 		r.join(to, s)
 	}
 }
