@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"runtime"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,13 +28,4 @@ func help(cmd *cobra.Command, _ []string) {
 		fmt.Fprintf(&text, "\nUsage:\n  %s\n\nFlags:\n%s", cmd.UseLine(), cmd.Flags().FlagUsagesWrapped(width))
 	}
 	fmt.Fprint(cmd.OutOrStdout(), text.String())
-}
-
-// version is the module's, which Go derives from the tag or commit that was built.
-func version() string {
-	name := "(unknown version)"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		name = info.Main.Version
-	}
-	return fmt.Sprintf("%s %s/%s %s", name, runtime.GOOS, runtime.GOARCH, runtime.Version())
 }

@@ -1,0 +1,27 @@
+package main
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"strings"
+)
+
+func version() string {
+	info, _ := debug.ReadBuildInfo()
+	return fmt.Sprintf("%s %s/%s %s", describeSource(info), runtime.GOOS, runtime.GOARCH, runtime.Version())
+}
+
+// describeSource goes by what Go recorded: the tag, or else a version made from the
+// commit, with "+dirty" if the tree had changes.
+func describeSource(info *debug.BuildInfo) string {
+	if info == nil || !strings.HasPrefix(info.Main.Version, "v") {
+		return "unknown (built outside git, or with -buildvcs=false)"
+	}
+	for _, setting := range info.Settings {
+		if commit := fmt.Sprintf("%.12s", setting.Value); setting.Key == "vcs.revision" && !strings.Contains(info.Main.Version, commit) {
+			return fmt.Sprintf("%s (commit %s)", info.Main.Version, commit)
+		}
+	}
+	return info.Main.Version
+}
