@@ -131,9 +131,9 @@ func TestAlreadyTraced(t *testing.T) {
 	strace := testprog.Command(testprog.Need(t, "strace"), "-qq", "-f", "-o", "/dev/null", "-p", strconv.Itoa(p.PID))
 	testprog.Spawn(t, strace)
 	testprog.Eventually(t, "the running thread is blamed on strace, and the others are read", func() bool {
-		process := testprog.Dump(t, p.PID, "--no-lines")
-		return strings.Contains(strings.Join(process.Warnings, "\n"), fmt.Sprintf("strace (pid %d) is already tracing", strace.Process.Pid)) &&
-			wholeIn(process, "rest") != nil && wholeIn(process, "main") != nil
+		text := testprog.Fpstack(t, p.PID, "--no-lines").Stdout
+		return strings.Contains(text, fmt.Sprintf("strace (pid %d) is already tracing", strace.Process.Pid)) &&
+			strings.Contains(text, " rest ") && strings.Contains(text, " main ")
 	})
 }
 

@@ -19,7 +19,7 @@ func TestSharesAreTrue(t *testing.T) {
 	}{{"split", false}, {"periodic", false}, {"bursts", false}, {"crowd", false}, {"split", true}, {"bursts", true}} {
 		t.Run(fmt.Sprint(c.mode, " on one core ", c.oneCore), func(t *testing.T) {
 			path := filepath.Join(testprog.TempDir(t), "out.folded")
-			cmd := testprog.FpstackCommand(t, "-F", 1000, "--no-lines", "-o", path, "--", program, c.mode, 800)
+			cmd := testprog.FpstackCommand(t, "-F", 997, "--no-lines", "-o", path, "--", program, c.mode, 800)
 			if c.oneCore {
 				testprog.Pin(t, 0, cmd)
 			}

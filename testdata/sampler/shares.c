@@ -2,7 +2,7 @@
 // names, for as many milliseconds of it as the second. It prints what each really got.
 #include "../target.h"
 
-enum { US = 1000, MS = 1000 * US };
+enum { MS = 1000000, PERIOD = 1000 * MS / 997 }; // the tests sample at 997 Hz
 static long budget, done[2];
 
 // A chain of multiplications takes the same time wherever it lies, so rounds measure time.
@@ -43,9 +43,9 @@ int main(int argc, char **argv) {
 			phase(0, 600000, 0);
 			phase(1, 200000, 0);
 		} else if (!strcmp(mode, "periodic")) {
-			long cycle = nanos(CLOCK_MONOTONIC) / MS * MS;
-			phase(0, 5000, cycle + 700 * US);
-			phase(1, 5000, cycle + MS);
+			long cycle = nanos(CLOCK_MONOTONIC) / PERIOD * PERIOD;
+			phase(0, 5000, cycle + PERIOD * 7 / 10);
+			phase(1, 5000, cycle + PERIOD);
 		} else {
 			phase(0, 200000, 0);
 		}
