@@ -171,7 +171,7 @@ func (t *tracer) price(o *engine.Outcome) string {
 	if o.CallStops > 0 {
 		line += fmt.Sprintf(" (%d at system calls)", o.CallStops)
 	}
-	line += fmt.Sprintf(", paused %v in all, %v each", brief(o.Held), brief(o.Held/time.Duration(max(o.Stops, 1))))
+	line += fmt.Sprintf(", its threads paused %v in all, %v a stop", brief(o.Held), brief(o.Held/time.Duration(max(o.Stops, 1))))
 	if o.Hardware+o.Software > 0 {
 		line += fmt.Sprintf("; breakpoints: %d hardware, %d software", o.Hardware, o.Software)
 	}

@@ -216,6 +216,56 @@ static void plugin(void) {
 	}
 }
 
+static void *churner(void *unused) {
+	for (;; usleep(1000)) {
+		plugin();
+		spawns();
+		struct sigaction action;
+		if (sigaction(SIGTRAP, NULL, &action) == 0 && action.sa_handler != SIG_DFL)
+			raise(SIGTRAP);
+	}
+	return unused;
+}
+
+static void churn(void) {
+	pthread_t thread;
+	pthread_create(&thread, NULL, churner, NULL);
+}
+
+// lingers leaves a thread in uninterruptible sleep, until its child gets SIGUSR1.
+static void on_release(int signal) {
+	calls();
+	_exit(0);
+}
+
+static void *vforker(void *unused) {
+	pid_t child = vfork();
+	if (child == 0) {
+		signal(SIGUSR1, on_release);
+		dprintf(1, "child %d\n", getpid());
+		idler(NULL);
+	}
+	await(child);
+	calls();
+	puts("woken");
+	return unused;
+}
+
+static void lingers(void) {
+	pthread_t thread;
+	pthread_create(&thread, NULL, vforker, NULL);
+}
+
+// beheads ends the main thread, and goes on in another.
+static void *serve(void *);
+
+static void beheads(void) {
+	pthread_t thread;
+	puts("done");
+	pthread_create(&thread, NULL, serve, NULL);
+	pthread_exit(NULL);
+}
+
 static void picks(void) {
 	for (int n = 0; n < CALLS; n++)
 		assert(pick(n) == n - 1);
@@ -280,7 +330,7 @@ static const struct {
 	void (*play)(void);
 } plays[] = {
 	PLAY(calls), PLAY(markers), PLAY(race), PLAY(alarms), PLAY(forks), PLAY(vforks), PLAY(spawns), PLAY(thread_execs),
-	PLAY(spin), PLAY(epoll), PLAY(company), PLAY(secretive), PLAY(restless), PLAY(naps), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
+	PLAY(spin), PLAY(epoll), PLAY(company), PLAY(churn), PLAY(lingers), PLAY(beheads), PLAY(secretive), PLAY(restless), PLAY(naps), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
 	PLAY(handle), PLAY(ignore), PLAY(block), PLAY(block_all), PLAY(unblock), PLAY(raises), PLAY(own_trap), PLAY(contend),
 	PLAY(keep_ignoring), PLAY(confine), PLAY(traps),
 };
@@ -292,6 +342,12 @@ static void play(const char *name) {
 	plays[i].play();
 }
 
+static void *serve(void *unused) {
+	for (char name[32]; scanf("%31s", name) == 1; puts("done"))
+		play(name);
+	exit(0);
+}
+
 int main(int argc, char **argv) {
 	self = argv[0];
 	setvbuf(stdout, NULL, _IOLBF, 0);
@@ -301,7 +357,5 @@ int main(int argc, char **argv) {
 	if (argc > 1)
 		return 0;
 	printf("ready %d\n", getpid());
-	for (char name[32]; scanf("%31s", name) == 1; puts("done"))
-		play(name);
-	return 42;
+	serve(NULL);
 }

@@ -3,7 +3,6 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -124,52 +123,4 @@ func (e *engine) seize(id int, rescue *rescue) error {
 		return ptrace.ErrGone
 	}
 	return nil
-}
-
-// armRunning arms the processes that were running before we came.
-func (e *engine) armRunning() error {
-	e.halt()
-	for _, t := range e.tasks {
-		status, _ := procfs.ReadStatus(t.tid)
-		t.mask = signalsIn(status, "SigBlk")
-	}
-	for _, t := range e.oneInEachProcess() {
-		if err := e.learnAction(t); err != nil {
-			return err
-		}
-	}
-	e.halt()
-	for _, t := range e.oneInEachProcess() {
-		if !t.space().synced && !t.process.stranger {
-			e.sync(t, whileRunning)
-		}
-	}
-	if !e.Wait {
-		if err := e.failures(); err != nil {
-			return err
-		}
-	}
-	e.halting = false
-	for _, t := range e.tasks {
-		if t.held != nil {
-			e.resume(t, *t.held)
-		}
-	}
-	return nil
-}
-
-// oneInEachProcess prefers a thread that is held, and in a system call: that is a safe place to borrow it.
-func (e *engine) oneInEachProcess() []*task {
-	chosen, scores := map[*process]*task{}, map[*process]int{}
-	for _, t := range e.tasks {
-		var r tracee.Registers
-		score := 1
-		if t.held != nil && r.Read(t.tid) == nil {
-			score = 2 + min(r.Call.Number+1, 1)
-		}
-		if score > scores[t.process] {
-			chosen[t.process], scores[t.process] = t, score
-		}
-	}
-	return slices.Collect(maps.Values(chosen))
 }

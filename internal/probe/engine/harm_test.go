@@ -1,6 +1,9 @@
 package engine_test
 
 import (
+	"flag"
+	"io"
+	"math/rand/v2"
 	"os"
 	"runtime"
 	"slices"
@@ -55,6 +58,76 @@ func TestAllIsPutBackHoweverTheFrontEndDies(t *testing.T) {
 			wantUntouched(t, b, p, p.PID, before)
 		}
 	})
+}
+
+var soak = flag.Int("soak", 0, "kill this many front ends at random moments, for each kind of target")
+
+func TestSoak(t *testing.T) {
+	if *soak == 0 {
+		t.Skip("it runs with -soak N")
+	}
+	eachWay(t, func(t *testing.T, b build, breakpoints string) {
+		for _, action := range []string{"calls", "handle", "ignore"} {
+			p := b.start(t, action, "epoll", "spin", "churn")
+			before, traps := code(t, p.PID), strings.Fields(play(p, "traps"))[1]
+			for round := range *soak {
+				cmd := testprog.FpstackCommand(t, slices.Concat([]any{"trace", "-o", "/dev/null", "--no-lines", "-p", p.PID},
+					everyKind[:4+round%5/4], []any{breakpoints, "--wait", "plugin_*", "malloc", "--follow=" + strconv.FormatBool(round%2 == 0)})...)
+				cmd.Stderr = io.Discard
+				front := testprog.Spawn(t, cmd)
+				testprog.Eventually(t, "it attaches", func() bool { return tracerOf(p.PID) != 0 })
+				helper := tracerOf(p.PID)
+				time.Sleep(rand.N(200 * time.Millisecond))
+				_ = syscall.Kill(-front.PID, syscall.SIGKILL)
+				awaitExit(t, helper)
+				if wantUntouched(t, b, p, p.PID, before); strings.Fields(play(p, "traps"))[1] != traps {
+					t.Fatalf("SIGTRAP is no longer %s", traps)
+				}
+			}
+			_ = syscall.Kill(-p.PID, syscall.SIGKILL)
+		}
+	})
+}
+
+func TestAThreadInUninterruptibleSleepIsWaitedFor(t *testing.T) {
+	eachWay(t, func(t *testing.T, b build, breakpoints string) {
+		p := b.start(t)
+		before := code(t, p.PID)
+		tr := attach(t, p.PID, breakpoints, "site_add")
+		helper := tracerOf(p.PID)
+		p.Send("lingers")
+		child, _ := strconv.Atoi(p.Expect("child"))
+		_ = syscall.Kill(tr.PID, syscall.SIGKILL)
+		testprog.Eventually(t, "the others are let go", func() bool { return tracerOf(p.PID)+tracerOf(child) == 0 })
+		_ = syscall.Kill(child, syscall.SIGUSR1)
+		p.Expect("woken")
+		if awaitExit(t, helper); code(t, p.PID) != before {
+			t.Error("the code has changed")
+		}
+	})
+}
+
+// The child was there before the probes, and is in the same memory.
+func TestAnEarlierVforkChildSurvives(t *testing.T) {
+	t.Parallel()
+	p := build{}.start(t)
+	p.Send("lingers")
+	child, _ := strconv.Atoi(p.Expect("child"))
+	tr := attach(t, p.PID, "--breakpoints=software", "site_add")
+	_ = syscall.Kill(child, syscall.SIGUSR1)
+	p.Expect("woken")
+	tr.end().want(t, map[string]int{"site_add": calls})
+}
+
+func TestAProcessWhoseMainThreadHasEnded(t *testing.T) {
+	t.Parallel()
+	p := build{}.start(t)
+	for _, plays := range [][]string{{"beheads", "calls"}, {"forks", "calls"}} {
+		tr := attach(t, p.PID, "site_*")
+		play(p, plays...)
+		tr.end().want(t, map[string]int{"site_add": calls})
+	}
+	play(p, "calls")
 }
 
 // This is the control, and the risk that remains.

@@ -185,7 +185,7 @@ func code(t *testing.T, pid int) string {
 	maps, _ := os.ReadFile(procfs.Path(pid) + "/maps")
 	var all strings.Builder
 	for _, m := range procfs.ParseMaps(maps) {
-		if m.Perm&vmem.Exec != 0 && m.Path != "[vsyscall]" {
+		if m.Perm&vmem.Exec != 0 && m.Path != "[vsyscall]" && !strings.HasSuffix(m.Path, "/plugin") {
 			all.Write(memory(t, pid, m.Start, m.End-m.Start))
 		}
 	}

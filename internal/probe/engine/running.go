@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"bytes"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/tracee"
+)
+
+// armRunning arms the processes that were running before we came.
+func (e *engine) armRunning() error {
+	e.halt()
+	e.clearLoaders()
+	e.seizeLodgers()
+	e.halt()
+	for _, t := range e.tasks {
+		status, _ := procfs.ReadStatus(t.tid)
+		t.mask = signalsIn(status, "SigBlk")
+	}
+	for _, t := range e.oneInEachProcess() {
+		if err := e.learnAction(t); err != nil {
+			return err
+		}
+	}
+	e.halt()
+	for _, t := range e.oneInEachProcess() {
+		if !t.space().synced && !t.process.stranger {
+			e.sync(t, whileRunning)
+		}
+	}
+	if !e.Wait {
+		if err := e.failures(); err != nil {
+			return err
+		}
+	}
+	e.halting = false
+	for _, t := range e.tasks {
+		if t.held != nil {
+			e.resume(t, *t.held)
+		}
+	}
+	return nil
+}
+
+// clearLoaders lets the threads that are in glibc's dynamic loader get out of
+// it, since a module that is half mapped would lose what we wrote to it.
+func (e *engine) clearLoaders() {
+	loaders := map[*space]image{}
+	for _, t := range e.oneInEachProcess() {
+		if t.process.stranger {
+			continue
+		}
+		present, _ := t.space().remap()
+		for _, i := range present {
+			if _, ok := i.Exported("_rtld_global"); ok && !i.Main {
+				loaders[t.space()] = i
+			}
+		}
+	}
+	const most = 100
+	for round, more := 0, true; more && round < most; round++ {
+		e.halting, more = false, false
+		for _, t := range e.tasks {
+			var r tracee.Registers
+			if loader, ok := loaders[t.space()]; ok && t.held != nil && t.held.Kind == tracee.Interrupted && r.Read(t.tid) == nil && loader.holds(r.PC()) {
+				e.resume(t, *t.held)
+				more = true
+			}
+		}
+		if more {
+			tracee.Sleep(200 * time.Microsecond)
+		}
+		e.halt()
+	}
+}
+
+// seizeLodgers finds the children of vfork that were there before us. They run in their
+// parents' memory, so they meet the same breakpoints. Such a parent is one that did not halt.
+func (e *engine) seizeLodgers() {
+	for _, parent := range slices.Collect(maps.Values(e.tasks)) {
+		if parent.held != nil || !parent.sharesMemory() {
+			continue
+		}
+		for _, pid := range procfs.Descendants([]int{parent.process.pid}) {
+			if stat, _ := procfs.ReadStat(pid); stat.Parent != parent.process.pid || !sameMemory(parent.tid, pid) {
+				continue
+			}
+			if t := e.tasks[pid]; t != nil {
+				e.forget(t) // it was taken for a process with memory of its own
+				e.addTask(pid, &process{pid: pid, space: parent.space(), unwatched: !e.Follow}).held = t.held
+			} else if e.follower.Add(pid, pid) == nil {
+				e.addTask(pid, &process{pid: pid, space: parent.space(), unwatched: true})
+			}
+		}
+	}
+}
+
+// sameMemory asks the kernel or, where that is forbidden, compares their counts of pages, which a fork does not preserve.
+func sameMemory(a, b int) bool {
+	const compareMemory = 1 // KCMP_VM
+	if differ, _, errno := unix.Syscall6(unix.SYS_KCMP, uintptr(a), uintptr(b), compareMemory, 0, 0, 0); errno == 0 {
+		return differ == 0
+	}
+	first, _ := os.ReadFile(procfs.Path(a) + "/statm")
+	second, _ := os.ReadFile(procfs.Path(b) + "/statm")
+	return len(first) > 0 && bytes.Equal(first, second)
+}
+
+// oneInEachProcess prefers a thread that is held, and in a system call: that is a safe place to borrow it.
+func (e *engine) oneInEachProcess() []*task {
+	chosen, scores := map[*process]*task{}, map[*process]int{}
+	for _, t := range e.tasks {
+		var r tracee.Registers
+		score := 1
+		if t.held != nil && r.Read(t.tid) == nil {
+			score = 2 + min(r.Call.Number+1, 1)
+		}
+		if score > scores[t.process] {
+			chosen[t.process], scores[t.process] = t, score
+		}
+	}
+	return slices.Collect(maps.Values(chosen))
+}
