@@ -31,6 +31,7 @@ type tracer struct {
 	hazards  access.Hazards
 
 	processes map[int]*traced
+	comms     comms
 	tally     *tally
 	leaves    map[string]*lang.Site // frames that stand for the places which are no functions
 	reading   reading
@@ -53,7 +54,7 @@ type traced struct {
 func newTracer(front *helper.Front, options *TraceOptions) *tracer {
 	t := &tracer{
 		session: newSession(options.Options), options: options, front: front,
-		processes: map[int]*traced{}, leaves: map[string]*lang.Site{}, byPlace: map[string]int{},
+		processes: map[int]*traced{}, comms: comms{}, leaves: map[string]*lang.Site{}, byPlace: map[string]int{},
 	}
 	t.Stop = StopAuto
 	profile := stack.Profile{Mode: "trace", Metrics: []stack.Metric{{Name: "hits", Unit: "count"}}, Start: time.Now()}
@@ -109,6 +110,10 @@ func (t *tracer) Execed(pid int) {
 // Exited implements [engine.Observer].
 func (t *tracer) Exited(pid, tid int, last bool) {
 	const tidyEvery = 64
+	t.comms.forget(tid)
+	if last {
+		t.comms.forget(pid)
+	}
 	switch p := t.processes[pid]; {
 	case p == nil:
 	case last:
@@ -146,9 +151,9 @@ func (t *tracer) Hit(hit *engine.Hit) {
 	now := time.Now()
 	t.values = hit.Place.Values(&hit.Moment, t.values[:0])
 	who := probe.Who{PID: hit.PID, TID: hit.TID}
-	p, th, err := t.threadOf(hit)
-	if err == nil {
-		who.Thread, who.Command = t.namesOf(p, th)
+	who.Thread = t.comms.read(hit.TID)
+	if who.Command = who.Thread; hit.TID != hit.PID {
+		who.Command = t.comms.read(hit.PID)
 	}
 	if commands := t.options.Commands; !wanted(t.Thread, who.TID, who.Thread) ||
 		commands != nil && !commands(who.Command) || !hit.Place.Probe.Passes(&who, t.values) {
@@ -156,6 +161,7 @@ func (t *tracer) Hit(hit *engine.Hit) {
 		return
 	}
 	r := &t.reading
+	p, th, err := t.threadOf(hit)
 	if err == nil {
 		err = p.read(th, stopFirst, readStopped, r)
 	}
@@ -208,16 +214,6 @@ func (t *tracer) threadOf(hit *engine.Hit) (*traced, *thread, error) {
 		p.threads[hit.TID] = &thread{Thread: p.process.Thread(hit.TID)}
 	}
 	return p, p.threads[hit.TID], nil
-}
-
-// namesOf reads the names anew, since a thread may change its own just before a hit.
-func (t *tracer) namesOf(p *traced, th *thread) (thread, command string) {
-	status, _ := th.Status()
-	leader := status
-	if th.TID != p.PID {
-		leader, _ = p.process.Thread(p.PID).Status()
-	}
-	return status.Name, leader.Name
 }
 
 func (t *tracer) addUp(place *probe.Place, who *probe.Who, now time.Time) {

@@ -103,6 +103,7 @@ type engine struct {
 	lastEnded *process
 	queue     []tracee.Event // taken, but not yet handled
 	seen      time.Time      // when they were
+	misses    int            // the waits since spinning last found an event
 
 	hardware bool // debug registers work, and may be used
 	arming   bool // new programs and modules get their probes
@@ -169,7 +170,7 @@ func (e *engine) run() (err error) {
 
 // serve handles every event that there is, and waits a while for one if there is none.
 func (e *engine) serve(patience time.Duration) {
-	if len(e.queue) == 0 {
+	if len(e.queue) == 0 && !e.spin() {
 		if err := e.follower.Await(time.Now().Add(patience)); errors.Is(err, unix.ECHILD) {
 			for _, t := range e.tasks {
 				e.forget(t) // an exec by a thread that was not ours took it away
@@ -187,6 +188,22 @@ func (e *engine) serve(patience time.Duration) {
 		e.handle(event)
 	}
 	e.adoptOrphans()
+}
+
+// spin polls for as long as a busy thread takes to come round to its probe, which spares it the
+// work of waking us. That is in vain if it needs our CPU, so after some misses it is seldom tried.
+func (e *engine) spin() (found bool) {
+	const usualRound, mostMisses, tryEvery = 60 * time.Microsecond, 2, 64
+	if e.misses++; e.misses > mostMisses && e.misses%tryEvery != 0 {
+		return false
+	}
+	for start := time.Now(); time.Since(start) < usualRound; {
+		if event := tracee.Take(); event.Kind != tracee.Nothing {
+			e.queue, e.misses = append(e.queue, event), 0
+			return true
+		}
+	}
+	return false
 }
 
 func (e *engine) handle(event tracee.Event) {
