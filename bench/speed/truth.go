@@ -1,0 +1,121 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A tally counts the samples that have each function innermost, and anywhere.
+type tally struct {
+	samples      float64
+	self, within map[string]float64
+}
+
+func newTally() *tally { return &tally{self: map[string]float64{}, within: map[string]float64{}} }
+
+// add takes a stack with its innermost function first.
+func (t *tally) add(stack []string, count float64) {
+	t.samples += count
+	t.self[stack[0]] += count
+	for _, function := range slices.Compact(slices.Sorted(slices.Values(stack))) {
+		t.within[function] += count
+	}
+}
+
+func (b *bench) ourTally(t tool) *tally {
+	_, text := b.run(t, nil)
+	counts := newTally()
+	for line := range strings.Lines(text) {
+		at := strings.LastIndexByte(line, ' ')
+		if count, err := strconv.ParseFloat(strings.TrimSpace(line[at+1:]), 64); err == nil && !strings.HasPrefix(line, "fpstack:") {
+			stack := strings.Split(line[:at], ";")
+			slices.Reverse(stack)
+			counts.add(stack, count)
+		}
+	}
+	return counts
+}
+
+// perfTally records with perf, which has to be told to take call graphs.
+func (b *bench) perfTally(holds expected, args ...string) *tally {
+	b.run(b.perfRecord(args...), nil)
+	_, text := b.run(b.perfScript(holds), nil)
+	counts := newTally()
+	for sample := range strings.SplitSeq(text, "\n\n") {
+		var stack []string
+		for line := range strings.Lines(sample) {
+			if fields := strings.Fields(line); len(fields) > 1 {
+				stack = append(stack, fields[1])
+			}
+		}
+		if len(stack) > 0 {
+			counts.add(stack, 1)
+		}
+	}
+	return counts
+}
+
+// agree judges two counts as shares. The error allowed is three standard deviations of their difference.
+func (b *bench) agree(what string, ours, ourTotal, theirs, theirTotal float64) {
+	pooled := (ours + theirs) / (ourTotal + theirTotal)
+	allowed := 3 * math.Sqrt(pooled*(1-pooled)*(1/ourTotal+1/theirTotal))
+	ours, theirs = ours/ourTotal, theirs/theirTotal
+	b.row(againstPerf, math.Abs(ours-theirs) <= allowed, what, fmt.Sprintf("%.1f%%", 100*ours), fmt.Sprintf("%.1f%%", 100*theirs),
+		fmt.Sprintf("%+.1f", 100*(ours-theirs)), fmt.Sprintf("±%.1f", 100*allowed))
+}
+
+const truthHertz = 999
+
+// calls measures how far system calls draw the samples to themselves.
+func (b *bench) calls() {
+	if os.Geteuid() != 0 {
+		failf("only root may have perf sample the kernel")
+	}
+	for _, rounds := range []string{"1000", "10000", "100000"} {
+		b.callsEvery(rounds)
+	}
+}
+
+func (b *bench) callsEvery(rounds string) {
+	const while, forever = 2 * time.Second, "600000"
+	chatty := b.compiled("testdata/sampler/chatty.c")
+	var calls int
+	must(fmt.Sscan(output(chatty, rounds, "500"), &calls))
+	what := fmt.Sprintf("In system calls, at %s,000 a second", thousands(2*calls/1000))
+	t := b.startTarget(chatty, rounds, forever)
+	defer t.end()
+	inCalls := func(t *tally) float64 { return t.samples - t.self["compute"] - t.self["main"] }
+	perf := b.perfTally(expected{"compute": 1}, "-g", "-F", strconv.Itoa(truthHertz), "-p", t.pid, "--", "sleep", wholeSeconds(while))
+	record := b.ourRecord(t, truthHertz, while, expected{"main;compute": 1})
+	pinned := b.ourTally(record)
+	record.free = true
+	free := b.ourTally(record)
+	b.agree(what, inCalls(free), free.samples, inCalls(perf), perf.samples)
+	b.agree("The same, with fpstack pinned to another CPU", inCalls(pinned), pinned.samples, inCalls(perf), perf.samples)
+}
+
+// shares compares the profiles of a real program. conda-forge's xz has its symbols.
+func (b *bench) shares() {
+	const hottest, inputSize = 3, 10 << 20
+	input := must(os.ReadFile(b.fpstack))
+	xz := []string{"--", b.conda("xz", "xz"), "-T1", "-kf", b.write("input", string(input[:min(len(input), inputSize)]))}
+	hertz := strconv.Itoa(truthHertz)
+	perf := b.perfTally(expected{"lzma_code": truthHertz}, append([]string{"--call-graph", "dwarf", "-F", hertz}, xz...)...)
+	ours := b.ourTally(tool{
+		name: "fpstack", free: true, holds: expected{"lzma_code": 1},
+		command: append([]string{b.fpstack, "record", "--no-lines", "--format", "folded", "-F", hertz}, xz...),
+	})
+	functions := slices.SortedFunc(maps.Keys(perf.self), func(f, g string) int { return cmp.Compare(perf.self[g], perf.self[f]) })
+	for _, f := range functions[:min(hottest, len(functions))] {
+		b.agree("xz: `"+f+"` itself", ours.self[f], ours.samples, perf.self[f], perf.samples)
+	}
+	const caller = "lzma_lzma_optimum_normal"
+	b.agree("xz: `"+caller+"` with its callees", ours.within[caller], ours.samples, perf.within[caller], perf.samples)
+}
