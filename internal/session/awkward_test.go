@@ -127,9 +127,13 @@ func TestLeaderThatHasExited(t *testing.T) {
 
 func TestAlreadyTraced(t *testing.T) {
 	p := awkward(t, "plain")
-	settled(t, p.PID, "spin", "rest")
+	spinner := wholeIn(settled(t, p.PID, "spin", "rest"), "spin")[0].TID
 	strace := testprog.Command(testprog.Need(t, "strace"), "-qq", "-f", "-o", "/dev/null", "-p", strconv.Itoa(p.PID))
 	testprog.Spawn(t, strace)
+	testprog.Eventually(t, "strace attaches", func() bool {
+		status, _ := procfs.ReadStatus(spinner)
+		return status.Int("TracerPid") != 0
+	})
 	testprog.Eventually(t, "the running thread is blamed on strace, and the others are read", func() bool {
 		text := testprog.Fpstack(t, p.PID, "--no-lines").Stdout
 		return strings.Contains(text, fmt.Sprintf("strace (pid %d) is already tracing", strace.Process.Pid)) &&
