@@ -41,7 +41,10 @@ func (s Status) Int(key string) int {
 }
 
 // Bit reports whether a bit is set in a hexadecimal mask, such as CapEff or SigCgt.
-func (s Status) Bit(key string, bit int) bool {
+func (s Status) Bit(key string, bit int) bool { return s.Mask(key)>>bit&1 != 0 }
+
+// Mask returns a field that is a hexadecimal mask.
+func (s Status) Mask(key string) uint64 {
 	mask, _ := hexadecimal([]byte(s.Field(key)))
-	return mask>>bit&1 != 0
+	return mask
 }

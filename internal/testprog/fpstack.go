@@ -3,6 +3,7 @@ package testprog
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -16,6 +17,9 @@ import (
 // Binary returns the path of fpstack, built from this tree.
 func Binary(t testing.TB) string {
 	t.Helper()
+	if given := os.Getenv("FPSTACK_BINARY"); given != "" { // as in a guest, which has no compiler
+		return given
+	}
 	return Go(t, "./cmd/fpstack")
 }
 

@@ -13,6 +13,9 @@ type Registers struct {
 	// Call is the system call that the thread is entering, in, or just leaving.
 	Call syscalls.Call
 
+	// rewound says that the thread is back before its call, with an argument where the result would be.
+	rewound bool
+
 	tid  int
 	size int
 	raw  [45 * 8]byte // the largest NT_PRSTATUS set, loong64's
@@ -20,7 +23,7 @@ type Registers struct {
 
 // Read gets the registers of a stopped thread.
 func (r *Registers) Read(tid int) (err error) {
-	r.tid = tid
+	r.tid, r.rewound = tid, false
 	if r.size, err = transferSet(unix.PTRACE_GETREGSET, tid, unix.NT_PRSTATUS, r.raw[:]); err != nil {
 		return err
 	}
@@ -44,8 +47,15 @@ func (r *Registers) Write() error {
 	return err
 }
 
+// restartUnlessHandled is the kernel's ERESTARTNOHAND. With it for a result a call
+// is made again, unless a real handler runs, in which case EINTR is the right result.
+const restartUnlessHandled = 514
+
 // Result is what the system call that the thread is leaving returns.
 func (r *Registers) Result() int64 {
+	if r.rewound {
+		return -restartUnlessHandled
+	}
 	value, _ := r.Get(r.Arch.Result)
 	if r.Arch.WordSize == 4 {
 		return int64(int32(value))

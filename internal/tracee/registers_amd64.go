@@ -19,9 +19,4 @@ func (r *Registers) readExtras() {
 	r.Call.Number = int(int32(r.Arch.Word(r.raw[at:])))
 }
 
-// repeatCall turns EINTR into ERESTARTNOHAND. The kernel then makes the call
-// again, unless a real handler runs, in which case EINTR is the right result.
-func (r *Registers) repeatCall() error {
-	const restartUnlessHandled = 514
-	return r.SetResult(-restartUnlessHandled)
-}
+func (r *Registers) repeatCall() error { return r.SetResult(-restartUnlessHandled) }

@@ -1,13 +1,17 @@
 package tracee
 
-import (
-	"errors"
-
-	"github.com/fpstack/fpstack/regs"
-)
+import "github.com/fpstack/fpstack/regs"
 
 func archOfSet(int) *regs.Arch { return regs.Loong64 }
 
-func (r *Registers) readExtras() { r.Call.Number = -1 }
+// readExtras fills in the system call. The kernel notes its number, plus one,
+// in the place of the zero register, and keeps its first argument apart.
+func (r *Registers) readExtras() {
+	const firstArgumentAt = 32 * 8
+	noted, _ := r.Get(0)
+	if r.Call.Number = int(noted) - 1; noted != 0 {
+		r.Call.Args[0] = r.Arch.Word(r.raw[firstArgumentAt:])
+	}
+}
 
-func (r *Registers) repeatCall() error { return errors.ErrUnsupported }
+func (r *Registers) repeatCall() error { return r.SetResult(-restartUnlessHandled) }

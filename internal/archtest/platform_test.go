@@ -1,0 +1,94 @@
+package archtest
+
+import (
+	"flag"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/fpstack/fpstack/internal/oracle"
+	"github.com/fpstack/fpstack/internal/testprog"
+	"github.com/fpstack/fpstack/internal/testprog/guest"
+	"github.com/fpstack/fpstack/regs"
+)
+
+var long = flag.Bool("long", false, "also run what takes minutes, or kernels and runtimes that docs/architectures.md says how to get")
+
+func TestMain(m *testing.M) { guest.Main(m) }
+
+// A platform is where the suite's programs run, and how they are built.
+type platform struct {
+	arch      *regs.Arch
+	compiler  string
+	flags     string
+	libraries []string // of the dynamic programs, the loader first
+	loaderDir string
+	musl      bool
+}
+
+var (
+	amd64 = platform{arch: regs.AMD64, compiler: "gcc", loaderDir: "/lib64",
+		libraries: []string{"/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6"}}
+	i386  = platform{arch: regs.I386, compiler: "gcc", flags: "-m32"}
+	arm64 = platform{arch: regs.ARM64, compiler: "aarch64-linux-gnu-gcc", flags: "-mbranch-protection=standard", loaderDir: "/lib",
+		libraries: []string{"/usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1", "/usr/aarch64-linux-gnu/lib/libc.so.6"}}
+	loong64 = platform{arch: regs.Loong64, compiler: testprog.Path("testdata/arch/loong64-cc"), musl: true}
+)
+
+// programs gives each program's source under testdata/, and then its flags; or its Go package.
+var programs = map[string]string{
+	"registers":  "arch/registers.c -O2",
+	"scene":      "unwind/scene.c -O2",
+	"scene-O0":   "unwind/scene.c -O0",
+	"scene-bare": "unwind/scene.c -O2 " + oracle.NoTables,
+	"work":       "unwind/steps/work.c -O2",
+	"work-O0":    "unwind/steps/work.c -O0",
+	"work-bare":  "unwind/steps/work.c -O2 " + oracle.NoTables,
+	"fragile":    "harm/fragile.c -O2",
+	"ignoring":   "harm/ignoring.c -O2",
+	"counter":    "harm/counter.c -O2",
+	"naive":      "harm/naive.c -O2",
+	"hang":       "explain/hang.c -g -O2",
+	"crash":      "explain/crash.c -g -O2",
+	"shares":     "sampler/shares.c -g -O2",
+	"subject":    "trace/subject.c -g -O2",
+	"parked":     "golang/parked",
+	"busy":       "golang/busy",
+}
+
+// program builds one of the programs, or in a guest finds it.
+func (p platform) program(t *testing.T, name string) string {
+	t.Helper()
+	if guest.Inside() {
+		return "/programs/" + name
+	}
+	words := strings.Fields(programs[name])
+	if filepath.Ext(words[0]) == "" {
+		return buildGo(t, words[0], p.arch)
+	}
+	// This is where Debian puts sys/sdt.h and asm/, which serve i386 and the cross compilers too.
+	const headers = "-idirafter /usr/include/x86_64-linux-gnu"
+	return testprog.Compile(t, p.compiler, words[0], slices.Concat(words[1:], strings.Fields(p.flags+" -pthread "+headers))...)
+}
+
+func buildGo(t *testing.T, dir string, arch *regs.Arch) string {
+	t.Helper()
+	return testprog.Go(t, "./testdata/"+dir+"/main.go", "GOARCH="+arch.Name)
+}
+
+// files is what a guest needs for the suite.
+func (p platform) files(t *testing.T) guest.Files {
+	files := guest.Files{}
+	for name := range programs {
+		files["/programs/"+name] = p.program(t, name)
+	}
+	for i, library := range p.libraries {
+		dir := "/lib"
+		if i == 0 {
+			dir = p.loaderDir
+		}
+		files[filepath.Join(dir, filepath.Base(library))] = library
+	}
+	return files
+}

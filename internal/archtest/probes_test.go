@@ -1,0 +1,94 @@
+package archtest
+
+import (
+	"debug/elf"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/fpstack/fpstack/internal/probe/isa"
+	"github.com/fpstack/fpstack/internal/testprog"
+)
+
+// trace launches the subject under probes, and returns what it printed and what fpstack wrote.
+func (p platform) trace(t *testing.T, plays string, args ...any) (printed, written string) {
+	t.Helper()
+	output := filepath.Join(testprog.TempDir(t), "output")
+	args = append(append([]any{"trace", "--no-lines", "-o", output}, args...), "-c", p.program(t, "subject")+" "+plays)
+	result := succeed(t, args...)
+	if strings.Contains(result.Stderr, "cannot") {
+		t.Error(result.Stderr)
+	}
+	text, _ := os.ReadFile(output)
+	return result.Stdout, string(text)
+}
+
+func (p platform) probes(t *testing.T) {
+	for _, breakpoints := range []string{"auto", "software"} {
+		t.Run(breakpoints, func(t *testing.T) {
+			_, text := p.trace(t, "calls forks fault", "--breakpoints", breakpoints, "--format", "folded", "site_global", "site_jump", "site_load")
+			profile := testprog.Folded(t, text)
+			for chain, want := range map[string]int{
+				"round_of_sites;site_frame;site_global": 200, "forks;calls;round_of_sites;site_jump": 100, "site_load": 1,
+			} {
+				if got := count(profile, chain); got != want {
+					t.Errorf("%d hits in %s, not %d:\n%s", got, chain, want, text)
+				}
+			}
+		})
+	}
+	t.Run("values", func(t *testing.T) {
+		first := "arg1"
+		if len(p.arch.CallArgs) > 0 {
+			first = "%" + p.arch.Names[p.arch.CallArgs[0]]
+		}
+		_, text := p.trace(t, "args markers", "--events", "arguments a="+first+":s32 b=+8(arg3):u32 ninth=arg9:u32 d=arg4:u32",
+			"syscall:openat path=arg2:string r=ret if path ~ \"/no/*\"", "usdt:subject:typed a=arg1 b=arg2 c=arg3:string", "mark:with_args n=arg1:u32")
+		expect(t, text, "a=-5 ", "ninth=99 d=4", `path="?/no/such/file"? r=-2`, `a=-3 b=4000000000 c="?text`, "n=11")
+	})
+	t.Run("attached", func(t *testing.T) {
+		target := testprog.Start(t, p.program(t, "subject"))
+		play := func(name string) {
+			target.Send(name)
+			if line := target.Line(); line != "done" {
+				t.Fatal(line)
+			}
+		}
+		play("epoll") // which prints a line if its wait ever ends
+		play("spin")
+		testprog.Eventually(t, "there are hits", func() bool {
+			return count(folded(t, "trace", "site_*", "-p", target.PID, "-d", "100ms", "--no-lines"), "site_frame;site_global") > 0
+		})
+		play("calls")
+	})
+}
+
+// Each kind of instruction that depends on its address has to be carried out in another way.
+func (p platform) probeOnEveryInstruction(t *testing.T) {
+	args := []any{"--format", "folded"}
+	for code, at, ok := functionCode(t, p.program(t, "subject"), "mix"), uint64(0), true; ok && at < uint64(len(code)); {
+		args = append(args, fmt.Sprintf("mix+%d", at))
+		at, ok = isa.For(p.arch).Boundary(code, at+1)
+	}
+	alone := testprog.Run(t, testprog.Command(p.program(t, "subject"), "mixes"))
+	if printed, text := p.trace(t, "mixes", args...); printed != alone.Stdout || count(testprog.Folded(t, text), "mix") < len(args) {
+		t.Errorf("alone: %s\nprobed: %s\n%s", alone.Stdout, printed, text)
+	}
+}
+
+func functionCode(t *testing.T, path, name string) []byte {
+	f, err := elf.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer f.Close()
+	all, _ := f.Symbols()
+	s := all[slices.IndexFunc(all, func(s elf.Symbol) bool { return s.Name == name })]
+	section := f.Sections[s.Section]
+	code, _ := io.ReadAll(io.NewSectionReader(section, int64(s.Value-section.Addr), int64(s.Size)))
+	return code
+}

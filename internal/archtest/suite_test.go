@@ -1,0 +1,142 @@
+package archtest
+
+import (
+	"os"
+	"regexp"
+	"runtime"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/core/coretest"
+	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/testprog"
+	"github.com/fpstack/fpstack/internal/testprog/guest"
+)
+
+func (p platform) basics(t *testing.T) {
+	t.Run("registers", p.registersInASystemCall)
+	t.Run("blocked calls", p.blockedCallsNoticeNothing)
+	t.Run("repair", p.interruptedCallsAreRepaired)
+	t.Run("ignored signals", p.ignoredSignalsStayUnseen)
+	t.Run("killed tracer", p.killedTracerLeavesNoTrace)
+	t.Run("deadlock", p.deadlock)
+	t.Run("record", p.record)
+	t.Run("probes", p.probes)
+}
+
+func (p platform) suite(t *testing.T) {
+	p.basics(t)
+	t.Run("stacks", p.awkwardStacks)
+	t.Run("crashes", p.crashes)
+	t.Run("every instruction probed", p.probeOnEveryInstruction)
+	t.Run("go", p.golang)
+	t.Run("oracle", p.oracle)
+}
+
+// inGuest runs tests in a guest of the machine.
+func (p platform) inGuest(t *testing.T, m guest.Machine, tests func(*testing.T)) {
+	if guest.Inside() {
+		tests(t)
+	} else {
+		t.Parallel()
+		guest.Run(t, m, p.files(t))
+	}
+}
+
+func needLong(t *testing.T) {
+	if !*long {
+		t.Skip("this takes -long")
+	}
+}
+
+func TestARM64(t *testing.T) { arm64.inGuest(t, guest.ARM64, arm64.suite) }
+
+func TestARM64WithLargePages(t *testing.T) {
+	needLong(t)
+	arm64.inGuest(t, guest.ARM64LargePages, func(t *testing.T) {
+		if os.Getpagesize() != 64<<10 {
+			t.Fatalf("pages have %d bytes", os.Getpagesize())
+		}
+		arm64.suite(t)
+	})
+}
+
+func TestLoong64(t *testing.T) {
+	needLong(t)
+	loong64.inGuest(t, guest.Loong64, loong64.suite)
+}
+
+func TestI386(t *testing.T) {
+	needAMD64(t)
+	i386.suite(t)
+}
+
+func TestThisKernel(t *testing.T) {
+	needAMD64(t)
+	amd64.registersInASystemCall(t)
+}
+
+// Debian's kernel is older than this machine's may be, and has Yama.
+func TestDebianKernel(t *testing.T) {
+	needAMD64(t)
+	amd64.inGuest(t, guest.AMD64, func(t *testing.T) {
+		setScope(t, 0)
+		amd64.basics(t)
+		t.Run("yama", amd64.yama) // last, since its last scope is for good
+	})
+}
+
+func needAMD64(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("this takes an x86-64 machine")
+	}
+}
+
+func succeed(t *testing.T, args ...any) testprog.Result {
+	t.Helper()
+	result := testprog.Fpstack(t, args...)
+	if result.Status != 0 {
+		t.Fatalf("fpstack %v: %+v", args, result)
+	}
+	return result
+}
+
+func expect(t *testing.T, text string, patterns ...string) {
+	t.Helper()
+	for _, pattern := range patterns {
+		if !regexp.MustCompile(pattern).MatchString(text) {
+			t.Errorf("no %q in:\n%.3000s", pattern, text)
+		}
+	}
+}
+
+// start runs a program that may dump core, until so many of its threads block.
+func start(t *testing.T, threads int, path string, args ...string) *testprog.Program {
+	t.Helper()
+	cmd := testprog.Command(path, args...)
+	cmd.Dir = testprog.TempDir(t)
+	allowCores(t)
+	p := testprog.Spawn(t, cmd)
+	p.Expect("ready")
+	p.AwaitBlocked(threads)
+	return p
+}
+
+func allowCores(t *testing.T) {
+	if err := unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}); err != nil {
+		t.Skip("cores are not allowed:", err)
+	}
+}
+
+// liveAndCore checks a dump of a program, and then of the core that the kernel writes of it.
+func liveAndCore(t *testing.T, p *testprog.Program, flags []any, check func(stack.Process)) {
+	t.Helper()
+	check(testprog.Dump(t, append(flags, p.PID)...))
+	_ = syscall.Kill(p.PID, syscall.SIGQUIT)
+	check(testprog.Dump(t, append(flags, coretest.Await(t, p))...))
+}
+
+// told is a thread's stack and its end, as text to match.
+func told(thread stack.Thread) string { return testprog.Functions(thread.Frames) + ": " + thread.End }
