@@ -26,6 +26,9 @@ func (p platform) registersInASystemCall(t *testing.T) {
 		if stop == "always" && p.arch == regs.ARM64 {
 			want[0] -= 4 // this kernel has already gone back to the instruction that makes the call
 		}
+		if slices.Contains(p.arch.SyscallArgs[:], p.arch.FP) {
+			want[2] = fp
+		}
 		target.AwaitBlocked(2)
 		dump := testprog.Dump(t, target.PID, "--regs", "--no-lines", "--stop", stop)
 		thread := dump.Threads[slices.IndexFunc(dump.Threads, func(t stack.Thread) bool { return t.TID != dump.PID })]
@@ -61,7 +64,9 @@ func (p platform) blockedCallsNoticeNothing(t *testing.T) {
 		t.Errorf("these calls noticed: %s", calls)
 	}
 	for _, thread := range dump.Threads {
-		if thread.End != stack.Root {
+		// Only a stop reveals the link register, and these wrappers never save it.
+		inLeaf := p.arch.Link != regs.None && thread.End == "register unknown" && len(thread.Frames) == 1
+		if thread.End != stack.Root && (!inLeaf || !p.musl && slices.Contains([]string{"futex", "epoll_wait", "recv"}, thread.Name)) {
 			t.Errorf("%s: %s", thread.Name, told(thread))
 		}
 	}

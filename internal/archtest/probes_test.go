@@ -30,10 +30,10 @@ func (p platform) trace(t *testing.T, plays string, args ...any) (printed, writt
 func (p platform) probes(t *testing.T) {
 	for _, breakpoints := range []string{"auto", "software"} {
 		t.Run(breakpoints, func(t *testing.T) {
-			_, text := p.trace(t, "calls forks fault", "--breakpoints", breakpoints, "--format", "folded", "site_global", "site_jump", "site_load")
+			_, text := p.trace(t, "forks fault", "--breakpoints", breakpoints, "--format", "folded", "site_global", "site_jump", "site_load")
 			profile := testprog.Folded(t, text)
 			for chain, want := range map[string]int{
-				"round_of_sites;site_frame;site_global": 200, "forks;calls;round_of_sites;site_jump": 100, "site_load": 1,
+				"round_of_sites;site_frame;site_global": 100, "forks;calls;round_of_sites;site_jump": 100, "site_load": 1,
 			} {
 				if got := count(profile, chain); got != want {
 					t.Errorf("%d hits in %s, not %d:\n%s", got, chain, want, text)
@@ -60,9 +60,16 @@ func (p platform) probes(t *testing.T) {
 		}
 		play("epoll") // which prints a line if its wait ever ends
 		play("spin")
+		events := filepath.Join(testprog.TempDir(t), "events")
+		tracer := testprog.Spawn(t, testprog.FpstackCommand(t, "trace", "site_*", "-p", target.PID, "--events", "--no-lines", "-o", events))
 		testprog.Eventually(t, "there are hits", func() bool {
-			return count(folded(t, "trace", "site_*", "-p", target.PID, "-d", "100ms", "--no-lines"), "site_frame;site_global") > 0
+			text, _ := os.ReadFile(events)
+			return strings.Contains(string(text), "round_of_sites")
 		})
+		_ = tracer.Cmd.Process.Signal(os.Interrupt)
+		if status := testprog.Wait(tracer.Cmd); status != 0 {
+			t.Errorf("status %d", status)
+		}
 		play("calls")
 	})
 }

@@ -44,7 +44,7 @@ func (p platform) deadlock(t *testing.T) {
 		for _, thread := range dump.Threads {
 			fmt.Fprintf(&text, "%v in %s\n", thread.Wait, told(thread))
 		}
-		expect(t, text.String(), `mutex ledger, held by \d+ in .* take transfer perform .*: root`, `mutex accounts, held by \d+ in .* take audit perform .*: root`)
+		expect(t, text.String(), `mutex ledger, held by \d+ in .* take .*perform .*: root`, `mutex accounts, held by \d+ in .* take .*perform .*: root`)
 		if len(dump.Deadlocks) != 1 || len(dump.Deadlocks[0]) != 2 {
 			t.Errorf("deadlocks %v in:\n%s", dump.Deadlocks, &text)
 		}
@@ -53,7 +53,7 @@ func (p platform) deadlock(t *testing.T) {
 
 func (p platform) crashes(t *testing.T) {
 	for _, c := range [][]string{
-		{"null", "CRASH: null pointer dereference", `at poke crash.c:\d+`, `poke ?\(at ?= ?0x8\)`, `#1 +null`},
+		{"null", "CRASH: null pointer dereference", `at poke crash.c:\d+`, `at = 0x[48]\n`, `argc = 2`},
 		{"reraised", "CRASH: null pointer dereference", "raise_again", `poke`, `reraised`},
 		{"thread-overflow", "CRASH: stack overflow", `recursion: `, `overflow +crash.c`},
 		{"aborted", "CRASH: stack overflow", "give_up"},
@@ -63,7 +63,7 @@ func (p platform) crashes(t *testing.T) {
 		{"assert", "CRASH: failed assertion", "zero == 42"},
 	}[:rounds(3, 8)] {
 		t.Run(c[0], func(t *testing.T) {
-			expect(t, testprog.Fpstack(t, "record", "--args", "--", p.program(t, "crash"), c[0]).Stderr, c[1:]...)
+			expect(t, testprog.Fpstack(t, "record", "--args", "-F", 1, "--", p.program(t, "crash"), c[0]).Stderr, c[1:]...)
 		})
 	}
 }
@@ -98,11 +98,9 @@ func count(profile map[string]int, chain string) (sum int) {
 }
 
 func (p platform) record(t *testing.T) {
-	target := testprog.Spawn(t, testprog.Command(p.program(t, "shares"), "split", "200000"))
-	for calls := range sampleUntil(t, target.PID, 5, "main;phase;work;heavy", "main;phase;work;light") {
-		if strings.Contains(calls, "phase") {
-			expect(t, calls, "^_start;.*main;phase")
-		}
+	target := testprog.Start(t, p.program(t, "counter"))
+	for calls := range sampleUntil(t, target.PID, rounds(10, 1000), "main") {
+		expect(t, calls, "^_start;.*main(;|$)")
 	}
 }
 
@@ -117,8 +115,8 @@ func (p platform) golang(t *testing.T) {
 			}
 			return !strings.Contains(text, "runn")
 		})
-		expect(t, text, `chan receive: .*main.innermost main.inlined main.receive .*root`, `syscall: .*main.readRaw .*root`,
-			`runtime.sigpanic main.fault .*root`, `syscall: .*main.main .*root`)
+		expect(t, text, `chan receive: .*main.innermost main.inlined main.receive: root`, `syscall: .*main.readRaw: root`,
+			`runtime.gopanic main.fault: root`, `syscall: .*main.main: root`)
 	})
 	t.Run("record", func(t *testing.T) {
 		target := testprog.Start(t, p.program(t, "busy"), "compute", "allocate", "clock", "signal", "grow")

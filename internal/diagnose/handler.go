@@ -4,7 +4,6 @@ package diagnose
 // they die of says nothing, but the kernel saved the fault on the stack for the handler.
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -12,38 +11,81 @@ import (
 	"github.com/fpstack/fpstack/regs"
 )
 
+// A savedContext is what a signal frame says of the moment at which its signal came.
+type savedContext struct {
+	pc, sp uint64
+	// siginfo is written only for a handler that asks for it, so it may be anything.
+	siginfo []byte
+	// addr is what siginfo must give, if this was a fault.
+	addr      uint64
+	pageFault bool
+}
+
 // handledFault returns the first fault whose handler the crashed thread is still in, and
-// the pc and sp at that fault; or nil. It knows only the signal frame of x86-64.
+// the pc and sp at that fault; or nil.
 func (t *target) handledFault(final *Signal) (*Signal, *regs.Set) {
-	const (
-		registersAt, siginfoAt, size = 40, 304, 304 + 32 // in a ucontext_t, and what follows it
-		sp, pc, flags, trap, address = 15, 16, 17, 20, 22
-		resume                       = 1 << 16 // the flag that the processor sets on a fault
-		pageFault                    = 14
-	)
-	if t.arch != regs.AMD64 {
-		return nil, nil
-	}
 	for _, at := range slices.Backward(t.Contexts) {
-		context := t.bytes(at, size)
-		saved := func(i int) uint64 { return binary.LittleEndian.Uint64(context[registersAt+8*i:]) }
-		if len(context) < size || saved(flags)&resume == 0 {
+		c := t.savedContext(at)
+		if c == nil {
 			continue
 		}
 		set := &regs.Set{Arch: t.arch}
-		set.Put(t.arch.PC, saved(pc))
-		set.Put(t.arch.SP, saved(sp))
-		addr := saved(pc)
-		if saved(trap) == pageFault {
-			addr = saved(address)
-		}
-		// The kernel writes a siginfo_t only for a handler that asks for one.
-		if s := ParseSignal(final.TID, context[siginfoAt:], t.arch.WordSize); s.fault() && s.addr == addr {
+		set.Put(t.arch.PC, c.pc)
+		set.Put(t.arch.SP, c.sp)
+		if s := ParseSignal(final.TID, c.siginfo, t.arch.WordSize); s.fault() && s.addr == c.addr {
 			return s, set
 		}
-		if saved(trap) == pageFault && final.Number == unix.SIGSEGV {
-			return &Signal{TID: final.TID, Number: unix.SIGSEGV, known: true, code: segvForbidden, addr: addr}, set
+		if c.pageFault && final.Number == unix.SIGSEGV {
+			return &Signal{TID: final.TID, Number: unix.SIGSEGV, known: true, code: segvForbidden, addr: c.addr}, set
 		}
 	}
 	return nil, nil
+}
+
+// savedContext reads the signal frame at the stack pointer that a handler returns with.
+// It gives nil where the signal cannot have been a fault.
+func (t *target) savedContext(at uint64) *savedContext {
+	const size, siginfoSize, machineContext = 640, 32, 128 + 176
+	frame := t.bytes(at, size)
+	if len(frame) < size {
+		return nil
+	}
+	wordsFrom := func(offset int) func(int) uint64 {
+		return func(i int) uint64 { return t.arch.Word(frame[offset+i*t.arch.WordSize:]) }
+	}
+	switch t.arch {
+	case regs.AMD64:
+		saved := wordsFrom(40)
+		return x86Context(saved(16), saved(15), saved(17), saved(20), saved(22), frame[304:])
+	case regs.I386:
+		saved, siginfo := wordsFrom(4), []byte(nil)
+		if saved(0) == at+12 { // the handler's second argument
+			saved, siginfo = wordsFrom(12+128+20), frame[12:]
+		}
+		return x86Context(saved(14), saved(7), saved(16), saved(12), saved(21), siginfo)
+	case regs.ARM64:
+		saved := wordsFrom(machineContext)
+		c := &savedContext{pc: saved(33), sp: saved(32), siginfo: frame, addr: saved(0)}
+		// The address is that of the thread's last fault, however long ago, so the instruction must fit.
+		const class, loadOrStore = 0x0a000000, 0x08000000
+		code := t.ints(c.pc, 1)
+		if c.pageFault = c.addr == c.pc || len(code) == 1 && code[0]&class == loadOrStore; !c.pageFault {
+			c.addr = c.pc
+		}
+		return c
+	}
+	// loong64 always writes a siginfo, and saves no address apart from it.
+	saved := wordsFrom(machineContext)
+	return &savedContext{pc: saved(0), sp: saved(1 + int(t.arch.SP)), siginfo: frame[:siginfoSize], addr: wordsFrom(16)(0)}
+}
+
+func x86Context(pc, sp, flags, trap, address uint64, siginfo []byte) *savedContext {
+	const resume, pageFault = 1 << 16, 14 // the processor sets that flag on a fault
+	switch {
+	case flags&resume == 0:
+		return nil
+	case trap == pageFault:
+		return &savedContext{pc, sp, siginfo, address, true}
+	}
+	return &savedContext{pc, sp, siginfo, pc, false}
 }

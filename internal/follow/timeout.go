@@ -12,6 +12,9 @@ import (
 // readTimeout returns the time limit of a call, or zero if it has none.
 func readTimeout(task *Task, call *syscalls.Call, timeout syscalls.Timeout) time.Duration {
 	arg := call.Args[timeout.Arg]
+	if size := call.Arch.WordSize; call.Packed() {
+		arg = readInteger(task, call.Args[1]+uint64(timeout.Arg*size), size)
+	}
 	switch timeout.Form {
 	case syscalls.Milliseconds:
 		return time.Duration(max(int32(arg), 0)) * time.Millisecond

@@ -1,6 +1,8 @@
 package syscalls
 
 import (
+	"strings"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/regs"
@@ -75,15 +77,33 @@ func (c *Call) Repeatable() bool {
 	if _, ok := c.Timeout(); ok {
 		return true
 	}
-	const socketcallConnect = 3
-	switch known(c.Arch, c.Number) {
-	case "semop":
-		return true
-	case "socketcall":
-		return c.Args[0] != socketcallConnect
-	}
-	return false
+	return c.operation() == "semop"
 }
+
+// operation is the name of the call or, where i386 has one call for a whole family, of the member.
+func (c *Call) operation() string {
+	member := func(names []string, index uint64) string { return names[min(index, uint64(len(names)-1))] }
+	name := known(c.Arch, c.Number)
+	switch name {
+	case "socketcall":
+		return member(socketOperations[:], c.Args[0])
+	case "ipc":
+		return member(ipcOperations[:], c.Args[0]&0xffff)
+	}
+	return name
+}
+
+// These have only the members that a stop can disturb, and end with an empty name.
+var (
+	socketOperations = [22]string{
+		5: "accept", 9: "sendto", 10: "recvfrom", 11: "sendto", 12: "recvfrom",
+		16: "sendmsg", 17: "recvmsg", 18: "accept4", 19: "recvmmsg", 20: "sendmmsg",
+	}
+	ipcOperations = [6]string{1: "semop", 4: "ipc_semtimedop"}
+)
+
+// Packed reports whether the call's own arguments lie in memory, at Args[1].
+func (c *Call) Packed() bool { return known(c.Arch, c.Number) == "socketcall" }
 
 // A Timeout says where a call that a stop fails with EINTR keeps its time limit.
 type Timeout struct {
@@ -108,13 +128,15 @@ const (
 // Timeout describes the time limit of a repeatable call that can have one.
 func (c *Call) Timeout() (Timeout, bool) {
 	const again = -int64(unix.EAGAIN)
-	switch known(c.Arch, c.Number) {
+	switch c.operation() {
 	case "epoll_wait", "epoll_pwait":
 		return Timeout{Milliseconds, 3, 0}, true
 	case "epoll_pwait2":
 		return Timeout{Timespec64, 3, 0}, true
 	case "semtimedop":
 		return Timeout{Timespec, 3, again}, true
+	case "ipc_semtimedop":
+		return Timeout{Timespec, 5, again}, true
 	case "semtimedop_time64":
 		return Timeout{Timespec64, 3, again}, true
 	case "rt_sigtimedwait":
@@ -156,6 +178,8 @@ func (c *Call) MayBeCutShort(result int64) bool {
 		return fewerThan(2) && wholePages
 	case "writev", "sendmsg":
 		return wholePages
+	case "socketcall":
+		return wholePages && strings.HasPrefix(c.operation(), "send")
 	}
 	return false
 }
