@@ -87,7 +87,7 @@ func (m *module) cfiRule(vaddr uint64) (*rule, Reason) {
 	if !ok {
 		return nil, NoUnwindInfo
 	}
-	row, err := fde.Row(vaddr)
+	row, err := m.row(&fde, vaddr)
 	if err != nil {
 		return nil, BadUnwindInfo
 	}

@@ -23,9 +23,6 @@ func (p platform) registersInASystemCall(t *testing.T) {
 		t.Fatal(err)
 	}
 	for stop, want := range map[string][3]stack.Hex{"never": {pc, sp, 0}, "always": {pc, sp, fp}} {
-		if stop == "always" && p.arch == regs.ARM64 {
-			want[0] -= 4 // this kernel has already gone back to the instruction that makes the call
-		}
 		if slices.Contains(p.arch.SyscallArgs[:], p.arch.FP) {
 			want[2] = fp
 		}

@@ -1,12 +1,9 @@
 package archtest
 
 import (
-	"debug/elf"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -77,7 +74,9 @@ func (p platform) probes(t *testing.T) {
 // Each kind of instruction that depends on its address has to be carried out in another way.
 func (p platform) probeOnEveryInstruction(t *testing.T) {
 	args := []any{"--format", "folded"}
-	for code, at, ok := functionCode(t, p.program(t, "subject"), "mix"), uint64(0), true; ok && at < uint64(len(code)); {
+	image, _ := os.ReadFile(p.program(t, "subject"))
+	start, size := functionInFile(t, p.program(t, "subject"), "mix")
+	for code, at, ok := image[start:start+size], uint64(0), true; ok && at < uint64(len(code)); {
 		args = append(args, fmt.Sprintf("mix+%d", at))
 		at, ok = isa.For(p.arch).Boundary(code, at+1)
 	}
@@ -85,17 +84,4 @@ func (p platform) probeOnEveryInstruction(t *testing.T) {
 	if printed, text := p.trace(t, "mixes", args...); printed != alone.Stdout || count(testprog.Folded(t, text), "mix") < len(args) {
 		t.Errorf("alone: %s\nprobed: %s\n%s", alone.Stdout, printed, text)
 	}
-}
-
-func functionCode(t *testing.T, path, name string) []byte {
-	f, err := elf.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer f.Close()
-	all, _ := f.Symbols()
-	s := all[slices.IndexFunc(all, func(s elf.Symbol) bool { return s.Name == name })]
-	section := f.Sections[s.Section]
-	code, _ := io.ReadAll(io.NewSectionReader(section, int64(s.Value-section.Addr), int64(s.Size)))
-	return code
 }

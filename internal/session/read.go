@@ -132,8 +132,12 @@ func (l *live) captureInto(t *thread, how approach, stop stopper, r *reading) (e
 	if err != nil {
 		return err
 	}
+	waitingAt := r.regs
 	r.regs, r.stack, r.float = c.Regs, &c.Stack, c.Float
 	if how == stopFirst && t.blocked {
+		if waitingAt.Arch == regs.ARM64 && waitingAt.SP() == r.regs.SP() && waitingAt.PC() == r.regs.PC()+4 {
+			r.regs.Put(l.Arch.PC, waitingAt.PC()) // our stop has put it back before its call
+		}
 		t.inWait = &waitRegisters{r.regs, stackHash(r)}
 		if c.Syscall == syscalls.None {
 			return nil // some machines forget the call when they stop it

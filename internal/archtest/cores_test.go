@@ -1,0 +1,120 @@
+package archtest
+
+import (
+	"debug/elf"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/fpstack/fpstack/internal/core/coretest"
+	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/testprog"
+	"github.com/fpstack/fpstack/regs"
+)
+
+// crashAtEachInstruction puts an illegal instruction at each place of a function in turn, runs
+// that copy under qemu-loongarch64, and checks the core against the program as it was built.
+// It returns the number of places that the program came to.
+func crashAtEachInstruction(t *testing.T, program, function string, check func(offset int, thread stack.Thread), flags ...any) (reached int) {
+	t.Helper()
+	qemu := testprog.Need(t, "qemu-loongarch64")
+	image, err := os.ReadFile(program)
+	if err != nil {
+		t.Fatal(err)
+	}
+	start, size := functionInFile(t, program, function)
+	for offset := 0; offset < size; offset += 4 {
+		broken, path := slices.Clone(image), filepath.Join(testprog.TempDir(t), "steps")
+		binary.LittleEndian.PutUint32(broken[start+offset:], 0)
+		if err := os.WriteFile(path, broken, 0o755); err != nil {
+			t.Fatal(err)
+		}
+		// Go then dies inside its signal handler, so its cores also have a signal frame to cross.
+		p := coretest.Spawn(t, "env", "GOTRACEBACK=crash", "GOMAXPROCS=1", "sh", "-c", `exec "$0" "$1" 2>/dev/null`, qemu, path)
+		if testprog.Wait(p.Cmd) == 0 {
+			continue
+		}
+		dump := testprog.Dump(t, append(flags, coretest.Await(t, p), "--no-lines", "--exe", program)...)
+		check(offset, dump.Threads[0])
+		reached++
+		_ = os.RemoveAll(p.Cmd.Dir)
+	}
+	return reached
+}
+
+func TestLoong64CoresOfC(t *testing.T) {
+	t.Parallel()
+	for _, flags := range []string{"-O2", "-O2 -fno-omit-frame-pointer", "-O0"}[:rounds(2, 3)] {
+		program := loong64Steps(t, flags+" -fasynchronous-unwind-tables")
+		reached := crashAtEachInstruction(t, program, "middle", func(offset int, thread stack.Thread) {
+			if !strings.HasPrefix(told(thread), "middle outer _start: ") || len(thread.Frames) != 3 {
+				t.Errorf("%s, at middle+%d: %s", flags, offset, told(thread))
+			}
+		})
+		if reached < 20 {
+			t.Errorf("%s: only %d cores", flags, reached)
+		}
+	}
+}
+
+// With no tables, the frame pointer is right only between the prologue and the epilogue.
+func TestLoong64CoresWithFramePointersAlone(t *testing.T) {
+	t.Parallel()
+	whole := 0
+	program := loong64Steps(t, "-O2 -fno-omit-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables")
+	reached := crashAtEachInstruction(t, program, "middle", func(offset int, thread stack.Thread) {
+		switch got := testprog.Functions(thread.Frames); {
+		case got == "middle outer _start":
+			whole++
+		case got != "middle" || thread.End == stack.Root:
+			t.Errorf("at middle+%d: %s", offset, told(thread))
+		}
+	})
+	if whole < reached {
+		t.Errorf("%d of %d stacks are whole", whole, reached)
+	}
+}
+
+func loong64Steps(t *testing.T, flags string) string {
+	const target = " --target=loongarch64-linux-gnu -mno-lsx -nostdlib -static -fuse-ld=lld -Wl,--build-id"
+	return testprog.Compile(t, "clang-19", "arch/steps.c", strings.Fields(flags+target)...)
+}
+
+func TestLoong64CoresOfGo(t *testing.T) {
+	t.Parallel()
+	reached := crashAtEachInstruction(t, buildGo(t, "arch/steps", regs.Loong64), "main.middle", func(offset int, thread stack.Thread) {
+		expect(t, fmt.Sprintf("+%d %s", offset, told(thread)), `runtime.sigtramp .*main.middle main.outer main.main( runtime.main runtime.goexit)?: root$`)
+	})
+	if reached < 10 {
+		t.Errorf("only %d cores", reached)
+	}
+}
+
+func TestAnotherArchitectureIsRefusedClearly(t *testing.T) {
+	t.Parallel()
+	program := testprog.Compile(t, "clang-19", "core/bare.c", "--target=armv7-linux-gnueabi", "-nostdlib", "-static", "-fuse-ld=lld")
+	core := coretest.Crash(t, testprog.Need(t, "qemu-arm"), program)
+	for _, args := range [][]any{{"dump", core}, {"trace", "--list", program}} {
+		result := testprog.Fpstack(t, args...)
+		if expect(t, result.Stderr, "unsupported architecture EM_ARM .*only x86-64, i386, arm64 and loong64"); result.Status != 1 {
+			t.Errorf("%v: status %d", args, result.Status)
+		}
+	}
+}
+
+// functionInFile returns where a function's code is.
+func functionInFile(t *testing.T, path, name string) (offset, size int) {
+	f, err := elf.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer f.Close()
+	all, _ := f.Symbols()
+	s := all[slices.IndexFunc(all, func(s elf.Symbol) bool { return s.Name == name })]
+	section := f.Sections[s.Section]
+	return int(section.Offset + s.Value - section.Addr), int(s.Size)
+}
