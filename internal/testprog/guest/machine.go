@@ -21,7 +21,7 @@ type Machine struct {
 
 const arm64Options = "-M virt -cpu max,pauth-impdef=on,sve=off,sme=off -smp 2 -initrd INITRAMFS"
 
-// The machines. .ci/kernels.sh fetches the kernels of the first two, and kernel/build.sh builds the others.
+// The machines. .ci/kernels.sh fetches the kernels of the first two, and the scripts in build/ make the others.
 var (
 	AMD64           = Machine{"amd64", "amd64", "qemu-system-x86_64", "-M pc -cpu qemu64 -smp 2 -initrd INITRAMFS", "ttyS0"}
 	ARM64           = Machine{"arm64", "arm64", "qemu-system-aarch64", arm64Options, "ttyAMA0"}

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Builds a small kernel for a guest that Debian 12 has none for.
-#   build.sh loong64|arm64-64k [SOURCE_DIRECTORY]
+#   kernel.sh loong64|arm64-64k [SOURCE_DIRECTORY]
 # It takes clang-19, lld-19, llvm-19, make, flex, bison and bc, and without a directory, linux-source-6.12.
 set -eu
 name=$1 here=$(cd "$(dirname "$0")" && pwd)
@@ -8,7 +8,7 @@ guests=${FPSTACK_TOOLS:-/opt/fpstack-tools}/guests
 case $name in
 loong64) arch=loongarch target=vmlinux image=vmlinux ;;
 arm64-64k) arch=arm64 target=Image image=arch/arm64/boot/Image ;;
-*) echo "build.sh: no kernel is called $name" >&2 && exit 2 ;;
+*) echo "kernel.sh: no kernel is called $name" >&2 && exit 2 ;;
 esac
 
 work=${TMPDIR:-/tmp}/fpstack-kernels
