@@ -7,6 +7,7 @@ import (
 	"github.com/fpstack/fpstack/unwind/internal/cfi"
 	"github.com/fpstack/fpstack/unwind/internal/flow"
 	"github.com/fpstack/fpstack/unwind/internal/flow/arm64"
+	"github.com/fpstack/fpstack/unwind/internal/flow/loong64"
 	"github.com/fpstack/fpstack/unwind/internal/flow/x86"
 )
 
@@ -25,8 +26,9 @@ type abi struct {
 	threadStarts []string
 	// endsInCall reports whether the last instruction of code can be a call.
 	endsInCall func(code []byte) bool
-	// model is nil where instructions cannot be analysed.
-	model *flow.Model
+	model      *flow.Model
+	// bareEpilogues says that a compiler's CFI may not follow the frame as it is taken down.
+	bareEpilogues bool
 }
 
 // A frameRecord locates what a frame pointer points to, as offsets from it.
@@ -151,6 +153,8 @@ func loong64ABI() *abi {
 			{"", ori + syscall, context, order}, {ori, syscall, context, order},
 			{"", addi + syscall, context, order}, {addi, syscall, context, order},
 		},
+		model:         loong64.Model(),
+		bareEpilogues: true, // clang 19
 		endsInCall: func(code []byte) bool {
 			op := lastWord(code)
 			return op>>26 == 0x15 || op>>26 == 0x13 && op&0x1f == 1 // bl; jirl $ra, ...

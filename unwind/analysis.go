@@ -9,6 +9,11 @@ import (
 // counts from a register that is unknown, and where it is plainly wrong, as that of
 // hand-written code can be.
 func (w *Walker) followCFI(s *site) Verdict {
+	if w.abi.bareEpilogues && s.exact && w.options.Method == Auto {
+		if r := w.analyse(s); r != nil && w.follow(r, ViaAnalysis) == stepped {
+			return stepped
+		}
+	}
 	if w.follow(s.cfi, ViaCFI) == stepped {
 		return stepped
 	}
@@ -31,8 +36,8 @@ func (w *Walker) followCode(s *site) Verdict {
 	if r := w.analyse(s); r != nil {
 		return w.follow(r, ViaAnalysis)
 	}
-	// Generated code keeps frame pointers. So do compilers for the machines whose instructions we cannot read.
-	if s.image == nil || w.abi.model == nil && !s.exact {
+	// Generated code keeps frame pointers.
+	if s.image == nil {
 		return w.followFramePointer(false)
 	}
 	return w.stop(s.noCFI, s.pc)
@@ -40,7 +45,7 @@ func (w *Walker) followCode(s *site) Verdict {
 
 // analyse returns the rule that a site's instructions imply, or nil.
 func (w *Walker) analyse(s *site) *rule {
-	if s.analysed || w.abi.model == nil {
+	if s.analysed {
 		return s.implied
 	}
 	s.analysed = true
@@ -84,7 +89,7 @@ func (m *module) impliedRule(at place) *rule {
 
 // startsProgram reports whether a place is in the routine at the module's entry point.
 func (m *module) startsProgram(at place) bool {
-	return m.model != nil && m.Entry() != 0 && m.analyser().Starts(m.Entry(), at.pc, at.exact)
+	return m.Entry() != 0 && m.analyser().Starts(m.Entry(), at.pc, at.exact)
 }
 
 func (m *module) analyser() *flow.Analyser {

@@ -81,9 +81,6 @@ func FuzzAnalysis(f *testing.F) {
 	f.Fuzz(func(t *testing.T, code []byte, offset uint16, settings uint8) {
 		arch := allArchs[int(settings>>2)%len(allArchs)]
 		model := abiOf(arch).model
-		if model == nil {
-			return
-		}
 		text, pc := looseCode{code, settings&1 != 0}, looseStart+uint64(offset)
 		analyser := flow.NewAnalyser(model, text)
 		analyser.Starts(looseStart, pc, true)

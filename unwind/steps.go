@@ -76,7 +76,7 @@ func (w *Walker) leaveWildCall() Verdict {
 // stopAtBottom ends the walk, unless the thread is about to return. The CFI of
 // i386's _start also covers a small function that it calls.
 func (w *Walker) stopAtBottom(s *site) Verdict {
-	if s.exact && s.cfi != nil && w.abi.model != nil {
+	if s.exact && s.cfi != nil {
 		if row, ok := flow.Frameless(w.abi.model, w.liveCode(), s.pc); ok && w.follow(compile(&row, w.arch), ViaAnalysis) == stepped {
 			return stepped
 		}

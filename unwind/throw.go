@@ -9,7 +9,7 @@ import "github.com/fpstack/fpstack/regs"
 // endsThrow reports whether a function that can end a throw may be doing so at vaddr.
 // With a link register, its jump is a return like any other, and nothing tells.
 func (m *module) endsThrow(vaddr uint64) bool {
-	return m.model != nil && (m.arch.Link != regs.None || m.analyser().MustJump(vaddr))
+	return m.arch.Link != regs.None || m.analyser().MustJump(vaddr)
 }
 
 // calls reports whether the call before one site is seen to lead to the function of another.

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/fpstack/fpstack/internal/core/coretest"
+	"github.com/fpstack/fpstack/internal/oracle"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/regs"
@@ -33,8 +34,8 @@ func crashAtEachInstruction(t *testing.T, program, function string, check func(o
 		if err := os.WriteFile(path, broken, 0o755); err != nil {
 			t.Fatal(err)
 		}
-		// Go then dies inside its signal handler, so its cores also have a signal frame to cross.
-		p := coretest.Spawn(t, "env", "GOTRACEBACK=crash", "GOMAXPROCS=1", "sh", "-c", `exec "$0" "$1" 2>/dev/null`, qemu, path)
+		// Go's own signal handlers crash under this emulator.
+		p := coretest.Spawn(t, "sh", "-c", `GODEBUG=asyncpreemptoff=1 exec "$0" "$1" 2>/dev/null`, qemu, path)
 		if testprog.Wait(p.Cmd) == 0 {
 			continue
 		}
@@ -48,12 +49,12 @@ func crashAtEachInstruction(t *testing.T, program, function string, check func(o
 
 func TestLoong64CoresOfC(t *testing.T) {
 	t.Parallel()
-	for _, flags := range []string{"-O2", "-O2 -fno-omit-frame-pointer", "-O0"}[:rounds(2, 3)] {
-		program := loong64Steps(t, flags+" -fasynchronous-unwind-tables")
-		reached := crashAtEachInstruction(t, program, "middle", func(offset int, thread stack.Thread) {
-			if !strings.HasPrefix(told(thread), "middle outer _start: ") || len(thread.Frames) != 3 {
-				t.Errorf("%s, at middle+%d: %s", flags, offset, told(thread))
-			}
+	const tables = " -fasynchronous-unwind-tables"
+	for _, flags := range []string{
+		"-O2" + tables, "-O2 -fno-omit-frame-pointer " + oracle.NoTables, "-O2 -fno-omit-frame-pointer" + tables, "-O0" + tables,
+	}[:rounds(2, 4)] {
+		reached := crashAtEachInstruction(t, loong64Steps(t, flags), "middle", func(offset int, thread stack.Thread) {
+			expect(t, fmt.Sprintf("%s +%d: %s", flags, offset, told(thread)), ": middle outer _start: ")
 		})
 		if reached < 20 {
 			t.Errorf("%s: only %d cores", flags, reached)
@@ -61,21 +62,17 @@ func TestLoong64CoresOfC(t *testing.T) {
 	}
 }
 
-// With no tables, the frame pointer is right only between the prologue and the epilogue.
-func TestLoong64CoresWithFramePointersAlone(t *testing.T) {
+func TestLoong64CoresByFramePointer(t *testing.T) {
 	t.Parallel()
 	whole := 0
-	program := loong64Steps(t, "-O2 -fno-omit-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables")
-	reached := crashAtEachInstruction(t, program, "middle", func(offset int, thread stack.Thread) {
-		switch got := testprog.Functions(thread.Frames); {
-		case got == "middle outer _start":
-			whole++
-		case got != "middle" || thread.End == stack.Root:
-			t.Errorf("at middle+%d: %s", offset, told(thread))
-		}
-	})
-	if whole < reached {
-		t.Errorf("%d of %d stacks are whole", whole, reached)
+	program := loong64Steps(t, "-O0 "+oracle.NoTables)
+	crashAtEachInstruction(t, program, "leaf", func(offset int, thread stack.Thread) {
+		// Outside the function's body, the frame pointer is its caller's.
+		expect(t, fmt.Sprintf("+%d %s", offset, told(thread)), " leaf (middle )?outer _start: (root|zero return address)$")
+		whole += strings.Count(told(thread), "middle")
+	}, "--unwind", "fp")
+	if whole == 0 {
+		t.Error("no stack is whole")
 	}
 }
 
@@ -87,7 +84,7 @@ func loong64Steps(t *testing.T, flags string) string {
 func TestLoong64CoresOfGo(t *testing.T) {
 	t.Parallel()
 	reached := crashAtEachInstruction(t, buildGo(t, "arch/steps", regs.Loong64), "main.middle", func(offset int, thread stack.Thread) {
-		expect(t, fmt.Sprintf("+%d %s", offset, told(thread)), `runtime.sigtramp .*main.middle main.outer main.main( runtime.main runtime.goexit)?: root$`)
+		expect(t, fmt.Sprintf("+%d %s", offset, told(thread)), `^\+\d+ main.middle main.outer main.main( runtime.main runtime.goexit)?: root$`)
 	})
 	if reached < 10 {
 		t.Errorf("only %d cores", reached)

@@ -13,7 +13,10 @@ import (
 	"github.com/fpstack/fpstack/regs"
 )
 
-var long = flag.Bool("long", false, "also run what takes minutes, or kernels and runtimes that docs/architectures.md says how to get")
+var (
+	long   = flag.Bool("long", false, "run every case of each test, and more rounds")
+	extras = flag.Bool("extras", false, "also test the kernels and runtimes that docs/architectures.md says how to get")
+)
 
 func TestMain(m *testing.M) { guest.Main(m) }
 

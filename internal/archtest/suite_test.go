@@ -45,18 +45,21 @@ func (p platform) inGuest(t *testing.T, m guest.Machine, tests func(*testing.T))
 	}
 }
 
-func needLong(t *testing.T) {
-	if !*long {
-		t.Skip("this takes -long")
+func needExtras(t *testing.T) {
+	if !*extras {
+		t.Skip("this takes -extras")
 	}
 }
 
 func TestARM64(t *testing.T) { arm64.inGuest(t, guest.ARM64, arm64.suite) }
 
-func TestARM64WithLargePages(t *testing.T) {
-	needLong(t)
-	arm64.inGuest(t, guest.ARM64LargePages, func(t *testing.T) {
-		if os.Getpagesize() != 64<<10 {
+func TestARM64With16KPages(t *testing.T) { arm64WithPages(t, guest.ARM64With16K, 16<<10) }
+func TestARM64With64KPages(t *testing.T) { arm64WithPages(t, guest.ARM64With64K, 64<<10) }
+
+func arm64WithPages(t *testing.T, m guest.Machine, size int) {
+	needExtras(t)
+	arm64.inGuest(t, m, func(t *testing.T) {
+		if os.Getpagesize() != size {
 			t.Fatalf("pages have %d bytes", os.Getpagesize())
 		}
 		arm64.suite(t)
@@ -64,7 +67,7 @@ func TestARM64WithLargePages(t *testing.T) {
 }
 
 func TestLoong64(t *testing.T) {
-	needLong(t)
+	needExtras(t)
 	loong64.inGuest(t, guest.Loong64, loong64.suite)
 }
 

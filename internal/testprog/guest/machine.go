@@ -23,10 +23,11 @@ const arm64Options = "-M virt -cpu max,pauth-impdef=on,sve=off,sme=off -smp 2 -i
 
 // The machines. .ci/kernels.sh fetches the kernels of the first two, and the scripts in build/ make the others.
 var (
-	AMD64           = Machine{"amd64", "amd64", "qemu-system-x86_64", "-M pc -cpu qemu64 -smp 2 -initrd INITRAMFS", "ttyS0"}
-	ARM64           = Machine{"arm64", "arm64", "qemu-system-aarch64", arm64Options, "ttyAMA0"}
-	ARM64LargePages = Machine{"arm64-64k", "arm64", "qemu-system-aarch64", arm64Options, "ttyAMA0"}
-	Loong64         = Machine{"loong64", "loong64", "qemu-system-loongarch64", "-M virt -device loader,addr=0x90000000,force-raw=on,file=INITRAMFS", ""}
+	AMD64        = Machine{"amd64", "amd64", "qemu-system-x86_64", "-M pc -cpu qemu64 -smp 2 -initrd INITRAMFS", "ttyS0"}
+	ARM64        = Machine{"arm64", "arm64", "qemu-system-aarch64", arm64Options, "ttyAMA0"}
+	ARM64With16K = Machine{"arm64-16k", "arm64", "qemu-system-aarch64", arm64Options, "ttyAMA0"}
+	ARM64With64K = Machine{"arm64-64k", "arm64", "qemu-system-aarch64", arm64Options, "ttyAMA0"}
+	Loong64      = Machine{"loong64", "loong64", "qemu-system-loongarch64", "-M virt -device loader,addr=0x90000000,force-raw=on,file=INITRAMFS", ""}
 )
 
 // Tools returns a path among what .ci/setup.d installs.

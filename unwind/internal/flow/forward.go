@@ -117,11 +117,11 @@ func Frameless(model *Model, code func(addr uint64) []byte, pc uint64) (cfi.Row,
 		fp := s.regs[arch.FP]
 		if fp.origin == initialValue(arch.SP).origin {
 			// The frame is set up here. Take it down again, as its epilogue would.
-			word := int64(arch.WordSize)
-			if s.regs[arch.FP] = s.load(fp); arch.Link != regs.None {
-				s.regs[arch.Link] = s.load(fp.plus(word))
+			word, record := int64(arch.WordSize), fp.plus(model.RecordAt)
+			if s.regs[arch.FP] = s.load(record); arch.Link != regs.None {
+				s.regs[arch.Link] = s.load(record.plus(word))
 			}
-			s.regs[arch.SP] = fp.plus(2*word - a.pushed())
+			s.regs[arch.SP] = record.plus(2*word - a.pushed())
 			return a.rowAtExit(s)
 		}
 		switch pc += uint64(inst.Len); inst.Control {

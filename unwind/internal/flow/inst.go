@@ -19,6 +19,8 @@ type Model struct {
 	Decode func(code []byte, pc uint64) (Inst, bool)
 	// MinLen and MaxCallLen bound the search for the call before a return address.
 	MinLen, MaxCallLen int
+	// RecordAt is where the caller's frame pointer is saved, from the frame pointer. The return address follows it.
+	RecordAt int64
 	// Stub returns the address of the word that the PLT entry at pc jumps through.
 	// got is the address of .got.plt.
 	Stub func(code []byte, pc, got uint64) (uint64, bool)

@@ -10,7 +10,7 @@ import (
 
 // Model returns the model of regs.Loong64.
 func Model() *flow.Model {
-	return &flow.Model{Arch: regs.Loong64, Decode: decode, Stub: stub, Links: links, MinLen: length, MaxCallLen: length}
+	return &flow.Model{Arch: regs.Loong64, Decode: decode, Stub: stub, Links: links, MinLen: length, MaxCallLen: length, RecordAt: -16}
 }
 
 const (
@@ -121,7 +121,7 @@ func data(w word) flow.Inst {
 
 // writers are the instructions whose rd is a general register that they write, as ranges of words.
 var writers = [...][2]word{
-	{0x00000000, 0x01000000}, // arithmetic on registers
+	{0x00000000, 0x01000000},                                                     // arithmetic on registers
 	{0x0114b400, 0x0114c000}, {0x0114c800, 0x0114cc00}, {0x0114dc00, 0x0114e000}, // moves from the floating-point unit
 	{0x02000000, 0x04000000}, {0x10000000, 0x25000000}, // with a constant; ll, sc, ldptr.w
 	{0x28000000, 0x29000000}, {0x2a000000, 0x2ac00000}, // loads
