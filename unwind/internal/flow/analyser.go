@@ -65,16 +65,39 @@ func (a *Analyser) MustJump(pc uint64) bool {
 	return r.explore(pc, initialState(a.arch)) && len(r.switches) > 0 && len(r.exits) == 0 && !r.deadEnd
 }
 
-// Callee says where the call before pc leads: to an address, or through the word at one. Either may be zero.
-func (a *Analyser) Callee(pc uint64) (target, word uint64) {
-	_, call := a.callBefore(pc)
-	if call == nil {
-		return 0, 0
+// A Destination is an address, or the address of the word that holds one. It is zero if unknown.
+type Destination struct {
+	Addr     uint64
+	Indirect bool
+}
+
+// Callee returns where the call before pc leads.
+func (a *Analyser) Callee(pc uint64) Destination {
+	if _, call := a.callBefore(pc); call != nil {
+		return a.destination(call)
 	}
-	if word, isStub := a.stub(call.Target); isStub {
-		return 0, word
+	return Destination{}
+}
+
+// TailCalls returns where the function at entry may leave for.
+func (a *Analyser) TailCalls(entry uint64) (all []Destination) {
+	a.budget = maxSteps
+	if r := a.body(a.function(entry)); r != nil {
+		for addr := range r.exits {
+			all = append(all, a.destination(a.decode(addr)))
+		}
 	}
-	return call.Target, call.Through
+	return all
+}
+
+func (a *Analyser) destination(inst *Inst) Destination {
+	if inst.Through != 0 {
+		return Destination{inst.Through, true}
+	}
+	if word, isStub := a.stub(inst.Target); isStub {
+		return Destination{word, true}
+	}
+	return Destination{Addr: inst.Target}
 }
 
 // Starts reports whether pc is in the straight run of code that begins at a
