@@ -17,8 +17,10 @@ func Example() {
 	if err := shell.Start(); err != nil {
 		log.Fatal(err)
 	}
-	defer shell.Wait()
-	defer shell.Process.Kill()
+	defer func() {
+		_ = shell.Process.Kill()
+		_ = shell.Wait()
+	}()
 	_, _ = bufio.NewReader(output).ReadString('\n')
 
 	process, err := ptrace.Open(shell.Process.Pid)

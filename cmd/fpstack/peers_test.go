@@ -60,8 +60,7 @@ func TestAgreesWithEuStack(t *testing.T) {
 	} {
 		t.Run(c.command[0], func(t *testing.T) {
 			p := testprog.Spawn(t, inTempDir(t, testprog.Command(testprog.Need(t, c.command[0]), c.command[1:]...)))
-			for !strings.Contains(strings.ToLower(p.Line()), c.ready) {
-			}
+			testprog.Eventually(t, "it is ready", func() bool { return strings.Contains(strings.ToLower(p.Line()), c.ready) })
 			// A thread may move between the two looks, and eu-stack itself ends some waits.
 			testprog.Eventually(t, "the two agree", func() bool {
 				p.AwaitBlocked(c.threads)

@@ -148,6 +148,6 @@ func InForeground() bool {
 func Unsuspendable(work func()) {
 	var before tracee.Sigaction
 	_ = tracee.SwapSigaction(uintptr(unix.SIGTSTP), &tracee.Sigaction{Handler: tracee.Ignore}, &before)
-	defer tracee.SwapSigaction(uintptr(unix.SIGTSTP), &before, nil)
+	defer func() { _ = tracee.SwapSigaction(uintptr(unix.SIGTSTP), &before, nil) }()
 	work()
 }

@@ -65,31 +65,31 @@ func inheritedFileLimit() (limit unix.Rlimit) {
 //go:norace
 //go:nocheckptr
 func (p *plan) fork() (pid uintptr, errno syscall.Errno) {
-	call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&p.allSignals)), uintptr(unsafe.Pointer(&p.ourMask)), 8)
+	_ = call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&p.allSignals)), uintptr(unsafe.Pointer(&p.ourMask)), 8)
 	pid, _, errno = syscall.RawSyscall6(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0, 0, 0, 0)
 	if pid != 0 || errno != 0 {
-		call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&p.ourMask)), 0, 8)
+		_ = call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&p.ourMask)), 0, 8)
 		return pid, errno
 	}
 
 	for signal := range p.actions {
 		_ = tracee.SwapSigaction(uintptr(signal), &p.actions[signal], nil)
 	}
-	call(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, uintptr(unsafe.Pointer(&p.openFiles)), 0)
-	call(unix.SYS_CLOSE, p.gateWriter, 0, 0, 0)
-	call(unix.SYS_READ, p.gate, uintptr(unsafe.Pointer(&p.message)), 1, 0)
+	_ = call(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, uintptr(unsafe.Pointer(&p.openFiles)), 0)
+	_ = call(unix.SYS_CLOSE, p.gateWriter, 0, 0, 0)
+	_ = call(unix.SYS_READ, p.gate, uintptr(unsafe.Pointer(&p.message)), 1, 0)
 	if p.message != 0 {
-		call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&p.mask)), 0, 8)
+		_ = call(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&p.mask)), 0, 8)
 		env := uintptr(unsafe.Pointer(unsafe.SliceData(p.env)))
 		errno = call(unix.SYS_EXECVE, uintptr(unsafe.Pointer(p.path)), uintptr(unsafe.Pointer(unsafe.SliceData(p.argv))), env, 0)
 		if shell := unsafe.SliceData(p.shellArgv); errno == unix.ENOEXEC {
-			call(unix.SYS_EXECVE, uintptr(unsafe.Pointer(*shell)), uintptr(unsafe.Pointer(shell)), env, 0)
+			_ = call(unix.SYS_EXECVE, uintptr(unsafe.Pointer(*shell)), uintptr(unsafe.Pointer(shell)), env, 0)
 		}
 		p.message = byte(errno)
-		call(unix.SYS_WRITE, p.failure, uintptr(unsafe.Pointer(&p.message)), 1, 0)
+		_ = call(unix.SYS_WRITE, p.failure, uintptr(unsafe.Pointer(&p.message)), 1, 0)
 	}
 	for {
-		call(unix.SYS_EXIT_GROUP, 125, 0, 0, 0)
+		_ = call(unix.SYS_EXIT_GROUP, 125, 0, 0, 0)
 	}
 }
 

@@ -253,6 +253,9 @@ func TestFollowTakesPresentAndFutureDescendants(t *testing.T) {
 	if profile, _ := os.ReadFile(path); !strings.Contains(string(profile), "spin") {
 		t.Errorf("the profile is %q", profile)
 	}
+	if _, result := foldedProfile(t, "-p", p.PID, "-d", "100ms"); !strings.Contains(result.Stderr, "1 descendant; -f") {
+		t.Errorf("without -f, the child is not mentioned: %+v", result)
+	}
 	if both := testprog.DumpAll(t, "-f", p.PID, "--no-lines"); len(both) != 2 || both[1].PID != children[0] {
 		t.Errorf("the dump is %+v", both)
 	}

@@ -82,7 +82,7 @@ func TestBlockedCallsNoticeNothing(t *testing.T) {
 	for _, flags := range []string{"-O2", "-O0", "-DALLOCA"} {
 		t.Run(flags, func(t *testing.T) {
 			p, ready := victim(t, testprog.C(t, "harm/fragile.c", flags))
-			defer p.Cmd.Process.Wait() // it removes its semaphore at the end of its input
+			defer testprog.Wait(p.Cmd) // it removes its semaphore at the end of its input
 			defer p.Stdin.Close()
 			threads, _ := strconv.Atoi(ready)
 			p.AwaitBlocked(threads)
@@ -193,8 +193,8 @@ func killMidway(t *testing.T, tracer *exec.Cmd, pid int) {
 	if err := tracer.Start(); err != nil {
 		t.Fatal(err)
 	}
-	defer tracer.Wait()
-	defer tracer.Process.Kill()
+	defer testprog.Wait(tracer)
+	defer func() { _ = tracer.Process.Kill() }()
 	awaitStop(t, pid)
 	tracee.Sleep(rand.N(time.Millisecond))
 }
@@ -326,7 +326,9 @@ func TestCoreBeingWrittenStaysWhole(t *testing.T) {
 		info, _ := cores[0].Info()
 		return info.Size()
 	}
-	if got := coreSize(func(pid int) *exec.Cmd { return pinned(t, "record", "-p", pid, "-F", 1000, "--mode", "wall", "--no-lines") }); got < size {
+	if got := coreSize(func(pid int) *exec.Cmd {
+		return pinned(t, "record", "-p", pid, "-F", 1000, "--mode", "wall", "--no-lines")
+	}); got < size {
 		t.Errorf("the core has only %d bytes", got)
 	}
 	testprog.Eventually(t, "the control cuts a core short", func() bool {

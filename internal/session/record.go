@@ -74,6 +74,11 @@ func Record(ctx context.Context, target Target, options RecordOptions) (*Recordi
 	if r.taken == 0 && r.unread.refused != nil {
 		return nil, access.Explain(target.PIDs[0], r.unread.refused)
 	}
+	if !r.Follow && mostlyWaited(r.used, elapsed) {
+		if below := len(descendants(target.PIDs)); below > 0 {
+			r.notes.add(fmt.Sprintf("not sampled: its %s; -f takes them too", count(below, "descendant")))
+		}
+	}
 	return &Recording{Profile: r.finish(elapsed)}, nil
 }
 
