@@ -98,11 +98,18 @@ func TestAnotherUser(t *testing.T) {
 
 func TestRootWithoutTheCapability(t *testing.T) {
 	needRoot(t)
-	fpstack := func(args ...string) *exec.Cmd {
-		return asRoot(under(t, testprog.Need(t, "setpriv"), "--bounding-set", "-sys_ptrace", "--inh-caps", "-sys_ptrace")(args...))
+	with := func(capabilities string) func(...string) *exec.Cmd {
+		return func(args ...string) *exec.Cmd {
+			return asRoot(under(t, testprog.Need(t, "setpriv"), "--bounding-set", capabilities, "--inh-caps", "-all")(args...))
+		}
 	}
-	refused(t, fpstack, start(t, spinner(t)), "user", "lacks CAP_SYS_PTRACE", "--cap-add")
-	refused(t, fpstack, start(t, asRoot(spinner(t))), "capabilities", "capabilities that we lack", "--cap-add")
+	others := start(t, spinner(t))
+	refused(t, with("-sys_ptrace"), others, "user", "lacks CAP_SYS_PTRACE", "--cap-add")
+	refused(t, with("-sys_ptrace"), start(t, asRoot(spinner(t))), "capabilities", "capabilities that we lack", "--cap-add")
+	refused(t, with("-all,+sys_ptrace"), others, "user", "CAP_DAC_OVERRIDE")
+	if got := testprog.Run(t, with("-all,+sys_ptrace,+dac_override")(strconv.Itoa(others), "--no-lines")); !strings.Contains(got.Stdout, "spin") {
+		t.Errorf("the fix does not work: %+v", got)
+	}
 }
 
 func TestNotDumpable(t *testing.T) {

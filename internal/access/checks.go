@@ -91,7 +91,13 @@ func checkUser(f *facts) Result {
 	}
 	uid, otherUser := other("Uid", os.Getuid())
 	gid, otherGroup := other("Gid", os.Getgid())
+	opensAny := f.self.Bit("CapEff", unix.CAP_DAC_OVERRIDE) || f.self.Bit("CapEff", unix.CAP_DAC_READ_SEARCH)
 	switch {
+	case f.privileged() && otherUser && !opensAny:
+		return Result{"user", Denied,
+			fmt.Sprintf("permission denied: the files of %s in /proc belong to %s, and CAP_SYS_PTRACE alone does not open them", f.subject(), userName(uid)),
+			"add CAP_DAC_OVERRIDE too, or run fpstack as that user",
+			"--cap-add SYS_PTRACE --cap-add DAC_OVERRIDE", `securityContext: {capabilities: {add: ["SYS_PTRACE", "DAC_OVERRIDE"]}}`}
 	case f.privileged():
 		return passed("user", "we have CAP_SYS_PTRACE")
 	case otherUser:

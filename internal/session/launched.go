@@ -38,8 +38,7 @@ func (r *recorder) launch(command []string) (*Recording, error) {
 	l := &launched{recorder: r, child: child}
 	r.job = jobs.Catch(l.rootStopped)
 	title := strings.Join(command, " ")
-	// An attached command would wait at its next signal or fork while Live names frames.
-	if r.options.NoAttach || r.Stop == StopNever || r.options.Live != nil {
+	if r.options.NoAttach || r.Stop == StopNever {
 		err = l.unattached(title)
 	} else {
 		err = l.attached(title)
