@@ -10,6 +10,19 @@ static void on_trap(int signal) {
 	site_empty(); // while the signal is blocked, as it is in its handler
 }
 
+// on_trap_slowly plays the lines of input up to "return".
+static void play(const char *);
+
+static void on_trap_slowly(int signal) {
+	for (char name[32]; puts("done") && scanf("%31s", name) == 1 && strcmp(name, "return") != 0;)
+		play(name);
+}
+
+static void enter_handler(void) {
+	sigaction(SIGTRAP, &(struct sigaction){.sa_handler = on_trap_slowly}, NULL);
+	raise(SIGTRAP);
+}
+
 static void handle(void) { sigaction(SIGTRAP, &(struct sigaction){.sa_handler = on_trap, .sa_flags = SA_RESTART}, NULL); }
 static void ignore(void) { signal(SIGTRAP, SIG_IGN); }
 static void raises(void) { raise(SIGTRAP); }
@@ -78,6 +91,6 @@ static void traps(void) {
 	sigprocmask(SIG_BLOCK, NULL, &blocked);
 	sigpending(&pending);
 	printf("SIGTRAP: %s flags=%x blocked=%d pending=%d trapped=%d\n",
-	       action.sa_handler == on_trap ? "handled" : action.sa_handler == SIG_IGN ? "ignored" : "default",
+	       action.sa_handler == SIG_DFL ? "default" : action.sa_handler == SIG_IGN ? "ignored" : "handled",
 	       action.sa_flags, sigismember(&blocked, SIGTRAP), sigismember(&pending, SIGTRAP), trapped);
 }

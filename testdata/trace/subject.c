@@ -223,6 +223,8 @@ static void *churner(void *unused) {
 		struct sigaction action;
 		if (sigaction(SIGTRAP, NULL, &action) == 0 && action.sa_handler != SIG_DFL)
 			raise(SIGTRAP);
+		sigset_t blocked;
+		assert(sigprocmask(SIG_BLOCK, NULL, &blocked) == 0 && !sigismember(&blocked, SIGTRAP));
 	}
 	return unused;
 }
@@ -332,7 +334,7 @@ static const struct {
 	PLAY(calls), PLAY(markers), PLAY(race), PLAY(alarms), PLAY(forks), PLAY(vforks), PLAY(spawns), PLAY(thread_execs),
 	PLAY(spin), PLAY(epoll), PLAY(company), PLAY(churn), PLAY(lingers), PLAY(beheads), PLAY(secretive), PLAY(restless), PLAY(naps), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
 	PLAY(handle), PLAY(ignore), PLAY(block), PLAY(block_all), PLAY(unblock), PLAY(raises), PLAY(own_trap), PLAY(contend),
-	PLAY(keep_ignoring), PLAY(confine), PLAY(traps),
+	PLAY(keep_ignoring), PLAY(enter_handler), PLAY(confine), PLAY(traps),
 };
 
 static void play(const char *name) {

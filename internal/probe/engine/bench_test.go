@@ -13,24 +13,31 @@ import (
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
-// BenchmarkHit gives the time that one hit of malloc with its stack adds to a
+// BenchmarkHit gives the time that one hit with its stack adds to a
 // program: the difference between a long and a short run, which leaves out start-up.
 func BenchmarkHit(b *testing.B) {
+	// gdb is quicker where the stack has no frame of libc's, with its large debug information.
+	for _, function := range []string{"malloc", "allocate"} {
+		b.Run(function, func(b *testing.B) { benchmarkHit(b, function) })
+	}
+}
+
+func benchmarkHit(b *testing.B, function string) {
 	subject, dir := build{}.subject(b), testprog.TempDir(b)
 	script := filepath.Join(dir, "script")
-	commands := "set breakpoint pending on\nbreak -qualified malloc\ncommands\nsilent\nbt\ncontinue\nend\nrun\n"
+	commands := "set breakpoint pending on\nbreak -qualified " + function + "\ncommands\nsilent\nbt\ncontinue\nend\nrun\n"
 	if err := os.WriteFile(script, []byte(commands), 0o644); err != nil {
 		b.Fatal(err)
 	}
 	trace := func(flags ...string) []string {
-		return slices.Concat([]string{testprog.Binary(b), "trace", "malloc", "-o", "/dev/null"}, flags, []string{"--", subject})
+		return slices.Concat([]string{testprog.Binary(b), "trace", function, "-o", "/dev/null"}, flags, []string{"--", subject})
 	}
 	for _, tool := range []struct {
 		name    string
 		rounds  int
 		command []string
 	}{
-		{"gdb", 300, []string{testprog.Need(b, "gdb"), "-nx", "-batch", "-x", script, "--args", subject}},
+		{"gdb", 500, []string{testprog.Need(b, "gdb"), "-nx", "-batch", "-x", script, "--args", subject}},
 		{"hardware", 5000, trace()},
 		{"software", 5000, trace("--breakpoints=software")},
 		{"events", 5000, trace("--events")},
@@ -59,7 +66,7 @@ func BenchmarkHit(b *testing.B) {
 
 func wantHits(b *testing.B, cmd *exec.Cmd, hits int) {
 	r := testprog.Run(b, cmd)
-	counted := strings.Count(r.Stdout, " in allocate ")
+	counted := strings.Count(r.Stdout, "\n#1 ")
 	if _, summary, ok := strings.Cut(r.Stderr, "fpstack: "); ok {
 		_, _ = fmt.Sscan(summary, &counted)
 	}

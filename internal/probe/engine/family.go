@@ -96,7 +96,7 @@ func (e *engine) execed(pid int) *task {
 		}
 	}
 	p.space, p.stranger = &space{}, true
-	p.checkAction(pid)
+	p.actionLost = p.lacksAction(pid)
 	wanted := !p.unwatched && e.arming
 	if wanted {
 		e.Observer.Execed(pid)
@@ -159,11 +159,11 @@ func (e *engine) adopt(tid int, p *process, isThread, sharesMemory bool) {
 			}
 			p.stranger = p.unwatched || !e.arming || err != nil
 		}
-		p.checkAction(tid)
+		p.actionLost = p.lacksAction(tid)
 	}
 	t := e.addTask(tid, p)
 	status, _ := procfs.ReadStatus(tid)
-	t.startMask(status)
+	t.startMask(status, len(p.space.sites) > 0)
 	// Its first stop counts as an interrupt's.
 	if first, stopped := e.newborn[tid]; stopped {
 		delete(e.newborn, tid)

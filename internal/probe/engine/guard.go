@@ -108,7 +108,7 @@ func (e *engine) guarded(st *stop, kind guard) {
 		}
 		fallthrough
 	case signalGuard:
-		st.watch = max(st.watch, 2)
+		st.watch = max(st.watch, 1)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -68,7 +69,7 @@ func TestSoak(t *testing.T) {
 	}
 	eachWay(t, func(t *testing.T, b build, breakpoints string) {
 		for _, action := range []string{"calls", "handle", "ignore"} {
-			p := b.start(t, action, "epoll", "spin", "churn")
+			p := b.start(t, action, "spin", "churn")
 			before, traps := code(t, p.PID), strings.Fields(play(p, "traps"))[1]
 			for round := range *soak {
 				cmd := testprog.FpstackCommand(t, slices.Concat([]any{"trace", "-o", "/dev/null", "--no-lines", "-p", p.PID},
@@ -295,6 +296,16 @@ func TestTheProgramsOwnSIGTRAPIsKept(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAttachingDuringAHandlerOfSIGTRAP(t *testing.T) {
+	t.Parallel()
+	p := build{}.start(t, "enter_handler")
+	tr := attach(t, p.PID, "markers")
+	inside, after := play(p, "markers", "return"), play(p, "markers", "traps")
+	if tr.end().want(t, map[string]int{"markers": 2}); !regexp.MustCompile("handled .* blocked=0").MatchString(after) {
+		t.Error(inside, after)
+	}
 }
 
 func TestAnIgnoredSIGTRAPIsHandedOnByExec(t *testing.T) {

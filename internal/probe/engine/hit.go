@@ -28,6 +28,8 @@ func (e *engine) signalled(t *task, event tracee.Event) {
 		return
 	}
 	blocked := t.blockedTrap(st.mask)
+	// Where the mask leaves doubt, the loss of a handler is the evidence.
+	lost := (st.info.Code() <= 0 || st.mask|trapBit != t.mask|trapBit) && t.process.lacksAction(t.tid)
 	site, ours := st.trappedAt(blocked)
 	if !ours {
 		e.deliverTrap(st)
@@ -40,7 +42,7 @@ func (e *engine) signalled(t *task, event tracee.Event) {
 		st.mask |= trapBit
 	}
 	st.maskChanged = blocked
-	st.resetAction = t.process.onTrap.ignored() || blocked && t.process.onTrap.handler(s.arch) != 0
+	st.resetAction = lost || t.process.onTrap.ignored() || blocked && t.process.onTrap.handler(s.arch) != 0
 	if site == nil || e.hitAt(st, site) {
 		e.finish(st)
 	}

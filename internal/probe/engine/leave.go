@@ -48,7 +48,7 @@ func (e *engine) leave() {
 	}
 	e.halt()
 	for _, t := range e.oneInEachProcess() {
-		if t.process.actionLost && t.held != nil {
+		if t.held != nil && len(t.space().sites) > 0 && t.process.lacksAction(t.tid) {
 			e.restoreAction(t)
 		}
 	}

@@ -21,7 +21,7 @@ func (e *engine) armRunning() error {
 	e.halt()
 	for _, t := range e.tasks {
 		status, _ := procfs.ReadStatus(t.tid)
-		t.mask = signalsIn(status, "SigBlk")
+		t.startMask(status, e.needsBreakpoints())
 	}
 	for _, t := range e.oneInEachProcess() {
 		if err := e.learnAction(t); err != nil {

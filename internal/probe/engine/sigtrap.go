@@ -68,10 +68,11 @@ func signalsIn(status procfs.Status, key string) uint64 {
 	return mask
 }
 
-// startMask is for a new thread, which the C library starts with all blocked and then gives its real mask.
-func (t *task) startMask(status procfs.Status) {
-	const callsAtStart = 6
-	if t.mask = signalsIn(status, "SigBlk"); t.mask&trapBit != 0 && len(t.space().sites) > 0 {
+// startMask is for a thread that we see for the first time. A block may be about to end past
+// any guard: the thread may be in a handler, or just started by the C library with all blocked.
+func (t *task) startMask(status procfs.Status, breakpoints bool) {
+	const callsAtStart = 64
+	if t.mask = signalsIn(status, "SigBlk"); t.mask&trapBit != 0 && breakpoints {
 		t.watch = callsAtStart
 	}
 }
@@ -127,12 +128,13 @@ func (e *engine) learnAction(t *task) error {
 	return nil
 }
 
-// checkAction notes whether a new process has inherited an action that a hit had reset.
-func (p *process) checkAction(tid int) {
-	if p.onTrap != (sigaction{}) {
-		status, _ := procfs.ReadStatus(tid)
-		p.actionLost = !hasAction(status) && binary.LittleEndian.Uint32(p.onTrap[:]) != 0
+// lacksAction reports whether the kernel has the default action where the program has set another.
+func (p *process) lacksAction(tid int) bool {
+	if binary.LittleEndian.Uint32(p.onTrap[:]) == 0 {
+		return false
 	}
+	status, err := procfs.ReadStatus(tid)
+	return err == nil && !hasAction(status)
 }
 
 func hasAction(status procfs.Status) bool {
@@ -217,10 +219,7 @@ func (e *engine) deliverTrap(st *stop) {
 	// A trap of the program's own making is fatal if it is blocked or ignored, with or without us.
 	handled := p.onTrap.handler(arch) > tracee.Ignore && (st.info.Code() <= 0 || !st.blockedTrap(st.mask))
 	contested := handled && e.stopBlockers(st.task)
-	if contested {
-		status, _ := procfs.ReadStatus(st.tid)
-		st.resetAction = !status.Bit("SigCgt", int(unix.SIGTRAP)-1)
-	}
+	st.resetAction = handled && p.lacksAction(st.tid)
 	st.owe(st.info)
 	if e.finish(st) && contested {
 		_, _ = e.thread.Wait(st.tid, time.Now().Add(time.Second)) // until it is in the handler

@@ -87,7 +87,7 @@ func (e *engine) leaveCall(t *task, result int64) {
 	t.inCall, t.watch = false, max(t.watch-1, 0)
 	switch syscalls.Name(s.arch, max(t.number, -t.number-1)) {
 	case "rt_sigaction":
-		if t.watch = 0; unix.Signal(int32(t.args[0])) == unix.SIGTRAP {
+		if unix.Signal(int32(t.args[0])) == unix.SIGTRAP {
 			t.leaveSigaction(result == 0)
 		}
 	case "rt_sigprocmask", "rt_sigreturn", "sigreturn":
