@@ -20,7 +20,7 @@ func (b *bench) large(compiler string, linking ...string) string {
 	filler := b.made("filler.o", compiler, "-std=c++17", "-O2", "-g", "-c", sources+"filler.cc")
 	target := b.made("target.o", compiler, "-x", "c++", "-O2", "-g", "-c", sources+"target.c")
 	copies := slices.Repeat([]string{filler}, int(muchDWARF/unsharedDWARF(filler))+1)
-	return b.made("large", slices.Concat([]string{compiler, "-fuse-ld=lld", "-pthread"}, linking, copies, []string{target})...)
+	return b.made("large", slices.Concat([]string{compiler, "-pthread"}, linking, copies, []string{target})...)
 }
 
 // unsharedDWARF leaves out an object's strings, which the linker merges.
