@@ -53,6 +53,9 @@ func (t *Thread) Blocked() (bool, error) {
 // thread's activity at that moment, or [ErrRunning].
 func (t *Thread) Peek(c *Capture) (Activity, error) {
 	const tries = 3
+	if file := &t.files[schedstatFile]; file.fd == 0 && t.open(schedstatFile) == nil {
+		defer file.done()
+	}
 	before, err := t.Activity()
 	for try := 0; err == nil && try < tries; try++ {
 		if err := t.copyBlocked(c); err != nil {

@@ -2,10 +2,8 @@ package ptrace
 
 import (
 	"errors"
-	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -24,32 +22,6 @@ type Thread struct {
 	// uncounted is how many of its turns the kernel is known to have left out of Activity.Turns.
 	uncounted int64
 }
-
-type threadFile int
-
-const (
-	schedstatFile threadFile = iota
-	syscallFile
-	statFile
-)
-
-var threadFiles = [...]string{"/schedstat", "/syscall", "/stat"}
-
-// A keptFile stays open once it has been read often, since opening costs ten times as much as reading.
-type keptFile struct {
-	fd    int // zero until it is kept
-	reads int
-}
-
-// keptFiles counts the open keptFiles, which may take half of the descriptor limit.
-var (
-	keptFiles   atomic.Int64
-	keptAllowed = sync.OnceValue(func() int64 {
-		var limit unix.Rlimit
-		_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
-		return int64(min(limit.Cur, 1<<20)/2) - 16
-	})
-)
 
 // Threads lists the threads anew, the leader first. One that was listed before keeps its *Thread.
 func (p *Process) Threads() ([]*Thread, error) {
@@ -191,45 +163,10 @@ func (t *Thread) turnsEnded() (_ uint64, err error) {
 	return uint64(fields.Int("voluntary_ctxt_switches") + fields.Int("nonvoluntary_ctxt_switches")), nil
 }
 
-// read returns the text of one of the thread's files, valid until the process's next read.
-func (t *Thread) read(which threadFile) ([]byte, error) {
-	const often, longest = 4, 2048
-	p, file := t.process, &t.files[which]
-	fd := file.fd
-	if fd == 0 {
-		var err error
-		if fd, err = p.tasks.Open(strconv.Itoa(t.TID) + threadFiles[which]); err != nil {
-			return nil, t.explain(err)
-		}
-		if file.reads++; file.reads > often && keptFiles.Load() < keptAllowed() {
-			keptFiles.Add(1)
-			file.fd = fd
-		} else {
-			defer unix.Close(fd)
-		}
-	}
-	p.scratch = slices.Grow(p.scratch[:0], longest)[:longest]
-	n, err := unix.Pread(fd, p.scratch, 0)
-	if err != nil {
-		return nil, t.explain(err)
-	}
-	return p.scratch[:n], nil
-}
-
 // explain recognises the several errors that the kernel gives for a thread that is on its way out.
 func (t *Thread) explain(err error) error {
 	if (errors.Is(err, unix.EACCES) || errors.Is(err, unix.EPERM)) && t.process.exiting(t.TID) {
 		return ErrGone
 	}
 	return goneIfMissing(err)
-}
-
-func (t *Thread) close() {
-	for i, file := range t.files {
-		if file.fd != 0 {
-			_ = unix.Close(file.fd)
-			keptFiles.Add(-1)
-			t.files[i] = keptFile{}
-		}
-	}
 }

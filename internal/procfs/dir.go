@@ -47,14 +47,30 @@ func (d *Dir) Read(name string, buf []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return readAll(fd, d.Path+"/"+name, buf)
+}
+
+// readFile is os.ReadFile without its poller, which takes longer to set up than these files take to read.
+func readFile(path string) ([]byte, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return readAll(fd, path, nil)
+}
+
+// readAll closes fd.
+func readAll(fd int, path string, buf []byte) ([]byte, error) {
 	defer unix.Close(fd)
 	for buf = buf[:0]; ; {
-		buf = slices.Grow(buf, 2048)
+		if len(buf) == cap(buf) {
+			buf = slices.Grow(buf, max(2048, len(buf)))
+		}
 		n, err := unix.Read(fd, buf[len(buf):cap(buf)])
 		switch {
 		case err == unix.EINTR:
 		case err != nil:
-			return nil, &fs.PathError{Op: "read", Path: d.Path + "/" + name, Err: err}
+			return nil, &fs.PathError{Op: "read", Path: path, Err: err}
 		case n == 0:
 			return buf, nil
 		default:

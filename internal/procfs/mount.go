@@ -2,7 +2,6 @@ package procfs
 
 import (
 	"errors"
-	"os"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -20,7 +19,7 @@ func Mounted() bool {
 
 // CheckOurs returns [ErrForeign] unless /proc is that of our own PID namespace.
 var CheckOurs = sync.OnceValue(func() error {
-	self, err := os.ReadFile("/proc/self/status")
+	self, err := readFile("/proc/self/status")
 	if err != nil || len(Status(self).Ints("NSpid")) > 1 {
 		return ErrForeign
 	}

@@ -3,7 +3,6 @@ package procfs
 import (
 	"bytes"
 	"errors"
-	"os"
 	"strconv"
 	"time"
 )
@@ -27,7 +26,7 @@ var errMalformed = errors.New("a file in /proc is not in the kernel's format")
 
 // ReadStat reads the stat file of a thread, or of a process's leader.
 func ReadStat(id int) (Stat, error) {
-	text, err := os.ReadFile(Path(id) + "/task/" + strconv.Itoa(id) + "/stat")
+	text, err := readFile(Path(id) + "/task/" + strconv.Itoa(id) + "/stat")
 	if err != nil {
 		return Stat{}, err
 	}

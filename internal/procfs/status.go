@@ -2,7 +2,6 @@ package procfs
 
 import (
 	"bytes"
-	"os"
 	"strconv"
 	"strings"
 )
@@ -11,7 +10,7 @@ import (
 type Status []byte
 
 // ReadStatus reads the status file of a process or thread.
-func ReadStatus(id int) (Status, error) { return os.ReadFile(Path(id) + "/status") }
+func ReadStatus(id int) (Status, error) { return readFile(Path(id) + "/status") }
 
 // Field returns the value of a key, or "".
 func (s Status) Field(key string) string {

@@ -1,0 +1,88 @@
+package ptrace
+
+import (
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+type threadFile int
+
+const (
+	schedstatFile threadFile = iota
+	syscallFile
+	statFile
+)
+
+var threadFiles = [...]string{"/schedstat", "/syscall", "/stat"}
+
+// A keptFile stays open once it has been opened often, since opening costs ten times as much as reading.
+type keptFile struct {
+	fd    int // zero while it is closed
+	opens int
+	kept  bool
+}
+
+// keptFiles counts the open keptFiles, which may take half of the descriptor limit.
+var (
+	keptFiles   atomic.Int64
+	keptAllowed = sync.OnceValue(func() int64 {
+		var limit unix.Rlimit
+		_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+		return int64(min(limit.Cur, 1<<20)/2) - 16
+	})
+)
+
+// read returns the text of one of the thread's files, valid until the process's next read.
+func (t *Thread) read(which threadFile) ([]byte, error) {
+	const longest = 2048
+	p, file := t.process, &t.files[which]
+	if file.fd == 0 {
+		if err := t.open(which); err != nil {
+			return nil, err
+		}
+		defer file.done()
+	}
+	p.scratch = slices.Grow(p.scratch[:0], longest)[:longest]
+	n, err := unix.Pread(file.fd, p.scratch, 0)
+	if err != nil {
+		return nil, t.explain(err)
+	}
+	return p.scratch[:n], nil
+}
+
+// open opens a file that is closed, for the reads until its done.
+func (t *Thread) open(which threadFile) error {
+	const often = 4
+	fd, err := t.process.tasks.Open(strconv.Itoa(t.TID) + threadFiles[which])
+	if err != nil {
+		return t.explain(err)
+	}
+	file := &t.files[which]
+	file.fd = fd
+	if file.opens++; file.opens > often && keptFiles.Load() < keptAllowed() {
+		keptFiles.Add(1)
+		file.kept = true
+	}
+	return nil
+}
+
+func (f *keptFile) done() {
+	if !f.kept {
+		_ = unix.Close(f.fd)
+		f.fd = 0
+	}
+}
+
+func (t *Thread) close() {
+	for i, file := range t.files {
+		if file.kept {
+			_ = unix.Close(file.fd)
+			keptFiles.Add(-1)
+			t.files[i] = keptFile{}
+		}
+	}
+}
