@@ -47,6 +47,13 @@ func (f *file) addList(section *elfview.Content, isTypes bool) {
 	f.lists = append(f.lists, &unitList{file: f, section: section, isTypes: isTypes, known: map[uint64]*Unit{}})
 }
 
+// releaseTables gives back the pages that asking units for their addresses has touched.
+func (f *file) releaseTables() {
+	for _, section := range [...]*elfview.Content{f.abbrev, f.addr, f.ranges, f.rnglists} {
+		section.Release(0, section.Size())
+	}
+}
+
 func (f *file) info() *unitList { return f.lists[0] }
 
 // units yields every unit of the file.

@@ -137,7 +137,7 @@ func (c *Content) island(start, end uint64) []byte {
 // Seek readies a Range. If that is far ahead, what lies on the way to it is not
 // kept. To read there later costs a second pass, so seek in rising order.
 func (c *Content) Seek(start, end uint64) {
-	const far, maxIslands = 8 << 20, 256
+	const far, maxIslands = 1 << 20, 256
 	if !c.Compressed() || start >= min(end, c.size) {
 		return
 	}
