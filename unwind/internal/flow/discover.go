@@ -63,7 +63,7 @@ func (a *Analyser) actsAsEntry(block uint64) bool {
 	for r.reach(block, initialState(a.arch)); len(r.queue) > 0 && len(r.seen) < glance && a.budget > 0; {
 		r.followNext()
 	}
-	if len(r.clashes) == 0 && (!r.balanced() || !r.callsAreSound()) {
+	if len(r.clashes) == 0 && (!r.balanced() || !r.callsAreSound() && !a.isPointedTo(block)) {
 		return false
 	}
 	r = a.runDirect(block)
