@@ -2,6 +2,7 @@ package symbols
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ianlancetaylor/demangle"
@@ -27,11 +28,39 @@ func Demangle(raw string) (full, short string) {
 		}
 	}()
 	limit := demangle.MaxLength(maxDemangledLog2)
-	full, err := demangle.ToString(raw, limit)
+	mangled := keepRustUnderscores(raw)
+	full, err := demangle.ToString(mangled, limit)
 	if err != nil {
 		return raw, raw
 	}
-	return full, shorten(demangle.Filter(withoutClone(raw), limit, demangle.NoParams, demangle.NoEnclosingParams, demangle.NoTemplateParams))
+	return full, shorten(demangle.Filter(withoutClone(mangled), limit, demangle.NoParams, demangle.NoEnclosingParams, demangle.NoTemplateParams))
+}
+
+// keepRustUnderscores doubles the underscore that starts a part of a name in Rust's
+// legacy scheme, since the demangler drops one. Before a "$" it is padding, and should go.
+func keepRustUnderscores(raw string) string {
+	const hashPart = len("h0123456789abcdef")
+	rest, nested := strings.CutPrefix(raw, "_ZN")
+	if !nested || !strings.Contains(rest, "17h") {
+		return raw
+	}
+	var kept strings.Builder
+	for {
+		tail := strings.TrimLeft(rest, "0123456789")
+		size, err := strconv.Atoi(rest[:len(rest)-len(tail)])
+		if err != nil || size >= len(tail) {
+			return raw
+		}
+		part := tail[:size]
+		if tail[size] == 'E' && size == hashPart && strings.TrimRight(part[1:], "0123456789abcdef") == "" && part[0] == 'h' {
+			return "_ZN" + kept.String() + rest
+		}
+		if strings.HasPrefix(part, "_") && !strings.HasPrefix(part, "_$") {
+			part = "_" + part
+		}
+		kept.WriteString(strconv.Itoa(len(part)) + part)
+		rest = tail[size:]
+	}
 }
 
 func isMangled(name string) bool {

@@ -119,6 +119,8 @@ func TestDemangle(t *testing.T) {
 		{"_ZN1a4nameB5cxx11Ev", "a::name[abi:cxx11]()", "a::name"},
 		{"_ZZ4mainENKUliE_clEi", "main::{lambda(int)#1}::operator()(int) const", "main::{lambda#1}::operator()"},
 		{"_ZN3std2rt10lang_start17h0123456789abcdefE.llvm.123", "std::rt::lang_start", "std::rt::lang_start"},
+		{"_ZN3std3sys28__rust_begin_short_backtrace17h0123456789abcdefE", "std::sys::__rust_begin_short_backtrace", "std::sys::__rust_begin_short_backtrace"},
+		{"_ZN2_a17handle_everythingEv", "_a::handle_everything()", "_a::handle_everything"},
 		{"_ZN55_$LT$words..Input$LT$T$GT$$u20$as$u20$words..Source$GT$5words17h0123456789abcdefE",
 			"<words::Input<T> as words::Source>::words", "words::Input::words"},
 		{"_RINvNtCs1234_4core3mem4swaplECs5678_5words", "core::mem::swap::<i32>", "core::mem::swap"},
