@@ -90,7 +90,7 @@ func (n *nativeCode) classify(vaddr uint64, symbol string) part {
 		return part{role: work}
 	}
 	// The interpreter's own lines and inlined calls are plumbing too, and its DWARF would be most of a dump's time.
-	return part{work, &lang.Site{Calls: []stack.Frame{{Function: name, Lang: stack.Native}}}}
+	return part{work, &lang.Site{Calls: []stack.Frame{{Function: name, Module: n.image.Path, Lang: stack.Native}}}}
 }
 
 // inColdLoop reports whether vaddr is in the rarely run part of the eval loop, which
