@@ -140,7 +140,9 @@ func parsePIDs(words []string) (pids []int, err error) {
 			if err != nil || pid <= 0 {
 				return nil, usagef("%q is not a PID", field)
 			}
-			pids = append(pids, int(pid))
+			if !slices.Contains(pids, int(pid)) {
+				pids = append(pids, int(pid))
+			}
 		}
 	}
 	return pids, nil

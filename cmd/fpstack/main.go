@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"github.com/fpstack/fpstack/internal/launch"
 	"github.com/fpstack/fpstack/internal/printable"
 )
@@ -47,6 +49,9 @@ func asLauncher(err error) error {
 
 func main() {
 	root := newRoot()
+	if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], cobra.ShellCompRequestCmd) {
+		completeValues(root)
+	}
 	root.SetArgs(expand(root, os.Args[1:]))
 	err := root.Execute()
 	if err == nil {

@@ -49,6 +49,7 @@ func TestErrorsAreOneLineWithTheRightStatus(t *testing.T) {
 		{[]any{"-c", plain}, 126, "not executable"},
 		{[]any{"-c", dir}, 126, "directory"},
 		{[]any{"-c", "echo ran", "-o", "/no/such/dir/out.txt"}, 125, "cannot write"},
+		{[]any{"record", "-p", 99999999, "-o", dir + "/flame.png"}, 2, ".svg"},
 		{[]any{"doctor", 1, 2}, 2, "--help"},
 	} {
 		got := testprog.Fpstack(t, c.args...)
@@ -108,8 +109,26 @@ func TestEveryHelpOpensWithExamples(t *testing.T) {
 			t.Errorf("%v: %+v", args, got)
 		}
 	}
-	if got := testprog.Fpstack(t, "--version"); !regexp.MustCompile(`^fpstack version \S+ linux/\w+ go1`).MatchString(got.Stdout) {
+	if got := testprog.Fpstack(t, "--version"); !regexp.MustCompile(`^fpstack version \S.* linux/\w+ go1`).MatchString(got.Stdout) {
 		t.Errorf("%+v", got)
+	}
+}
+
+func TestVersionIsACommandToo(t *testing.T) {
+	if got, want := testprog.Fpstack(t, "version"), testprog.Fpstack(t, "--version"); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestFlagValuesAreCompleted(t *testing.T) {
+	for _, c := range [][3]string{
+		{"record", "--mode", "cpu wall :4"},
+		{"dump", "--format", "text json :4"},
+		{"report", "--format", "text json folded pprof html svg speedscope :4"},
+	} {
+		if got := testprog.Fpstack(t, "__complete", c[0], c[1], ""); strings.Join(strings.Fields(got.Stdout), " ") != c[2] {
+			t.Errorf("%s %s: %+v", c[0], c[1], got)
+		}
 	}
 }
 

@@ -44,14 +44,18 @@ func newRoot() *cobra.Command {
 		}
 		root.AddCommand(cmd)
 	}
+	addCompletion(root)
 	return root
 }
 
 // expand puts the command in front of a short form: "PID" is a dump, and "-c CMD" a recording.
 func expand(root *cobra.Command, args []string) []string {
-	own := []string{"help", "completion", cobra.ShellCompRequestCmd, cobra.ShellCompNoDescRequestCmd, "-h", "--help", "-v", "--version"}
+	own := []string{"help", cobra.ShellCompRequestCmd, cobra.ShellCompNoDescRequestCmd, "-h", "--help", "-v", "--version"}
 	for _, cmd := range root.Commands() {
 		own = append(own, cmd.Name())
+	}
+	if slices.Equal(args, []string{"version"}) {
+		return []string{"--version"}
 	}
 	if len(args) == 0 || slices.Contains(own, args[0]) {
 		return append([]string{}, args...) // cobra takes nil for the process's own arguments

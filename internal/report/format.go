@@ -3,6 +3,7 @@ package report
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 )
 
@@ -41,6 +42,10 @@ func ChooseFormat(flag, path string) (Format, error) {
 	}
 	if flag != "" {
 		return "", fmt.Errorf("unknown format %q: use %s", flag, FormatNames)
+	}
+	switch ending := strings.ToLower(filepath.Ext(path)); ending {
+	case ".png", ".jpg", ".jpeg", ".gif", ".pdf": // whoever asks for a picture does not want text in it
+		return "", fmt.Errorf("cannot write a %s file: for a flame graph, use .svg or .html", ending)
 	}
 	return Text, nil
 }
