@@ -36,6 +36,9 @@ type Process struct {
 	memory  int // the descriptor of the mem file
 	through int // a live thread; the leader's files are empty once it has exited
 	threads map[int]*Thread
+	// forked says that it has executed nothing since its fork. If that was a vfork,
+	// the memory is its parent's, and does not go away with the program.
+	forked bool
 
 	mappings vmem.Map
 	// A read between the main stack and the mapping below it would grow the stack.
@@ -57,7 +60,7 @@ func Open(id int) (*Process, error) {
 	if p.tasks, err = procfs.OpenDir(procfs.Path(p.pid) + "/task"); err != nil {
 		return nil, goneIfMissing(err)
 	}
-	p.through = p.pid
+	p.through, p.forked = p.pid, p.stillForked()
 	if err := p.throughLiveThread(p.openMemory); err != nil {
 		_ = p.Close()
 		return nil, err
@@ -148,10 +151,11 @@ func (p *Process) Mappings() (vmem.Map, error) {
 	if err != nil {
 		return nil, err
 	}
+	mappings := procfs.ParseMaps(p.scratch)
 	if !p.Alive() {
 		return nil, ErrGone // what was read belongs to the next program
 	}
-	p.mappings = procfs.ParseMaps(p.scratch)
+	p.mappings = mappings
 	for i, m := range p.mappings {
 		if m.Path == "[stack]" && i > 0 {
 			p.gapStart, p.gapEnd = p.mappings[i-1].End, m.Start
@@ -165,7 +169,12 @@ func (p *Process) Alive() bool {
 	// An address space fails this read, and one that is gone reads as empty.
 	var b [1]byte
 	n, err := unix.Pread(p.memory, b[:], 0)
-	return n == 1 || err == unix.EIO
+	return (n == 1 || err == unix.EIO) && (!p.forked || p.stillForked())
+}
+
+func (p *Process) stillForked() bool {
+	stat, _ := p.Thread(p.pid).stat()
+	return stat.Forked
 }
 
 // ReadAt reads memory at an address. Pages that are not resident are faulted in,

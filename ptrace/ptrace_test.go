@@ -2,6 +2,7 @@ package ptrace_test
 
 import (
 	"errors"
+	"strconv"
 	"testing"
 
 	"github.com/fpstack/fpstack/internal/testprog"
@@ -48,6 +49,17 @@ func TestProcessIsGoneAfterAnExec(t *testing.T) {
 	_, readErr := process.ReadAt(make([]byte, 1), int64(mappings[0].Start))
 	if _, err := process.Mappings(); process.Alive() || !errors.Is(err, ptrace.ErrGone) || !errors.Is(readErr, ptrace.ErrGone) {
 		t.Errorf("it passes for the first program: %v, %v", err, readErr)
+	}
+}
+
+func TestVforkedChildIsGoneAfterAnExec(t *testing.T) {
+	p := testprog.Spawn(t, testprog.Command(testprog.C(t, "harm/unseen.c"), "shared", testprog.C(t, "harm/prompt.c")))
+	child, _ := strconv.Atoi(p.Expect("child"))
+	process, _ := open(t, child)
+	p.Send("")
+	p.Expect("ready")
+	if process.Alive() {
+		t.Error("its parent's memory passes for that of the new program")
 	}
 }
 

@@ -14,6 +14,7 @@ type Stat struct {
 	Parent       int
 	KernelThread bool
 	Dying        bool // of a fatal signal; it may be writing its core
+	Forked       bool // and has executed no program since
 	User, System time.Duration
 	Started      uint64 // in clock ticks since boot; with the PID, it identifies a process
 	CPU          int    // where it last ran
@@ -35,7 +36,7 @@ func ReadStat(id int) (Stat, error) {
 
 // ParseStat parses a stat file. The name may hold anything, parentheses included.
 func ParseStat(text []byte) (Stat, error) {
-	const kernelThreadFlag, signalledFlag = 0x00200000, 0x400
+	const kernelThreadFlag, signalledFlag, forkedFlag = 0x00200000, 0x400, 0x40
 	open, closing := bytes.IndexByte(text, '('), bytes.LastIndexByte(text, ')')
 	if open < 0 || closing < open || len(text) < closing+4 {
 		return Stat{}, errMalformed
@@ -48,7 +49,7 @@ func ParseStat(text []byte) (Stat, error) {
 	cpu, _ := decimal(skipFields(rest, 16))
 	return Stat{
 		Name: string(text[open+1 : closing]), State: text[closing+2], Parent: int(parent),
-		KernelThread: flags&kernelThreadFlag != 0, Dying: flags&signalledFlag != 0,
+		KernelThread: flags&kernelThreadFlag != 0, Dying: flags&signalledFlag != 0, Forked: flags&forkedFlag != 0,
 		User: time.Duration(user) * clockTick, System: time.Duration(system) * clockTick,
 		Started: started, CPU: int(cpu),
 	}, nil

@@ -1,0 +1,70 @@
+// Programs that a tracer changes in ways that are easy to miss. The argument picks one.
+#include "../target.h"
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/epoll.h>
+
+enum { MS = 1000000 };
+
+// Says how a wait of 600 ms ends that gets a signal near its end, and SIGCONT after a SIGSTOP.
+static void late(int signal) {
+	if (!fork()) {
+		usleep(450000);
+		kill(getppid(), signal);
+		usleep(50000);
+		if (signal == SIGSTOP)
+			kill(getppid(), SIGCONT);
+		_exit(0);
+	}
+	long began = nanos(CLOCK_MONOTONIC);
+	int failed = epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, 600);
+	long took = (nanos(CLOCK_MONOTONIC) - began) / MS;
+	say("%s", failed ? "EINTR" : took < 600 ? "early" : took < 1000 ? "on time" : "late");
+}
+
+// Works and naps by turns, under a filter that punishes restart_syscall with death.
+static void filtered(void) {
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_restart_syscall, 0, 1),
+		BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+	};
+	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules});
+	say("ready");
+	for (;; usleep(20))
+		BURN(3000);
+}
+
+// Has a child that shares its memory until input comes, and then executes a program.
+static void shared(char **argv) {
+	if (!vfork()) {
+		dprintf(1, "child %d\n", getpid());
+		asked();
+		execv(argv[0], argv);
+	}
+	pause();
+}
+
+// Has a child that crashes as the first process of a PID namespace.
+static void init(void) {
+	int status;
+	if (unshare(CLONE_NEWUSER | CLONE_NEWPID))
+		say("no namespaces");
+	else if (!fork())
+		*(volatile int *)0 = 0;
+	else if (wait(&status) > 0)
+		say("signal %d", WTERMSIG(status));
+}
+
+int main(int argc, char **argv) {
+	if (!strcmp(argv[1], "late"))
+		late(atoi(argv[2]));
+	if (!strcmp(argv[1], "filtered"))
+		filtered();
+	if (!strcmp(argv[1], "shared"))
+		shared(argv + 2);
+	if (!strcmp(argv[1], "init"))
+		init();
+}
