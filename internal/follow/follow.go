@@ -151,6 +151,10 @@ func (tr *Tracer) resume(task *Task, signal unix.Signal) {
 	switch {
 	case task.Stopped:
 		_ = tracee.Listen(task.TID)
+	case faultsForever(task, signal):
+		_ = tracee.Detach(task.TID, signal)
+		tr.forget(task)
+		tr.observer.Exited(task, 128+int(signal))
 	case task.syscalls || tr.timed[task]:
 		_ = tracee.ContinueToSyscall(task.TID, signal) // to see the wait end
 	default:

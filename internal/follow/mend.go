@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -117,4 +118,16 @@ func CanCrash(signal unix.Signal) bool {
 		return true
 	}
 	return false
+}
+
+// faultsForever reports whether a fault that should be fatal will only repeat itself.
+// The kernel spares the first process of a PID namespace for as long as it is traced.
+func faultsForever(task *Task, signal unix.Signal) bool {
+	var info tracee.Siginfo
+	if signal != unix.SIGSEGV && signal != unix.SIGBUS && signal != unix.SIGILL && signal != unix.SIGFPE ||
+		info.Read(task.TID) != nil || info.Code() <= 0 || DispositionOf(task, signal) != Crashes {
+		return false
+	}
+	status, _ := procfs.ReadStatus(task.TID)
+	return slices.Contains(status.Ints("NStgid"), 1)
 }
