@@ -21,6 +21,8 @@ type Task struct {
 	halter   tracee.Halter
 	syscalls bool      // it is to stop at each system call
 	waitEnds time.Time // when a timed wait that we restarted must end
+	// continued says that its last event was the end of a group-stop, whose EINTR is genuine.
+	continued bool
 }
 
 // An Observer hears of each event while the task is stopped at it.
@@ -38,6 +40,8 @@ type Observer interface {
 type Tracer struct {
 	// Repaired and Disturbed count the system calls that being followed interrupted.
 	Repaired, Disturbed int
+	// Slept, if set, says for how long at least a task had been waiting when a signal woke it.
+	Slept func(*Task) time.Duration
 
 	thread    *tracee.Thread
 	observer  Observer
@@ -117,6 +121,8 @@ func (tr *Tracer) handle(event tracee.Event) {
 	if task == nil {
 		task = tr.adopt(event.TID)
 	}
+	justContinued := task.continued
+	task.continued = task.Stopped && event.Kind == tracee.Interrupted
 	task.Stopped = event.Kind == tracee.GroupStopped
 	signal := event.Pass()
 	switch event.Kind {
@@ -128,11 +134,11 @@ func (tr *Tracer) handle(event tracee.Event) {
 		tr.endWait(task)
 		tr.observer.Execed(task)
 	case tracee.Signalled:
-		if signal = tr.observer.Signalled(task, signal); signal != 0 {
+		if signal = tr.observer.Signalled(task, signal); signal != 0 && (signal != unix.SIGCONT || !justContinued) {
 			tr.mendIfIgnored(task, signal)
 		}
 	case tracee.Interrupted:
-		if tr.registers.Read(task.TID) == nil {
+		if !task.continued && tr.registers.Read(task.TID) == nil {
 			tr.mend(task)
 		}
 	case tracee.AtSyscall:

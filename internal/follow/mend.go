@@ -17,10 +17,13 @@ func (tr *Tracer) mendIfIgnored(task *Task, signal unix.Signal) {
 	if r.Read(task.TID) != nil || !r.Failed() && !r.Call.MayBeCutShort(r.Result()) {
 		return
 	}
-	if DispositionOf(task, signal) == Ignored {
-		tr.mend(task)
-	} else {
+	if DispositionOf(task, signal) != Ignored {
 		tr.endWait(task)
+		return
+	}
+	first := !tr.timed[task]
+	if tr.mend(task); first && tr.timed[task] && tr.Slept != nil {
+		task.waitEnds = task.waitEnds.Add(-tr.Slept(task))
 	}
 }
 

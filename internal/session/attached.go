@@ -27,6 +27,7 @@ func (l *launched) attached(title string) (err error) {
 	a := &attached{launched: l, crashed: map[int]bool{}}
 	tracee.OnOwnThread(func(thread *tracee.Thread) {
 		a.tracer = follow.New(thread, a)
+		a.tracer.Slept = a.slept
 		if err = a.tracer.Add(l.child.PID, l.child.PID); err != nil {
 			err = access.ExplainLaunch(l.child.PID, err)
 			l.child.Abandon()
@@ -95,6 +96,24 @@ func (a *attached) capture(t *ptrace.Thread, c *ptrace.Capture, resume bool) (er
 	}
 	c.Pause = time.Since(start)
 	return err
+}
+
+// slept is the time since the sampler last saw a thread run, if it has only woken since.
+func (a *attached) slept(task *follow.Task) time.Duration {
+	const waking = 500 * time.Microsecond
+	w := a.byPID[task.PID]
+	if w == nil {
+		return 0
+	}
+	for _, t := range w.threads {
+		if t.TID != task.TID {
+			continue
+		}
+		if now, err := t.Activity(); err == nil && now.Turns == t.seen.Turns+1 && now.Running-t.seen.Running < waking {
+			return time.Since(t.seenAt)
+		}
+	}
+	return 0
 }
 
 // Started implements [follow.Observer].

@@ -17,3 +17,20 @@ func TestCrashEndsTheFirstProcessOfANamespace(t *testing.T) {
 		t.Errorf("%+v", result)
 	}
 }
+
+func TestSignalLateInAWaitDoesNotStartItAgain(t *testing.T) {
+	program := testprog.C(t, "harm/unseen.c")
+	for signal, want := range map[syscall.Signal]string{syscall.SIGWINCH: "on time\n", syscall.SIGSTOP: "EINTR\n"} {
+		t.Run(signal.String(), func(t *testing.T) {
+			t.Parallel()
+			// A busy machine can make any wait late, but a wait that starts again always is.
+			testprog.Eventually(t, "the wait ends as it would without us", func() bool {
+				got := succeed(t, testprog.FpstackCommand(t, "--no-lines", "--", program, "late", int(signal))).Stdout
+				if got == "early\n" {
+					t.Fatal("the wait ended early")
+				}
+				return got == want
+			})
+		})
+	}
+}

@@ -35,6 +35,7 @@ type sampled struct {
 	thread
 	of      *watched
 	seen    ptrace.Activity
+	seenAt  time.Time // just after seen was first read
 	lastRan time.Time
 	isHot   bool
 	gone    bool
@@ -183,7 +184,7 @@ func (w *watched) look(t *sampled, now time.Time) {
 	case activity != t.seen || t.seen == ptrace.Activity{}:
 		t.charge(activity.Running-t.seen.Running, activity.Queued-t.seen.Queued)
 		w.explained += activity.Running - t.seen.Running
-		t.seen, t.lastRan = activity, now
+		t.seen, t.seenAt, t.lastRan = activity, time.Now(), now
 	}
 }
 
