@@ -45,6 +45,7 @@ type Capture struct {
 func (t *Thread) Blocked() (bool, error) {
 	text, err := t.read(syscallFile)
 	_, blocked := procfs.ParseSyscall(text)
+	t.running = !blocked
 	return blocked, err
 }
 
@@ -80,7 +81,7 @@ func (t *Thread) copyBlocked(c *Capture) error {
 		return err
 	}
 	at, blocked := procfs.ParseSyscall(text)
-	if !blocked {
+	if t.running = !blocked; t.running {
 		return ErrRunning
 	}
 	if at.SP == 0 && at.PC == 0 {
@@ -110,12 +111,16 @@ func (c *Capture) Prepare() {
 }
 
 // ReadStopped captures a thread that the calling OS thread traces and has in a
-// ptrace-stop. It allocates nothing; call [Capture.Prepare] before the stop.
+// ptrace-stop. Call [Capture.Prepare] before the stop, so that the copy allocates nothing.
 func (t *Thread) ReadStopped(c *Capture) error {
 	if err := c.registers.Read(t.TID); err != nil {
 		return goneIfMissing(err)
 	}
 	c.Regs, c.Syscall, c.SyscallArgs = c.registers.Set, c.registers.Call.Number, c.registers.Call.Args
+	if t.running {
+		t.running = false
+		c.registers.AvoidRestartSyscall()
+	}
 	if cap(c.Float) > 0 {
 		c.Float = tracee.ReadFloat(t.TID, c.Float[:cap(c.Float)])
 	}

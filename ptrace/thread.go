@@ -19,6 +19,7 @@ type Thread struct {
 	process *Process
 	files   [len(threadFiles)]keptFile
 	halter  tracee.Halter
+	running bool // at the last look, so any call that a stop finds it in has only just begun
 	// uncounted is how many of its turns the kernel is known to have left out of Activity.Turns.
 	uncounted int64
 }

@@ -34,3 +34,14 @@ func TestSignalLateInAWaitDoesNotStartItAgain(t *testing.T) {
 		})
 	}
 }
+
+func TestStopThatLandsInASleepSparesAFilteredThread(t *testing.T) {
+	p, _ := victim(t, testprog.C(t, "harm/unseen.c"), "filtered")
+	succeed(t, pinned(t, "record", "-p", p.PID, "-F", 5000, "-d", "500ms", "--no-lines"))
+	dead := func() bool { return testprog.State(p.PID, p.PID) == 'Z' }
+	if dead() {
+		t.Fatal("its filter killed it")
+	}
+	testprog.Spawn(t, naive(t, "seize", p.PID))
+	testprog.Eventually(t, "the control kills it", dead)
+}

@@ -3,6 +3,7 @@ package tracee
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/syscalls"
 	"github.com/fpstack/fpstack/regs"
 )
@@ -93,6 +94,18 @@ func (r *Registers) Mend() Effect {
 		return Disturbed
 	}
 	return Harmless
+}
+
+// AvoidRestartSyscall has an interrupted sleep start afresh if the thread has a seccomp
+// filter, which may punish restart_syscall with death. It is for a sleep that has just begun.
+func (r *Registers) AvoidRestartSyscall() {
+	const byRestartSyscall = 516 // ERESTART_RESTARTBLOCK
+	if r.Call.Number == syscalls.None || r.Result() != -byRestartSyscall {
+		return
+	}
+	if status, _ := procfs.ReadStatus(r.tid); status.Int("Seccomp") != 0 {
+		_ = r.SetResult(-restartUnlessHandled)
+	}
 }
 
 // ReadFloat gets a stopped thread's NT_PRFPREG set into buf, and returns the part that it filled.

@@ -3,7 +3,7 @@
 //
 // All calls about one tracee must come from one OS thread: see [OnOwnThread].
 // None allocates, so all may be made while a thread of the target waits; the
-// exception is on arm64, for a thread whose system call a stop has disturbed.
+// exception is for a thread whose system call a stop has interrupted.
 package tracee
 
 import (
