@@ -3,6 +3,7 @@ package session
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +20,8 @@ import (
 type launched struct {
 	*recorder
 	child *launch.Child
+	// inherited is the children that we had before our exec, as from a shell's >(tee log).
+	inherited []int
 
 	exited bool
 	status int
@@ -65,6 +68,8 @@ func (r *recorder) launch(command []string) (*Recording, error) {
 func (l *launched) unattached(title string) error {
 	// Orphans come to us rather than to init, so that they stay in sight and Yama lets us read them.
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+	defer func() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0) }() // nothing reaps them afterwards
+	l.inherited = slices.DeleteFunc(l.tree(), func(pid int) bool { return pid == l.child.PID })
 	l.child.Release()
 	if err := l.child.ExecError(); err != nil {
 		return err
@@ -89,7 +94,11 @@ func (l *launched) adopt() {
 	}
 }
 
-func (l *launched) tree() []int { return procfs.Descendants([]int{os.Getpid()}) }
+// tree is the command's processes: all that is below us, but for what we inherited.
+func (l *launched) tree() []int {
+	others := append(procfs.Descendants(l.inherited), l.inherited...)
+	return slices.DeleteFunc(procfs.Descendants([]int{os.Getpid()}), func(pid int) bool { return slices.Contains(others, pid) })
+}
 
 // poll reports whether the command has ended.
 func (l *launched) poll() bool {

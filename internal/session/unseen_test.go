@@ -45,3 +45,9 @@ func TestStopThatLandsInASleepSparesAFilteredThread(t *testing.T) {
 	testprog.Spawn(t, naive(t, "seize", p.PID))
 	testprog.Eventually(t, "the control kills it", dead)
 }
+
+func TestKillSparesChildrenThatAreNotTheCommands(t *testing.T) {
+	const script = `exec "$0" record --no-attach --no-lines --dump-after 50ms --kill -- sleep 60 2> >(cat; echo spared)`
+	p := testprog.Spawn(t, testprog.Command(testprog.Need(t, "bash"), "-c", script, testprog.Binary(t)))
+	p.Expect("spared")
+}
