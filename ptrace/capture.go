@@ -13,6 +13,8 @@ import (
 // ErrRunning means that a thread cannot be read without a stop, because it is running.
 var ErrRunning = errors.New("it is running")
 
+var errIOWorker = errors.New("it is a worker of io_uring, with no stack outside the kernel")
+
 // A Capture is a thread's registers and stack at one moment. It can be used again and again.
 type Capture struct {
 	// StackLimit is the most bytes to copy from the stack pointer up; zero means 64 KiB.
@@ -43,10 +45,35 @@ type Capture struct {
 
 // Blocked reports whether the thread is off the CPU with no wish for one, so that Peek can read it.
 func (t *Thread) Blocked() (bool, error) {
+	_, err := t.blockedAt()
+	if errors.Is(err, ErrRunning) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (t *Thread) blockedAt() (at procfs.Blocked, err error) {
+	if t.ioWorker {
+		return at, errIOWorker
+	}
 	text, err := t.read(syscallFile)
-	_, blocked := procfs.ParseSyscall(text)
-	t.running = !blocked
-	return blocked, err
+	if err != nil {
+		return at, err
+	}
+	at, blocked := procfs.ParseSyscall(text)
+	if t.running = !blocked; t.running {
+		return at, ErrRunning
+	}
+	return at, nil
+}
+
+// whyNoStack explains a thread whose pc and sp are zero.
+func (t *Thread) whyNoStack() error {
+	stat, _ := t.stat()
+	if t.ioWorker = stat.IOWorker; t.ioWorker {
+		return errIOWorker
+	}
+	return ErrGone
 }
 
 // Peek captures a blocked thread without stopping it, or making any ptrace call.
@@ -76,16 +103,12 @@ func (t *Thread) Peek(c *Capture) (Activity, error) {
 }
 
 func (t *Thread) copyBlocked(c *Capture) error {
-	text, err := t.read(syscallFile)
+	at, err := t.blockedAt()
 	if err != nil {
 		return err
 	}
-	at, blocked := procfs.ParseSyscall(text)
-	if t.running = !blocked; t.running {
-		return ErrRunning
-	}
 	if at.SP == 0 && at.PC == 0 {
-		return ErrGone
+		return t.whyNoStack()
 	}
 	c.Prepare()
 	arch := t.process.arch
@@ -117,6 +140,9 @@ func (t *Thread) ReadStopped(c *Capture) error {
 		return goneIfMissing(err)
 	}
 	c.Regs, c.Syscall, c.SyscallArgs = c.registers.Set, c.registers.Call.Number, c.registers.Call.Args
+	if c.Regs.SP() == 0 && c.Regs.PC() == 0 {
+		return t.whyNoStack()
+	}
 	if t.running {
 		t.running = false
 		c.registers.AvoidRestartSyscall()

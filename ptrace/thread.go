@@ -16,10 +16,11 @@ import (
 type Thread struct {
 	TID int
 
-	process *Process
-	files   [len(threadFiles)]keptFile
-	halter  tracee.Halter
-	running bool // at the last look, so any call that a stop finds it in has only just begun
+	process  *Process
+	files    [len(threadFiles)]keptFile
+	halter   tracee.Halter
+	ioWorker bool // once found out, so that it is not stopped again
+	running  bool // at the last look, so any call that a stop finds it in has only just begun
 	// uncounted is how many of its turns the kernel is known to have left out of Activity.Turns.
 	uncounted int64
 }

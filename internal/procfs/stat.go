@@ -13,6 +13,7 @@ type Stat struct {
 	State        byte
 	Parent       int
 	KernelThread bool
+	IOWorker     bool // a thread that io_uring has added to a process
 	Dying        bool // of a fatal signal; it may be writing its core
 	Forked       bool // and has executed no program since
 	User, System time.Duration
@@ -36,7 +37,7 @@ func ReadStat(id int) (Stat, error) {
 
 // ParseStat parses a stat file. The name may hold anything, parentheses included.
 func ParseStat(text []byte) (Stat, error) {
-	const kernelThreadFlag, signalledFlag, forkedFlag = 0x00200000, 0x400, 0x40
+	const kernelThreadFlag, signalledFlag, forkedFlag, ioWorkerFlag = 0x00200000, 0x400, 0x40, 0x10
 	open, closing := bytes.IndexByte(text, '('), bytes.LastIndexByte(text, ')')
 	if open < 0 || closing < open || len(text) < closing+4 {
 		return Stat{}, errMalformed
@@ -50,7 +51,8 @@ func ParseStat(text []byte) (Stat, error) {
 	return Stat{
 		Name: string(text[open+1 : closing]), State: text[closing+2], Parent: int(parent),
 		KernelThread: flags&kernelThreadFlag != 0, Dying: flags&signalledFlag != 0, Forked: flags&forkedFlag != 0,
-		User: time.Duration(user) * clockTick, System: time.Duration(system) * clockTick,
+		IOWorker: flags&ioWorkerFlag != 0,
+		User:     time.Duration(user) * clockTick, System: time.Duration(system) * clockTick,
 		Started: started, CPU: int(cpu),
 	}, nil
 }

@@ -2,7 +2,6 @@ package session
 
 import (
 	"errors"
-	"io/fs"
 	"slices"
 	"time"
 
@@ -203,7 +202,7 @@ func (s *sampler) read(t *sampled, how approach) (err error) {
 	switch {
 	case t.misses > 0 && t.misses < persistent: // it went into an uninterruptible wait just then
 	case err == nil, errors.Is(err, errUnwanted), errors.Is(err, errStale), errors.Is(err, ptrace.ErrGone), errors.Is(err, ptrace.ErrDying):
-	case errors.Is(err, fs.ErrPermission) && s.unread.has(t.TID): // finding the cause takes long
+	case s.unread.has(t.TID): // only its first cause is kept, and finding one takes long
 	default:
 		s.unread.note(w.pid, t.TID, err)
 	}

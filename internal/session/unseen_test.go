@@ -51,3 +51,14 @@ func TestKillSparesChildrenThatAreNotTheCommands(t *testing.T) {
 	p := testprog.Spawn(t, testprog.Command(testprog.Need(t, "bash"), "-c", script, testprog.Binary(t)))
 	p.Expect("spared")
 }
+
+func TestWorkerOfIOUringHasNoFrames(t *testing.T) {
+	p, refused := victim(t, testprog.C(t, "harm/unseen.c"), "ring")
+	if refused != "" {
+		testprog.Missing(t, "io_uring: %s", refused)
+	}
+	threads := testprog.Dump(t, p.PID, "--no-lines").Threads
+	if len(threads) != 2 || len(threads[1].Frames) != 0 || !strings.Contains(threads[1].EndDetail, "io_uring") {
+		t.Errorf("%+v", threads)
+	}
+}

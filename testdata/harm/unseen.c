@@ -1,6 +1,7 @@
 // Programs that a tracer changes in ways that are easy to miss. The argument picks one.
 #include "../target.h"
 #include <linux/filter.h>
+#include <linux/io_uring.h>
 #include <linux/seccomp.h>
 #include <sys/epoll.h>
 
@@ -58,6 +59,15 @@ static void init(void) {
 		say("signal %d", WTERMSIG(status));
 }
 
+// Has a thread that the kernel starts, and that polls a ring for two seconds.
+static void ring(void) {
+	struct io_uring_params polled = {.flags = IORING_SETUP_SQPOLL, .sq_thread_idle = 2000};
+	int fd = syscall(SYS_io_uring_setup, 8, &polled);
+	syscall(SYS_io_uring_enter, fd, 0, 0, IORING_ENTER_SQ_WAKEUP, 0, 0);
+	say("ready %s", fd < 0 ? strerror(errno) : "");
+	asked();
+}
+
 int main(int argc, char **argv) {
 	if (!strcmp(argv[1], "late"))
 		late(atoi(argv[2]));
@@ -67,4 +77,6 @@ int main(int argc, char **argv) {
 		shared(argv + 2);
 	if (!strcmp(argv[1], "init"))
 		init();
+	if (!strcmp(argv[1], "ring"))
+		ring();
 }
