@@ -60,7 +60,7 @@ func (r *recorder) launch(command []string) (*Recording, error) {
 		r.used = max(r.used, time.Duration(usage.Utime.Nano()+usage.Stime.Nano()))
 	} else if signal := r.job.Ending(); signal != 0 {
 		r.job.Release()
-		r.notes.add(fmt.Sprintf("we got %s and the command did not, so it runs on as pid %d", unix.SignalName(signal), child.PID))
+		r.notes.add(fmt.Sprintf("we got %s; the command runs on as pid %d", unix.SignalName(signal), child.PID))
 	}
 	return &Recording{Profile: r.finish(elapsed), Crash: l.crash, Wait: l.wait}, nil
 }

@@ -87,7 +87,7 @@ func Trace(front *helper.Front, target Target, options TraceOptions) (*Tracing, 
 	tracing := &Tracing{Failure: cmp.Or(failure, outcome.Unmatched)}
 	if run.Child != nil {
 		if signal := t.job.Ending(); signal != 0 && !outcome.Exited {
-			t.notes.add(fmt.Sprintf("we got %s and the command did not, so it runs on as pid %d", unix.SignalName(signal), run.Child.PID))
+			t.notes.add(fmt.Sprintf("we got %s; the command runs on as pid %d", unix.SignalName(signal), run.Child.PID))
 		}
 		tracing.Wait = func() int { return t.await(run.Child, &outcome) }
 	}
