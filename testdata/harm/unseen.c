@@ -15,6 +15,7 @@ static void late(int signal) {
 		usleep(50000);
 		if (signal == SIGSTOP)
 			kill(getppid(), SIGCONT);
+		usleep(100000); // or its SIGCHLD would come in the same moment
 		_exit(0);
 	}
 	long began = nanos(CLOCK_MONOTONIC);
