@@ -87,12 +87,16 @@ func parse(data []byte, options Options) (*File, error) {
 	}
 	f := &File{Arch: head.arch, data: data}
 	var wanted uint64
+	unread := len(data) // sound segments of notes do not overlap
 	for _, p := range head.programs {
 		wanted = max(wanted, p.Off+p.Filesz)
 		switch p.Type {
 		case elf.PT_NOTE:
 			notes := slice(data, p.Off, p.Filesz)
 			f.Partial = f.Partial || uint64(len(notes)) < p.Filesz
+			if unread -= len(notes); unread < 0 {
+				return nil, errors.New("the core is damaged: its segments of notes overlap")
+			}
 			f.readNotes(notes)
 		case elf.PT_LOAD:
 			f.addSegment(p)

@@ -195,6 +195,28 @@ func TestExtendedSegmentCount(t *testing.T) {
 	}
 }
 
+// Each segment of notes could be the whole file, which would take its size squared to read.
+func TestOverlappingNotesAreRefused(t *testing.T) {
+	const count, headerSize, programSize = 64, 64, 56
+	data := read(t, smallCore(t))
+	notes := data[headerSize:][:programSize]
+	le.PutUint64(data[32:], uint64(len(data)))
+	le.PutUint16(data[56:], count)
+	le.PutUint64(notes[32:], uint64(len(data)))
+	if _, err := parse(append(data, bytes.Repeat(notes, count)...), Options{}); err == nil || !strings.Contains(err.Error(), "overlap") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestEndlessPathIsCut(t *testing.T) {
+	list := le.AppendUint64(nil, 1)
+	f := &File{Arch: regs.AMD64}
+	f.readFiles(slices.Concat(list, make([]byte, 4*8), bytes.Repeat([]byte("/a"), maxPath)))
+	if path := f.files[0].Path; len(path) > maxPath+3 || !strings.HasSuffix(path, "...") {
+		t.Errorf("a path of %d bytes", len(path))
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	whole := read(f, smallCore(f))
 	f.Add(whole[:4096])

@@ -34,7 +34,10 @@ const (
 	atVDSO           = 33
 )
 
-const maxThreads = 1 << 18
+const (
+	maxThreads = 1 << 18
+	maxPath    = 4096
+)
 
 func (f *File) readNotes(notes []byte) {
 	for len(notes) >= 12 {
@@ -154,6 +157,9 @@ func (f *File) readFiles(body []byte) {
 		m := vmem.Mapping{Start: field(2 + 3*i), End: field(3 + 3*i), Offset: field(4+3*i) * unit}
 		m.Path, paths, _ = strings.Cut(paths, "\x00")
 		m.Path, m.Deleted = strings.CutSuffix(m.Path, " (deleted)")
+		if len(m.Path) > maxPath { // it is repeated in every frame
+			m.Path = m.Path[:maxPath] + "..."
+		}
 		f.files = append(f.files, m)
 	}
 }
@@ -176,6 +182,6 @@ func (f *File) lookup(pairs []byte, key uint64) uint64 {
 
 // text returns the C string at the start of b, up to the length of a path.
 func text(b []byte) string {
-	b, _, _ = bytes.Cut(b[:min(len(b), 4096)], []byte{0})
+	b, _, _ = bytes.Cut(b[:min(len(b), maxPath)], []byte{0})
 	return string(b)
 }
