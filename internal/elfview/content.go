@@ -14,9 +14,9 @@ import (
 
 const (
 	maxInflated = 4 << 30
-	// maxRatio is deflate's own limit. Real debug sections stay under 50.
-	maxRatio    = 1032
-	inflateStep = 32 << 10
+	// Real debug sections stay under a ratio of 50, but for small ones. The higher is deflate's own limit.
+	maxRatio, maxSmallRatio, small = 128, 1032, 64 << 20
+	inflateStep                    = 32 << 10
 )
 
 // A Content is a section's bytes, inflated only as far as they have been asked for.
@@ -183,7 +183,7 @@ func (c *Content) inflate(s *stream, start, end uint64) {
 }
 
 func (c *Content) open(s *stream) (err error) {
-	if c.size > min(maxInflated, maxRatio*uint64(len(c.packed))) {
+	if packed := uint64(len(c.packed)); c.size > min(maxInflated, maxSmallRatio*packed, max(small, maxRatio*packed)) {
 		return fmt.Errorf("it claims %d bytes, which is over the limit", c.size)
 	}
 	if c.buffer == nil {
