@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,18 +39,41 @@ func New(servers []string, progress func(string)) *Client {
 		progress = func(string) {}
 	}
 	return &Client{
-		servers: slices.Clone(servers), progress: progress, cache: cacheDir(),
-		silence: time.Duration(setting("DEBUGINFOD_TIMEOUT", 10)) * time.Second,
-		total:   time.Duration(setting("DEBUGINFOD_MAXTIME", 300)) * time.Second,
-		maxSize: setting("DEBUGINFOD_MAXSIZE", 8<<30),
+		servers: usable(servers, progress), progress: progress, cache: cacheDir(),
+		silence: time.Duration(setting("DEBUGINFOD_TIMEOUT", 10, int64(time.Second))),
+		total:   time.Duration(setting("DEBUGINFOD_MAXTIME", 300, int64(time.Second))),
+		maxSize: setting("DEBUGINFOD_MAXSIZE", 8<<30, 1),
 	}
 }
 
-func setting(name string, otherwise int64) int64 {
-	if value, err := strconv.ParseInt(os.Getenv(name), 10, 64); err == nil && value > 0 {
-		return value
+// usable returns the URLs among the words of DEBUGINFOD_URLS, where a tag sets the policy for those after it.
+func usable(words []string, say func(string)) (urls []string) {
+	signed := false
+	for _, word := range words {
+		switch {
+		case strings.HasPrefix(word, "ima:"):
+			signed = word == "ima:enforcing"
+		case signed:
+			say(withoutLogin(word) + " is not asked: ima:enforcing wants signatures checked, which fpstack cannot do")
+		case !strings.Contains(word, "://"):
+			urls = append(urls, "http://"+word)
+		default:
+			urls = append(urls, word)
+		}
 	}
-	return otherwise
+	return urls
+}
+
+// setting reads a limit, in multiples of unit. Zero or less means that there is none.
+func setting(name string, otherwise, unit int64) int64 {
+	switch value, err := strconv.ParseInt(os.Getenv(name), 10, 64); {
+	case err != nil:
+		return otherwise * unit
+	case value <= 0 || value > math.MaxInt64/unit:
+		return math.MaxInt64
+	default:
+		return value * unit
+	}
 }
 
 func cacheDir() string {
@@ -144,7 +168,10 @@ func (c *Client) fetchFrom(server, buildID, label, dir string, accept func(path 
 
 // withoutLogin keeps a password out of reports.
 func withoutLogin(url string) string {
-	scheme, rest, _ := strings.Cut(url, "://")
+	scheme, rest, found := strings.Cut(url, "://")
+	if !found {
+		scheme, rest = "http", url
+	}
 	host, _, _ := strings.Cut(rest, "/")
 	if at := strings.LastIndexByte(host, '@'); at >= 0 {
 		return scheme + "://" + rest[at+1:]

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -21,11 +22,20 @@ func transfer(url string) (*exec.Cmd, error) {
 	if !strings.HasPrefix(url, "http://") && !strings.HasPrefix(url, "https://") {
 		return nil, errors.New("it is not an http or https URL")
 	}
+	// The URL may hold a password, and any user can read a command's arguments.
+	given := func(input string, cmd *exec.Cmd) (*exec.Cmd, error) {
+		cmd.Stdin = strings.NewReader(input + "\n")
+		return cmd, nil
+	}
 	if curl, err := exec.LookPath("curl"); err == nil {
-		return exec.Command(curl, "--fail", "--silent", "--show-error", "--globoff", "--location", "--proto-redir", "=http,https", url), nil
+		return given("url = "+strconv.Quote(url),
+			exec.Command(curl, "--fail", "--silent", "--show-error", "--globoff", "--location", "--proto-redir", "=http,https", "--config", "-"))
 	}
 	if wget, err := exec.LookPath("wget"); err == nil {
-		return exec.Command(wget, "-t", "1", "-O", "-", url), nil
+		if withoutLogin(url) == url { // BusyBox's wget has no -i
+			return exec.Command(wget, "-t", "1", "-O", "-", url), nil
+		}
+		return given(url, exec.Command(wget, "-t", "1", "-O", "-", "-i", "-"))
 	}
 	return nil, errors.New("downloading needs curl or wget; install one")
 }
