@@ -175,6 +175,14 @@ func TestVeryDeepStacks(t *testing.T) {
 	}
 }
 
+func TestSpeedscopeKeepsTheUnitsThatItKnows(t *testing.T) {
+	p := profiletest.Shop()
+	p.Metrics[p.Shown], p.Timeline = stack.Metric{Name: "delay", Unit: "microseconds"}, nil
+	if got := written(t, p, Options{Format: Speedscope}); !strings.Contains(got, `"unit":"microseconds"`) {
+		t.Error(got)
+	}
+}
+
 // TestSpeedscopeRules holds the output to the format's specification, and each thread's timeline to the ticks.
 func TestSpeedscopeRules(t *testing.T) {
 	p := profiletest.Shop()

@@ -55,6 +55,37 @@ func TestNamesSurviveAnotherWriter(t *testing.T) {
 	}
 }
 
+func TestDropsTheFramesThatTheLibraryDoes(t *testing.T) {
+	whole := encode(profiletest.Shop())
+	labels := func(p *stack.Profile) (all []string) {
+		for _, s := range p.Samples {
+			for _, l := range s.Stack {
+				for _, f := range l.Frames {
+					all = append(all, f.Label())
+				}
+			}
+			all = append(all, "|")
+		}
+		return all
+	}
+	for _, c := range [][2]string{{"hash", ""}, {"serve|hash", ""}, {"serve|hash", "s.*"}} {
+		theirs := must(profile.ParseData(whole))
+		read := func() []string {
+			var data bytes.Buffer
+			must(0, theirs.WriteUncompressed(&data))
+			return labels(must(Parse(data.Bytes())))
+		}
+		before := read()
+		theirs.DropFrames, theirs.KeepFrames = c[0], c[1]
+		got := read()
+		must(0, theirs.RemoveUninteresting())
+		theirs.DropFrames = ""
+		if want := read(); !slices.Equal(got, want) || slices.Equal(want, before) {
+			t.Errorf("%q: got %q, want %q", c, got, want)
+		}
+	}
+}
+
 func TestGoToolPprofReadsOurs(t *testing.T) {
 	var data bytes.Buffer
 	must(0, Write(&data, profiletest.Shop()))

@@ -93,9 +93,13 @@ func (p *parser) text(index uint64) string {
 func (p *parser) header(data message) (waits message) {
 	out := &p.profile
 	var periodType stack.Metric
-	var shown string
+	var shown, drop, keep string
 	for f := range p.fields(data) {
 		switch f.id {
+		case profileDropFrames:
+			drop = p.text(f.number)
+		case profileKeepFrames:
+			keep = p.text(f.number)
 		case profileTime:
 			out.Start = time.Unix(0, int64(f.number))
 		case profileDuration:
@@ -118,6 +122,9 @@ func (p *parser) header(data message) (waits message) {
 				out.Notes = append(out.Notes, p.text(index))
 			}
 		}
+	}
+	if drop != "" && p.err == nil {
+		p.prune(drop, keep)
 	}
 	if periodType.Unit != nanoseconds {
 		out.Period = 0

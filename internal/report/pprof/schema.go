@@ -13,6 +13,8 @@ const (
 	profileLocation    = 4
 	profileFunction    = 5
 	profileString      = 6
+	profileDropFrames  = 7
+	profileKeepFrames  = 8
 	profileTime        = 9
 	profileDuration    = 10
 	profilePeriodType  = 11

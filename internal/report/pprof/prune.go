@@ -1,0 +1,70 @@
+package pprof
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// maxPruning bounds the length of the patterns times that of all the names, which is what matching may cost.
+const maxPruning = 1 << 32
+
+// prune takes off each stack the outermost function that matches drop but not keep, and all that it calls.
+// A heap profile hides the allocator so. As in pprof, matches at the very root of a stack stay.
+func (p *parser) prune(drop, keep string) {
+	dropped, errDrop := regexp.Compile("^(" + drop + ")$")
+	kept, errKeep := regexp.Compile("^(" + keep + ")$")
+	work := 0
+	for _, f := range p.functions {
+		work += (len(drop) + len(keep)) * (1 + len(f.name) + len(f.systemName))
+	}
+	if errDrop != nil || errKeep != nil || uint64(work) > maxPruning {
+		p.profile.Notes = append(p.profile.Notes, "warning: the file's pattern of frames to drop is invalid or too costly, so they are shown")
+		return
+	}
+	known := map[string]bool{}
+	unwanted := func(f stack.Frame) bool {
+		name := f.Label()
+		if _, ok := known[name]; !ok && f.Function != "" {
+			bare := withoutParameters(name)
+			known[name] = dropped.MatchString(bare) && !kept.MatchString(bare)
+		}
+		return known[name]
+	}
+	cuts := map[*stack.Location]int{} // how many of a location's frames go, from the innermost
+	for _, l := range p.locations {
+		for i, f := range l.Frames {
+			if unwanted(f) {
+				cuts[l] = i + 1
+			}
+		}
+	}
+	shortened := map[*stack.Location]*stack.Location{}
+	for i := range p.profile.Samples {
+		s, rooted := &p.profile.Samples[i], false
+		for at, l := range slices.Backward(s.Stack) {
+			if rooted = rooted || cuts[l] == 0; !rooted || cuts[l] == 0 {
+				continue
+			}
+			if shortened[l] == nil {
+				shortened[l] = &stack.Location{Module: l.Module, Address: l.Address, Frames: l.Frames[cuts[l]:]}
+			}
+			if s.Stack[at] = shortened[l]; len(shortened[l].Frames) == 0 {
+				at++
+			}
+			s.Stack = s.Stack[at:]
+			break
+		}
+	}
+}
+
+// withoutParameters cuts a C++ name at its list of parameters.
+func withoutParameters(name string) string {
+	masked := strings.NewReplacer("(anonymous namespace)", "_anonymous namespace_", "operator()", "operator__").Replace(name)
+	if i := strings.IndexByte(masked, '('); i > 0 && masked[i-1] != '.' { // Go has "pkg.(*T).method"
+		return name[:i]
+	}
+	return name
+}
