@@ -25,14 +25,40 @@ func codeOf(f *elfview.File) []uint64 {
 	return vaddrs
 }
 
+// patched returns a copy of a file in which each five bytes of a script make a change:
+// three say where, among the bytes that are not padding, and two are written there.
+// The fuzzer is far quicker with such scripts than with whole files.
+func patched(file, script []byte) []byte {
+	file = bytes.Clone(file)
+	for ; len(script) >= 5 && len(file) > 0; script = script[5:] {
+		at := (int(script[0])<<16 | int(script[1])<<8 | int(script[2])) % len(file)
+		if rest := file[at:]; bytes.HasPrefix(rest, make([]byte, 32)) {
+			at += len(rest) - len(bytes.TrimLeft(rest, "\x00"))
+		}
+		copy(file[at:], script[3:5])
+	}
+	return file
+}
+
+// addScripts seeds a fuzzer with each of some files, sound and damaged.
+func addScripts(f *testing.F, files int) {
+	for which := range uint8(files) {
+		f.Add(which, []byte{})
+		f.Add(which, []byte("\x00\x00\x3c\x09\x00\x00\x31\x00\xff\xff\x00\x38\x40\x80\x01"))
+	}
+}
+
 func FuzzModule(f *testing.F) {
 	dir, mini := copyOf(f, namesLibrary(f))
 	tool(f, dir, "xz", "--keep", mini)
 	tool(f, dir, "objcopy", "--strip-all", "--add-section", ".gnu_debugdata="+mini+".xz", mini)
+	var sound [][]byte
 	for _, file := range []string{shapes(f, "gcc"), namesLibrary(f, "-gz"), namesLibrary(f, "-Wl,--hash-style=sysv"), mini} {
-		f.Add(readFile(f, file))
+		sound = append(sound, readFile(f, file))
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
+	addScripts(f, len(sound))
+	f.Fuzz(func(t *testing.T, which uint8, script []byte) {
+		data := patched(sound[int(which)%len(sound)], script)
 		whole, err := elfview.Parse(data)
 		if err != nil {
 			return
@@ -58,18 +84,24 @@ func FuzzModule(f *testing.F) {
 
 // FuzzDWARF takes a program, and a file that stands for its .dwo, its .dwp and what dwz shares.
 func FuzzDWARF(f *testing.F) {
+	var sound [][2][]byte
+	add := func(program, companion []byte) { sound = append(sound, [2][]byte{program, companion}) }
 	for _, build := range [][]string{{"dwp", "gcc", "-gdwarf-4"}, {"llvm-dwp", "clang", "-gdwarf-5"}} {
 		file := splitShapes(f, build[1], build[2])
 		pack := filepath.Join(f.TempDir(), "pack")
 		tool(f, filepath.Dir(file), build[0], "-o", pack, "main.dwo", "shapes.dwo")
-		f.Add(readFile(f, file), readFile(f, pack))
-		f.Add(readFile(f, file), readFile(f, filepath.Dir(file)+"/shapes.dwo"))
+		add(readFile(f, file), readFile(f, pack))
+		add(readFile(f, file), readFile(f, filepath.Dir(file)+"/shapes.dwo"))
 	}
 	dir, file := copyOf(f, shapes(f, "gcc"))
 	tool(f, dir, "dwz", "-m", "shared", file, install(f, readFile(f, file), dir, "twin"))
-	f.Add(readFile(f, file), readFile(f, dir+"/shared"))
-	f.Add(readFile(f, shapes(f, "clang")), []byte{})
-	f.Fuzz(func(t *testing.T, program, companion []byte) {
+	add(readFile(f, file), readFile(f, dir+"/shared"))
+	add(readFile(f, shapes(f, "clang")), []byte{})
+	addScripts(f, 2*len(sound))
+	f.Fuzz(func(t *testing.T, which uint8, script []byte) {
+		pair := sound[int(which/2)%len(sound)]
+		pair[which%2] = patched(pair[which%2], script)
+		program, companion := pair[0], pair[1]
 		main, err := elfview.Parse(program)
 		if err != nil {
 			return
