@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -49,7 +48,7 @@ func newDoctor() *cobra.Command {
 
 func writeChecks(w io.Writer, out *output, results []access.Result) error {
 	if out.format == report.JSON {
-		return json.NewEncoder(w).Encode(map[string]any{"schema": stack.Schema, "allowed": access.Allowed(results), "checks": results})
+		return printable.WriteJSON(w, map[string]any{"schema": stack.Schema, "allowed": access.Allowed(results), "checks": results})
 	}
 	colors := map[access.Verdict]color.Attribute{access.OK: color.FgGreen, access.Limited: color.FgYellow, access.Denied: color.FgRed}
 	for _, r := range results {

@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -192,11 +191,10 @@ func (f *traceFlags) openEvents(stream *os.File) (*output, error) {
 		return nil, err
 	}
 	var to io.Writer = stream
-	if info, err := os.Lstat(f.output.path); out.file != nil && f.output.path != "-" && (err != nil || info.Mode().IsRegular()) {
-		if to, err = os.OpenFile(f.output.path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
+	if out.file != nil {
+		if err := out.file.Publish(); err != nil {
 			return nil, err
 		}
-	} else if out.file != nil {
 		to = out.file
 	}
 	buffer, write := bufio.NewWriterSize(to, 64<<10), hitview.Text
@@ -237,7 +235,7 @@ func (f *traceFlags) listProbes(target session.Target, words []string) error {
 	}
 	return out.write(func(w io.Writer) error {
 		if out.format == report.JSON {
-			return json.NewEncoder(w).Encode(map[string]any{"schema": stack.Schema, "probes": append([]probe.Entry{}, entries...)})
+			return printable.WriteJSON(w, map[string]any{"schema": stack.Schema, "probes": append([]probe.Entry{}, entries...)})
 		}
 		for _, e := range entries {
 			if file == "" && e.Module != "" {

@@ -127,6 +127,16 @@ func (f *File) Commit() error {
 	return nil
 }
 
+// Publish gives the file its name now, so that it can be read while it grows.
+func (f *File) Publish() error {
+	err := f.open()
+	if err == nil && !f.inPlace {
+		err = os.Rename(f.file.Name(), f.path)
+		f.inPlace = err == nil
+	}
+	return f.failure(err)
+}
+
 // Discard drops what was written. After Commit it does nothing.
 func (f *File) Discard() {
 	if f.file == nil {

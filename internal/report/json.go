@@ -1,16 +1,10 @@
 package report
 
 import (
-	"bufio"
-	"bytes"
-	"encoding/json"
-	"fmt"
 	"io"
 	"time"
-	"unicode"
-	"unicode/utf16"
-	"unicode/utf8"
 
+	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/report/calls"
 	"github.com/fpstack/fpstack/internal/stack"
 )
@@ -64,29 +58,7 @@ type jsonSample struct {
 }
 
 func writeJSON(w io.Writer, p *stack.Profile, o Options) error {
-	return encodeJSON(w, newJSONProfile(p, o))
-}
-
-// encodeJSON also escapes the C1 controls and direction overrides, which encoding/json lets through to a terminal.
-func encodeJSON(w io.Writer, value any) error {
-	text, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	out := bufio.NewWriter(w)
-	for {
-		i := bytes.IndexFunc(text, func(r rune) bool { return r > '~' && !unicode.IsGraphic(r) })
-		if i < 0 {
-			_, _ = out.Write(append(text, '\n')) // Flush reports any error
-			return out.Flush()
-		}
-		_, _ = out.Write(text[:i])
-		r, size := utf8.DecodeRune(text[i:])
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(out, `\u%04x`, unit)
-		}
-		text = text[i+size:]
-	}
+	return printable.WriteJSON(w, newJSONProfile(p, o))
 }
 
 func newJSONProfile(p *stack.Profile, o Options) *jsonProfile {

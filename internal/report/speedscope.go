@@ -62,14 +62,14 @@ func writeSpeedscope(w io.Writer, p *stack.Profile, o Options) error {
 		file.Shared.Frames[i] = speedscopeFrame{f.Name, cmp.Or(f.File, f.Module)}
 	}
 	file.Profiles = speedscopeThreads(p, t)
-	return encodeJSON(w, file)
+	return printable.WriteJSON(w, file)
 }
 
 // speedscopeThreads returns a timeline for each thread, the busiest first.
 func speedscopeThreads(p *stack.Profile, t *calls.Table) []*speedscopeThread {
 	unit, worth := "none", int64(1)
 	switch {
-	case t.Metric.Unit == "nanoseconds" || t.Metric.Unit == "bytes":
+	case slices.Contains([]string{"nanoseconds", "microseconds", "milliseconds", "seconds", "bytes"}, t.Metric.Unit):
 		unit = t.Metric.Unit
 	case t.Metric.Name == "samples" && p.Period > 0:
 		unit, worth = "nanoseconds", int64(p.Period)

@@ -5,10 +5,8 @@ import (
 	"encoding/json"
 	"io"
 	"strconv"
-	"unicode"
-	"unicode/utf16"
-	"unicode/utf8"
 
+	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -261,7 +259,7 @@ func (e *encoder) text(key, text string) {
 	e.raw(text[:plain])
 	for _, r := range text[plain:] {
 		e.flag(`\`, r == '"' || r == '\\')
-		e.rune(r)
+		e.buf = printable.AppendJSONRune(e.buf, r)
 	}
 	e.raw(`"`)
 }
@@ -274,18 +272,6 @@ func (e *encoder) value(key string, value any) {
 	}
 	e.raw(key)
 	for _, r := range string(encoded) {
-		e.rune(r)
-	}
-}
-
-// rune escapes whatever could act on a terminal.
-func (e *encoder) rune(r rune) {
-	if unicode.IsGraphic(r) {
-		e.buf = utf8.AppendRune(e.buf, r)
-		return
-	}
-	const digits = "0123456789abcdef"
-	for _, unit := range utf16.AppendRune(nil, r) {
-		e.buf = append(e.buf, '\\', 'u', digits[unit>>12], digits[unit>>8&15], digits[unit>>4&15], digits[unit&15])
+		e.buf = printable.AppendJSONRune(e.buf, r)
 	}
 }

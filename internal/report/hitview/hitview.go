@@ -53,9 +53,7 @@ func where(f *stack.Frame) (text string) {
 
 // JSON writes the hit as one line.
 func JSON(w io.Writer, hit *stack.Hit) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(struct {
+	return printable.WriteJSON(w, struct {
 		Args arguments `json:"args"`
 		*stack.Hit
 	}{hit.Args, hit})
