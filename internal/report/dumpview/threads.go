@@ -104,7 +104,10 @@ func activity(t *stack.Thread) string {
 	default:
 		return printable.Text(t.State)
 	}
-	if t.State != "sleeping" && t.State != "" && t.State != "unknown" {
+	switch {
+	case t.State == "running" && t.Wait != nil: // as when it has been woken, and has no CPU yet
+		what += " (runnable)"
+	case t.State != "sleeping" && t.State != "" && t.State != "unknown":
 		what = t.State + ", " + what
 	}
 	return printable.Text(what)
