@@ -55,6 +55,7 @@ func newDumped(p *program, result stack.Process) *dumped {
 
 // add appends a thread, of which only the ID, name and state are filled in yet.
 func (d *dumped) add(t stack.Thread, r *reading) {
+	d.dumpedFrames += len(r.frames)
 	t.End = r.end.Reason.String()
 	if r.end.Reason != unwind.Root && r.end.Addr != 0 {
 		t.EndDetail = fmt.Sprintf("at %#x", r.end.Addr)
@@ -116,6 +117,7 @@ func (d *dumped) share(frames []lang.Frame) *sharedStack {
 
 // finish names the threads, once all are captured, and lets the runtimes add theirs.
 func (d *dumped) finish() {
+	d.dumpedFrames = 0 // the program may be sampled or dumped again
 	unnamed := map[*stack.Module]int64{}
 	for _, shared := range d.stacks {
 		shared.named = d.Name(shared.physical)
@@ -130,9 +132,9 @@ func (d *dumped) finish() {
 			d.result.Threads[i].Frames = detail.stack.named
 		}
 	}
-	for _, runtime := range d.runtimes {
-		if annotator, ok := runtime.(lang.Annotator); ok {
-			annotator.Annotate(&d.result, d.program)
+	for i := range d.runtimes {
+		if annotator, ok := d.runtimes[i].(lang.Annotator); ok {
+			d.withRuntimes(func() { annotator.Annotate(&d.result, d.program) })
 		}
 	}
 	d.result.Warnings = slices.Concat(d.result.Warnings, d.warnings, d.Space.Warnings())

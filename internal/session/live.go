@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/tracee"
@@ -74,7 +75,14 @@ func (l *live) remapIfCheap() (changed bool) {
 
 // replaced reports whether a library of these frames has been unloaded. Another
 // at the same address would unwind and be named as the first, with no sign of error.
-func (l *live) replaced(frames []lang.Frame) bool {
+func (l *live) replaced(frames []lang.Frame) (differs bool) {
+	if elfview.Guard(func() { differs = l.differsFromMemory(frames) }) != nil {
+		return l.remap() // a file was cut short
+	}
+	return differs
+}
+
+func (l *live) differsFromMemory(frames []lang.Frame) bool {
 	var room [16]*symbols.Image
 	checked := append(room[:0], nil, l.Space.Main())
 	for i := range frames {

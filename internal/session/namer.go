@@ -13,6 +13,7 @@ type namer struct {
 	locations map[place]*location
 	modules   map[*symbols.Module]*stack.Module
 	unnamed   map[*symbols.Module][]*location
+	warnings  lines // of the modules, when they were last used for names
 }
 
 // A place is the same in every process that has its module.
@@ -77,6 +78,7 @@ func (n *namer) resolve() {
 		for i, calls := range module.Name(addresses) {
 			locations[i].Frames = n.describe(module, &locations[i].Location, calls)
 		}
+		n.warnings.add(module.Warnings()...)
 	}
 	clear(n.unnamed)
 }

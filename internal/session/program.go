@@ -1,6 +1,9 @@
 package session
 
 import (
+	"io"
+
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/vars"
@@ -8,19 +11,27 @@ import (
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
 	"github.com/fpstack/fpstack/vmem"
-	"io"
+)
+
+const (
+	// maxFrames bounds one stack, and all those of a process's dump together: each frame costs some 300 bytes.
+	maxFrames = 1 << 21
+	// minFrames is what a stack may still have when the others have used that up.
+	minFrames = 1 << 10
 )
 
 // A program is one address space, live or in a core, with all that it takes to unwind in it.
 type program struct {
 	*session
 	lang.Process
-	walker   *unwind.Walker
-	runtimes [len(detectors)]lang.Runtime // nil where absent
-	frames   []lang.Frame                 // the array that walks reuse
-	woven    lang.Thread
-	warnings lines
-	values   *vars.Reader // nil until it is needed
+	walker       *unwind.Walker
+	runtimes     [len(detectors)]lang.Runtime // nil where absent
+	frames       []lang.Frame                 // the array that walks reuse
+	woven        lang.Thread
+	dumpedFrames int  // how much of maxFrames a dump has used
+	nativeOnly   bool // the runtimes have been given up
+	warnings     lines
+	values       *vars.Reader // nil until it is needed
 }
 
 // A reading is one thread, captured and unwound. Its slices are valid until the next one.
@@ -54,8 +65,10 @@ func (p *program) detectRuntimes() {
 	var steppers []unwind.Stepper
 	found := false
 	for i, detect := range detectors {
-		if p.runtimes[i] == nil {
-			p.runtimes[i] = detect(&p.Process)
+		if p.runtimes[i] == nil && !p.nativeOnly {
+			if !p.withRuntimes(func() { p.runtimes[i] = detect(&p.Process) }) {
+				return
+			}
 			found = found || p.runtimes[i] != nil
 		}
 		if stepper, ok := p.runtimes[i].(unwind.Stepper); ok {
@@ -71,9 +84,30 @@ func (p *program) detectRuntimes() {
 
 // unwind fills in the frames of a reading from its registers and stack.
 func (p *program) unwind(tid int, r *reading) {
+	if !p.withRuntimes(func() { p.walk(tid, r) }) {
+		p.walk(tid, r)
+	}
+}
+
+// withRuntimes runs their code, which reads mapped files. If one has been cut short, it gives them up and returns false.
+func (p *program) withRuntimes(run func()) bool {
+	fault := elfview.Guard(run)
+	if fault != nil {
+		p.warn("reading a language runtime: " + fault.Error() + ", so only native frames are shown")
+		clear(p.runtimes[:])
+		p.nativeOnly, p.walker = true, p.rules.NewWalker(p.Space, p.Unwind)
+	}
+	return fault == nil
+}
+
+func (p *program) walk(tid int, r *reading) {
 	frames := p.frames[:0]
 	r.astray = false
+	room, cut := max(maxFrames-p.dumpedFrames, minFrames), false
 	for p.walker.Start(&r.regs, r.stack); p.walker.Next(); {
+		if cut = len(frames) == room; cut {
+			break
+		}
 		frame := p.walker.Frame()
 		frames = append(frames, lang.Frame{Frame: frame})
 		r.rootSP = frame.SP
@@ -82,7 +116,9 @@ func (p *program) unwind(tid int, r *reading) {
 			r.astray = m == nil || m.Perm&vmem.Exec == 0
 		}
 	}
-	p.frames, r.end = frames, p.walker.End()
+	if p.frames, r.end = frames, p.walker.End(); cut {
+		r.end = unwind.End{Reason: unwind.TooDeep}
+	}
 	p.woven = lang.Thread{TID: tid, Regs: &r.regs, Stack: r.stack, End: r.end}
 	for _, runtime := range p.runtimes {
 		if runtime != nil {

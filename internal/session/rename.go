@@ -34,7 +34,11 @@ func Rename(p *stack.Profile, options symbols.Options) (warnings []string, err e
 			if exe == nil || exe.BuildID() != plain.BuildID {
 				file, _ = files.Open(plain.Path, plain.BuildID) // it fails only for a malformed ID
 			}
-			if file != nil && renameIn(file, plain, locations) {
+			helped := file != nil && renameIn(file, plain, locations)
+			if file != nil && asked {
+				warnings = append(warnings, file.Warnings()...)
+			}
+			if helped {
 				p.Notes = slices.DeleteFunc(p.Notes, func(hint string) bool { return strings.Contains(hint, plain.BuildID) })
 				continue
 			}

@@ -16,6 +16,7 @@ func (s *sampler) finish(elapsed time.Duration) *stack.Profile {
 	}
 	p := s.tally.finish()
 	p.Duration = elapsed
+	s.notes.add(s.names.warnings...)
 	notes := []string{s.summary(elapsed)}
 	if rate := float64(s.clock.ticks) / float64(max(s.clock.slots, 1)); rate < 0.9 && s.taken > 0 {
 		notes = append(notes, fmt.Sprintf("could not keep up with %.0f Hz, so samples are weighted by the real time that they stand for",

@@ -138,6 +138,7 @@ func (t *tracer) finish(outcome *engine.Outcome, elapsed time.Duration) *stack.P
 	if outcome.Disturbed > 0 {
 		notes = append(notes, fmt.Sprintf("%s may have been disturbed by a stop (a short read or write, or EINTR)", count(outcome.Disturbed, "system call")))
 	}
+	t.notes.add(t.names.warnings...)
 	p.Notes = slices.Concat(notes, t.notes, p.Notes)
 	return p
 }

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/probe"
 	"github.com/fpstack/fpstack/internal/probe/engine"
 	"github.com/fpstack/fpstack/regs"
@@ -33,7 +34,12 @@ func ListProbes(pattern string, pids []int, file string, options symbols.Options
 		}
 		modules = append(modules, m)
 	}
-	return probe.List(pattern, modules)
+	var entries []probe.Entry
+	var err error
+	if fault := elfview.Guard(func() { entries, err = probe.List(pattern, modules) }); fault != nil {
+		return nil, fault
+	}
+	return entries, err
 }
 
 func openModule(file string, cache *symbols.Cache) (m probe.Module, err error) {

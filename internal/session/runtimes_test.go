@@ -1,0 +1,49 @@
+package session
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+// cutShort is a runtime whose file has lost its content since it was mapped.
+type cutShort []byte
+
+func (c cutShort) Weave(_ *lang.Thread, frames []lang.Frame) []lang.Frame { return frames[c[0]:] }
+
+func TestRuntimeWhoseFileIsCutShortLeavesNativeFrames(t *testing.T) {
+	file, err := os.Create(t.TempDir() + "/empty")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	beyondEnd, err := unix.Mmap(int(file.Fd()), 0, 4096, unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = unix.Munmap(beyondEnd) }()
+	defer func(real lang.Detector) { detectors[0] = real }(detectors[0])
+	for when, detect := range map[string]lang.Detector{
+		"detecting": func(*lang.Process) lang.Runtime { return cutShort(beyondEnd[beyondEnd[0]:]) },
+		"weaving":   func(*lang.Process) lang.Runtime { return cutShort(beyondEnd) },
+	} {
+		detectors[0] = detect
+		s := newSession(Options{})
+		target := symbols.Target{Arch: regs.AMD64, Memory: strings.NewReader("")}
+		p := s.newProgram(0, s.modules.NewSpace(target, nil), target.Memory, nil)
+		set := regs.Set{Arch: regs.AMD64}
+		set.Put(set.Arch.PC, 0x1000)
+		set.Put(set.Arch.SP, 0x2000)
+		if frames, _ := p.Frames(&set, new(vmem.Snapshot)); len(frames) != 1 || len(p.warnings) != 1 || !strings.Contains(p.warnings[0], "cut short") {
+			t.Errorf("%s: %d frames, and warnings %q", when, len(frames), p.warnings)
+		}
+		s.close()
+	}
+}
