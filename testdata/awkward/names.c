@@ -6,7 +6,10 @@
 static const char text[] = "XXXXXXXXXXXXXXXXXX";
 pthread_mutex_t lockXXXXXXXXXXXXXXXXXX;
 
-KEEP void calledXXXXXXXXXXXXXXXXXX(const char *argumentXXXXXXXXXXXXXXXXXX) { usleep(2000); }
+KEEP void calledXXXXXXXXXXXXXXXXXX(const char *argumentXXXXXXXXXXXXXXXXXX) {
+	usleep(2000);
+	__asm__ volatile(""); // no tail call
+}
 
 static void *stuck(void *unused) {
 	for (;;)
