@@ -16,7 +16,7 @@ func (e *engine) halt() {
 			continue
 		}
 		// An interrupt would cut short a core that is being written.
-		if status, _ := procfs.ReadStatus(t.tid); status.Int("CoreDumping") == 0 {
+		if stat, _ := procfs.ReadStat(t.tid); !stat.Dying {
 			e.interrupt(t)
 		}
 	}
@@ -33,7 +33,8 @@ func (e *engine) anyLoose(exceptAsleep bool) bool {
 		}
 		// A leader that has exited gives no event while its threads live.
 		stat, err := procfs.ReadStat(t.tid)
-		if err == nil && !(stat.Dead() && t.tid == t.process.pid && t.process.tasks > 1) && (stat.State != 'D' || !exceptAsleep) {
+		silent := stat.Dead() && t.tid == t.process.pid && t.process.tasks > 1
+		if err == nil && !silent && (stat.State != 'D' || !exceptAsleep) {
 			return true
 		}
 	}
