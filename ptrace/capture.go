@@ -112,6 +112,9 @@ func (t *Thread) copyBlocked(c *Capture) error {
 	}
 	c.Prepare()
 	arch := t.process.arch
+	if arch == regs.Loong64 && !t.process.followsLoong64Call(at.PC) {
+		at.Number, at.Args = -1, [6]uint64{}
+	}
 	c.Regs, c.Syscall, c.SyscallArgs = regs.Set{Arch: arch}, at.Number, at.Args
 	c.Regs.Put(arch.PC, at.PC)
 	c.Regs.Put(arch.SP, at.SP)
@@ -121,6 +124,14 @@ func (t *Thread) copyBlocked(c *Capture) error {
 		}
 	}
 	return t.process.copyStack(c)
+}
+
+// followsLoong64Call tells a thread in a system call from one that is stopped or in a
+// page fault, for which that kernel gives whatever a7 holds as the call's number.
+func (p *Process) followsLoong64Call(pc uint64) bool {
+	var before [4]byte
+	_, err := p.ReadAt(before[:], int64(pc-4))
+	return err == nil && string(before[:]) == "\x00\x00\x2b\x00"
 }
 
 // Prepare empties the capture and reserves its memory. Only a caller of [Thread.ReadStopped] needs it.

@@ -54,7 +54,6 @@ var programs = map[string]string{
 	"naive":      "harm/naive.c -O2",
 	"hang":       "explain/hang.c -g -O2",
 	"crash":      "explain/crash.c -g -O2",
-	"shares":     "sampler/shares.c -g -O2",
 	"subject":    "trace/subject.c -g -O2",
 	"parked":     "golang/parked",
 	"busy":       "golang/busy",

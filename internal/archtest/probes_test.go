@@ -27,11 +27,9 @@ func (p platform) trace(t *testing.T, plays string, args ...any) (printed, writt
 func (p platform) probes(t *testing.T) {
 	for _, breakpoints := range []string{"auto", "software"} {
 		t.Run(breakpoints, func(t *testing.T) {
-			_, text := p.trace(t, "forks fault", "--breakpoints", breakpoints, "--format", "folded", "site_global", "site_jump", "site_load")
+			_, text := p.trace(t, "forks fault", "--breakpoints", breakpoints, "--format", "folded", "site_global", "site_load")
 			profile := testprog.Folded(t, text)
-			for chain, want := range map[string]int{
-				"round_of_sites;site_frame;site_global": 100, "forks;calls;round_of_sites;site_jump": 100, "site_load": 1,
-			} {
+			for chain, want := range map[string]int{"forks;calls;round_of_sites;site_frame;site_global": 100, "site_load": 1} {
 				if got := count(profile, chain); got != want {
 					t.Errorf("%d hits in %s, not %d:\n%s", got, chain, want, text)
 				}

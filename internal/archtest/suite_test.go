@@ -23,13 +23,13 @@ func (p platform) basics(t *testing.T) {
 	t.Run("killed tracer", p.killedTracerLeavesNoTrace)
 	t.Run("deadlock", p.deadlock)
 	t.Run("record", p.record)
-	t.Run("probes", p.probes)
 }
 
 func (p platform) suite(t *testing.T) {
 	p.basics(t)
 	t.Run("stacks", p.awkwardStacks)
 	t.Run("crashes", p.crashes)
+	t.Run("probes", p.probes)
 	t.Run("every instruction probed", p.probeOnEveryInstruction)
 	t.Run("go", p.golang)
 	t.Run("oracle", p.oracle)
@@ -41,6 +41,7 @@ func (p platform) inGuest(t *testing.T, m guest.Machine, tests func(*testing.T))
 		tests(t)
 	} else {
 		t.Parallel()
+		m.CPUs = rounds(1, 2)
 		guest.Run(t, m, p.files(t))
 	}
 }

@@ -29,6 +29,7 @@ func (p platform) yama(t *testing.T) {
 	asUser := func(args ...any) *exec.Cmd { return testprog.FpstackCommand(t, args...) }
 	const (
 		stack       = `block.*\n.*inner`
+		sampled     = `% whole stacks`
 		descendants = `Yama allows tracing only of our own descendants \(ptrace_scope 1\)`
 		useLaunch   = `fpstack -c works, with --dump-after for a hang; for a PID, run fpstack with sudo, or sysctl kernel.yama.ptrace_scope=0`
 		capability  = `Yama allows tracing only with CAP_SYS_PTRACE \(ptrace_scope 2\)`
@@ -51,11 +52,11 @@ func (p platform) yama(t *testing.T) {
 		{1, asUser("doctor", pid), 1, descendants + "(?s).*" + useLaunch + ".*--cap-add SYS_PTRACE"},
 		{1, asUser("doctor"), 0, descendants + "(?s).*attached to a child of ours"},
 		{1, asRoot(pid), 0, stack},
-		{1, asUser("--", p.program(t, "shares"), "split", 300), 0, "heavy"},
-		{1, asUser("--no-attach", "--", p.program(t, "shares"), "split", 300), 0, "heavy"},
-		{1, asUser("--dump-after", "1s", "--kill", "--", p.program(t, "hang"), "files"), 128 + 9, "hang \\(pid(?s).*child \\(pid"},
+		{1, asUser("--mode", "wall", "--", p.program(t, "ignoring")), 0, sampled},
+		{1, asUser("--mode", "wall", "--no-attach", "--", p.program(t, "ignoring")), 0, sampled},
+		{1, asUser("--dump-after", "300ms", "--kill", "--", p.program(t, "hang"), "self"), 128 + 9, `hang \(pid(?s).*#0 `},
 		{1, asUser("--", p.program(t, "crash"), "child-null"), 0, "CRASH: null pointer"},
-		{1, asUser("trace", "site_empty", "--format", "folded", "-c", calls+" forks"), 0, "forks;calls;round_of_sites;site_empty 100"},
+		{1, asUser("trace", "calls", "--no-lines", "--format", "folded", "-c", p.program(t, "subject")+" forks"), 0, "forks;calls 1\n"},
 
 		{2, asUser(pid), 1, capability},
 		{2, asUser("doctor"), 1, capability},

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 )
 
@@ -13,21 +14,22 @@ import (
 type Machine struct {
 	Name   string // of the directory that holds its kernel
 	GOARCH string
+	CPUs   int // one is much the quickest to emulate
 
 	qemu    string
 	options string // INITRAMFS stands for that file
 	console string // empty where the kernel has its own command line
 }
 
-const arm64Options = "-M virt -cpu max,pauth-impdef=on,sve=off,sme=off -smp 2 -initrd INITRAMFS"
+const arm64Options = "-M virt -cpu max,pauth-impdef=on,sve=off,sme=off -initrd INITRAMFS"
 
 // The machines. .ci/kernels.sh fetches the kernels of the first two, and the scripts in build/ make the others.
 var (
-	AMD64        = Machine{"amd64", "amd64", "qemu-system-x86_64", "-M pc -cpu qemu64 -smp 2 -initrd INITRAMFS", "ttyS0"}
-	ARM64        = Machine{"arm64", "arm64", "qemu-system-aarch64", arm64Options, "ttyAMA0"}
-	ARM64With16K = Machine{"arm64-16k", "arm64", "qemu-system-aarch64", arm64Options, "ttyAMA0"}
-	ARM64With64K = Machine{"arm64-64k", "arm64", "qemu-system-aarch64", arm64Options, "ttyAMA0"}
-	Loong64      = Machine{"loong64", "loong64", "qemu-system-loongarch64", "-M virt -device loader,addr=0x90000000,force-raw=on,file=INITRAMFS", ""}
+	AMD64        = Machine{"amd64", "amd64", 1, "qemu-system-x86_64", "-M pc -cpu qemu64 -initrd INITRAMFS", "ttyS0"}
+	ARM64        = Machine{"arm64", "arm64", 1, "qemu-system-aarch64", arm64Options, "ttyAMA0"}
+	ARM64With16K = Machine{"arm64-16k", "arm64", 1, "qemu-system-aarch64", arm64Options, "ttyAMA0"}
+	ARM64With64K = Machine{"arm64-64k", "arm64", 1, "qemu-system-aarch64", arm64Options, "ttyAMA0"}
+	Loong64      = Machine{"loong64", "loong64", 1, "qemu-system-loongarch64", "-M virt -device loader,addr=0x90000000,force-raw=on,file=INITRAMFS", ""}
 )
 
 // Tools returns a path among what .ci/setup.d installs.
@@ -39,13 +41,14 @@ func (m Machine) kernel() string { return Tools("guests/" + m.Name + "/kernel") 
 
 // arguments gives the guest a serial console, and no network or disk.
 func (m Machine) arguments(initramfs string) []string {
-	args := strings.Fields("-nodefaults -display none -serial stdio -no-reboot -accel tcg -m 1G " + m.options)
+	args := strings.Fields("-nodefaults -display none -serial stdio -no-reboot -accel tcg -m 1G -smp " + strconv.Itoa(m.CPUs) + " " + m.options)
 	for i := range args {
 		args[i] = strings.Replace(args[i], "INITRAMFS", initramfs, 1)
 	}
 	if m.console != "" {
-		// The tests of ciphers and the check of mappings take seconds under emulation.
-		args = append(args, "-append", "console="+m.console+" quiet panic=-1 mitigations=off cryptomgr.notests rodata=off")
+		// The tests of ciphers and the check of mappings take seconds under emulation,
+		// and the check of the timer fails on a busy host.
+		args = append(args, "-append", "console="+m.console+" quiet panic=-1 mitigations=off cryptomgr.notests rodata=off no_timer_check")
 	}
 	return append(args, "-kernel", m.kernel())
 }

@@ -17,7 +17,7 @@ apt-get -c apt.conf update -qq
 image=$(apt-cache -c apt.conf depends linux-image-6.12-arm64-16k | awk '/Depends:/ { print $2; exit }')
 apt-get -c apt.conf download -qq "$image" python3.11-minimal libpython3.11-minimal libpython3.11-stdlib \
 	libc6 libgcc-s1 libstdc++6 libexpat1 libffi8 zlib1g
-dpkg-deb --fsys-tarfile linux-image*.deb | tar -xO --wildcards './boot/vmlinuz-*' >"$tools/guests/arm64-16k/kernel"
+dpkg-deb --fsys-tarfile linux-image*.deb 2>/dev/null | tar -xO --occurrence --wildcards './boot/vmlinuz-*' >"$tools/guests/arm64-16k/kernel"
 rm linux-image*.deb
 for package in *.deb; do
 	dpkg-deb -x "$package" "$root"
