@@ -91,6 +91,15 @@ func TestLoong64CoresOfGo(t *testing.T) {
 	}
 }
 
+// The emulator lays the process out as a kernel with such pages would.
+func TestARM64CoreWith64KPages(t *testing.T) {
+	t.Parallel()
+	const sysroot = "/usr/aarch64-linux-gnu"
+	core := coretest.Crash(t, testprog.Need(t, "qemu-aarch64"), "-p", "65536", "-cpu", "max,pauth-impdef=on", "-L", sysroot, arm64.program(t, "crash"), "assert")
+	dump := testprog.Dump(t, core, "--sysroot", sysroot)
+	expect(t, told(dump.Threads[0]), "abort .*__assert_fail failed_assert .*main .*_start: root")
+}
+
 func TestAnotherArchitectureIsRefusedClearly(t *testing.T) {
 	t.Parallel()
 	program := testprog.Compile(t, "clang-19", "core/bare.c", "--target=armv7-linux-gnueabi", "-nostdlib", "-static", "-fuse-ld=lld")

@@ -53,8 +53,8 @@ func (p platform) deadlock(t *testing.T) {
 
 func (p platform) crashes(t *testing.T) {
 	for _, c := range [][]string{
-		{"null", "CRASH: null pointer dereference", `at poke crash.c:\d+`, `at = 0x[48]\n`, `argc = 2`},
-		{"reraised", "CRASH: null pointer dereference", "raise_again", `poke`, `reraised`},
+		{"null", "CRASH: null pointer dereference", `at poke crash.c:\d+`, `at = 0x[48]\n`, `name = 0x\w+ "null"`},
+		{"reraised", "CRASH: null pointer dereference", `#\d +poke .*a signal came here`, `#\d +reraised`},
 		{"thread-overflow", "CRASH: stack overflow", `recursion: `, `overflow +crash.c`},
 		{"aborted", "CRASH: stack overflow", "give_up"},
 		{"alarmed", "CRASH: abort", "give_up", "alarmed"},
