@@ -32,6 +32,8 @@ type program struct {
 	nativeOnly   bool // the runtimes have been given up
 	warnings     lines
 	values       *vars.Reader // nil until it is needed
+	// capturers are picked out beforehand, since a type assertion may allocate.
+	capturers []lang.Capturer
 }
 
 // A reading is one thread, captured and unwound. Its slices are valid until the next one.
@@ -64,6 +66,7 @@ func (s *session) newProgram(pid int, space *symbols.Space, memory io.ReaderAt, 
 func (p *program) detectRuntimes() {
 	var steppers []unwind.Stepper
 	found := false
+	p.capturers = nil
 	for i, detect := range detectors {
 		if p.runtimes[i] == nil && !p.nativeOnly {
 			if !p.withRuntimes(func() { p.runtimes[i] = detect(&p.Process) }) {
@@ -73,6 +76,9 @@ func (p *program) detectRuntimes() {
 		}
 		if stepper, ok := p.runtimes[i].(unwind.Stepper); ok {
 			steppers = append(steppers, stepper)
+		}
+		if capturer, ok := p.runtimes[i].(lang.Capturer); ok {
+			p.capturers = append(p.capturers, capturer)
 		}
 	}
 	if found || p.walker == nil {

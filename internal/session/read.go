@@ -96,10 +96,8 @@ func (l *live) captureInto(t *thread, how approach, stop stopper, r *reading) (e
 	c.StackLimit, c.StackEnd = t.reach.limit, t.reach.end
 	c.More = func(c *ptrace.Capture) {
 		t.reach.copyOthers(l.process, &c.Stack)
-		for _, runtime := range l.runtimes {
-			if capturer, ok := runtime.(lang.Capturer); ok {
-				capturer.Capture(t.TID, &c.Regs, &c.Stack)
-			}
+		for _, capturer := range l.capturers {
+			capturer.Capture(t.TID, &c.Regs, &c.Stack)
 		}
 	}
 	for _, runtime := range l.runtimes {
