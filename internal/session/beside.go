@@ -41,7 +41,7 @@ func (s *sampler) goBeside(t *sampled) (leave func()) {
 	if !s.affinity.allowed.IsSet(t.status.CPU) || unix.SchedSetaffinity(0, &one) != nil {
 		return func() {}
 	}
-	tracee.Sleep(shortest + rand.N(spread))
+	tracee.Doze(shortest + rand.N(spread))
 	woke, paused := time.Now(), s.cost.paused
 	return func() {
 		_ = unix.SchedSetaffinity(0, &s.affinity.allowed)

@@ -127,7 +127,7 @@ func (r *recorder) fromOutside(ended func() bool) {
 			if r.Follow {
 				r.discovering.run(20, r.discover)
 			}
-			tracee.Sleep(time.Until(r.nextLook()))
+			tracee.Doze(time.Until(r.nextLook()))
 			if !r.begin() {
 				return true
 			}

@@ -2,6 +2,7 @@ package session
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"time"
 
@@ -45,6 +46,10 @@ type sampler struct {
 
 func newSampler(options *RecordOptions) *sampler {
 	s := &sampler{session: newSession(options.Options), wall: options.Wall, byPID: map[int]*watched{}, affinity: ourAffinity()}
+	// The tracer keeps one processor to itself, even asleep: see tracee.Doze.
+	if runtime.GOMAXPROCS(0) == 1 {
+		runtime.GOMAXPROCS(2)
+	}
 	s.repeated, s.shownLive = true, options.Live != nil
 	s.clock.period = time.Second / time.Duration(options.Frequency)
 	blank := func(mode string) stack.Profile {
