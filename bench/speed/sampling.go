@@ -57,7 +57,7 @@ func (b *bench) sampling() {
 		failf("fpstack stopped the target only %.0f times a second", c[0].stopRate)
 	}
 	// perf unwinds and names afterwards, which is part of the same work.
-	recorded, _ := b.run(b.perfRecord("--call-graph", "dwarf", "-F", strconv.Itoa(hertz), "-p", t.pid, "--", "sleep", wholeSeconds(samplingTime)), nil)
+	recorded, _ := b.run(b.perfRecord(t, "dwarf", hertz, samplingTime), nil)
 	named, _ := b.run(b.perfScript(levels(hertz)), nil)
 	b.compare("Time that the target loses at 1 kHz, beside 1,000 idle threads", percent, c[0].loss, 1.5, figure{"floor", c[1].loss})
 	b.compare("The tool's own CPU in that run", percent, c[0].cpu, 5,
@@ -66,9 +66,11 @@ func (b *bench) sampling() {
 
 func wholeSeconds(d time.Duration) string { return strconv.Itoa(int(d.Seconds())) }
 
-func (b *bench) perfRecord(args ...string) tool {
-	command := []string{"perf", "record", "-q", "--no-buildid-cache", "--no-bpf-event", "-e", "cpu-clock", "-o", filepath.Join(b.scratch, "perf.data")}
-	return tool{name: "perf", command: append(command, args...)}
+func (b *bench) perfRecord(t *target, callGraph string, hertz int, while time.Duration) tool {
+	return tool{name: "perf", command: []string{
+		"perf", "record", "-q", "--no-buildid-cache", "--no-bpf-event", "-o", filepath.Join(b.scratch, "perf.data"),
+		"-e", "cpu-clock", "--call-graph", callGraph, "-F", strconv.Itoa(hertz), "-p", t.pid, "--", "sleep", wholeSeconds(while),
+	}}
 }
 
 // perfScript prints the last recording: a line for each frame, and an empty one after each stack.

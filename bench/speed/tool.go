@@ -35,7 +35,7 @@ type cost struct{ wall, cpu, memory, pause float64 }
 
 // run runs a tool once and checks its output. meanwhile, if set, is called while it runs.
 func (b *bench) run(t tool, meanwhile func()) (c cost, text string) {
-	path := filepath.Join(b.scratch, "output")
+	path := filepath.Join(b.scratch, t.name+".out")
 	var figures strings.Builder
 	cmd := exec.Command(b.compiled(sources+"measure.c"), append([]string{path}, t.command...)...)
 	cmd.Stdout = &figures

@@ -43,15 +43,14 @@ func (b *bench) ourTally(t tool) *tally {
 	return counts
 }
 
-// perfTally records with perf, which has to be told to take call graphs.
-func (b *bench) perfTally(holds expected, args ...string) *tally {
-	b.run(b.perfRecord(args...), nil)
+// perfTally reads the last recording. Time in the kernel goes to the function that entered it, as it does in fpstack.
+func (b *bench) perfTally(holds expected) *tally {
 	_, text := b.run(b.perfScript(holds), nil)
 	counts := newTally()
 	for sample := range strings.SplitSeq(text, "\n\n") {
 		var stack []string
 		for line := range strings.Lines(sample) {
-			if fields := strings.Fields(line); len(fields) > 1 {
+			if fields := strings.Fields(line); len(fields) > 1 && !(len(fields[0]) == 16 && strings.HasPrefix(fields[0], "ffff")) {
 				stack = append(stack, fields[1])
 			}
 		}
@@ -92,7 +91,8 @@ func (b *bench) callsEvery(rounds string) {
 	t := b.startTarget(chatty, rounds, forever)
 	defer t.end()
 	inCalls := func(t *tally) float64 { return t.samples - t.self["compute"] - t.self["main"] }
-	perf := b.perfTally(expected{"compute": 1}, "-g", "-F", strconv.Itoa(truthHertz), "-p", t.pid, "--", "sleep", wholeSeconds(while))
+	b.run(b.perfRecord(t, "fp", truthHertz, while), nil)
+	perf := b.perfTally(expected{"compute": 1})
 	record := b.ourRecord(t, truthHertz, while, expected{"main;compute": 1})
 	pinned := b.ourTally(record)
 	record.free = true
@@ -101,17 +101,17 @@ func (b *bench) callsEvery(rounds string) {
 	b.agree("The same, with fpstack pinned to another CPU", inCalls(pinned), pinned.samples, inCalls(perf), perf.samples)
 }
 
-// shares compares the profiles of a real program. conda-forge's xz has its symbols.
+// shares compares two profiles of one run of a real program, since no two runs are alike. conda-forge's xz has its symbols.
 func (b *bench) shares() {
-	const hottest, inputSize = 3, 10 << 20
-	input := must(os.ReadFile(b.fpstack))
-	xz := []string{"--", b.conda("xz", "xz"), "-T1", "-kf", b.write("input", string(input[:min(len(input), inputSize)]))}
-	hertz := strconv.Itoa(truthHertz)
-	perf := b.perfTally(expected{"lzma_code": truthHertz}, append([]string{"--call-graph", "dwarf", "-F", hertz}, xz...)...)
-	ours := b.ourTally(tool{
-		name: "fpstack", free: true, holds: expected{"lzma_code": 1},
-		command: append([]string{b.fpstack, "record", "--no-lines", "--format", "folded", "-F", hertz}, xz...),
-	})
+	const hottest, while, repeats = 3, 5 * time.Second, 20
+	input := b.write("input", string(must(os.ReadFile(b.fpstack))))
+	t := b.startTarget(append([]string{b.conda("xz", "xz"), "-T1", "-kf"}, slices.Repeat([]string{input}, repeats)...)...)
+	defer t.end()
+	record := b.ourRecord(t, truthHertz, while, expected{"lzma_code": 1})
+	record.command = append(record.command, "--no-lines")
+	var ours *tally
+	b.run(b.perfRecord(t, "dwarf", truthHertz, while), func() { ours = b.ourTally(record) })
+	perf := b.perfTally(expected{"lzma_code": truthHertz})
 	functions := slices.SortedFunc(maps.Keys(perf.self), func(f, g string) int { return cmp.Compare(perf.self[g], perf.self[f]) })
 	for _, f := range functions[:min(hottest, len(functions))] {
 		b.agree("xz: `"+f+"` itself", ours.self[f], ours.samples, perf.self[f], perf.samples)
