@@ -101,7 +101,7 @@ func (p *program) withRuntimes(run func()) bool {
 	if fault != nil {
 		p.warn("reading a language runtime: " + fault.Error() + ", so only native frames are shown")
 		clear(p.runtimes[:])
-		p.nativeOnly, p.walker = true, p.rules.NewWalker(p.Space, p.Unwind)
+		p.nativeOnly, p.capturers, p.walker = true, nil, p.rules.NewWalker(p.Space, p.Unwind)
 	}
 	return fault == nil
 }
