@@ -45,6 +45,7 @@ func openModule(t testing.TB, path string) *module {
 	image := symbols.NewCache(symbols.Options{}).NewSpace(symbols.Target{Arch: arch, Memory: data}, mappings).Find(0)
 	if image == nil {
 		t.Fatalf("cannot open %s", path)
+		return nil
 	}
 	m := NewCache().module(image.Module, arch, abiOf(arch).model)
 	m.findFDE(0)

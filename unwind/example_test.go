@@ -1,6 +1,7 @@
 package unwind_test
 
 import (
+	"errors"
 	"fmt"
 	"log"
 	"os/exec"
@@ -30,7 +31,7 @@ func Example() {
 	defer process.Close()
 	var capture ptrace.Capture
 	for thread := process.Thread(process.PID()); ; {
-		if _, err = thread.Peek(&capture); err != ptrace.ErrRunning {
+		if _, err = thread.Peek(&capture); !errors.Is(err, ptrace.ErrRunning) {
 			break
 		}
 	}

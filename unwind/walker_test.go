@@ -84,6 +84,9 @@ func TestAShortCopyIsNotPassedOffAsWhole(t *testing.T) {
 	memory := stretch{c.Regs.SP(), c.Stack.Bytes(c.Regs.SP())[:200]}
 	w := unwind.NewCache().NewWalker(space, unwind.Options{Guess: true})
 	for w.Start(&c.Regs, memory); w.Next(); {
+		if w.Frame().Via == unwind.ViaGuess {
+			t.Error("a guess stands in for a larger copy")
+		}
 	}
 	if end := w.End(); end.Reason != unwind.NotCopied || end.Addr-memory.start < 200-8 {
 		t.Errorf("the walk of 200 bytes at %#x ends in %+v", memory.start, end)

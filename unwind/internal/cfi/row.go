@@ -9,7 +9,7 @@ import (
 // Columns is how many registers a Row describes: the integer ones.
 const Columns = int(regs.ThreadPointer)
 
-// FrameAddress, as a Rule's base, is the canonical frame address (CFA): the
+// FrameAddress is, as a Rule's base, the canonical frame address (CFA): the
 // stack pointer that the caller had before the call.
 const FrameAddress = regs.None - 1
 

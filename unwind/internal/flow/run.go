@@ -128,9 +128,10 @@ func (r *run) transfer(s *state, inst *Inst, addr uint64, previous *Inst) bool {
 	switch inst.Control {
 	case Branch, BranchIfEqual, BranchIfNotEqual:
 		taken := *s
-		if inst.Control == BranchIfEqual {
+		switch inst.Control {
+		case BranchIfEqual:
 			r.equate(&taken, previous)
-		} else if inst.Control == BranchIfNotEqual {
+		case BranchIfNotEqual:
 			r.equate(s, previous)
 		}
 		r.jump(addr, inst.Target, &taken)
