@@ -40,6 +40,7 @@ type sampler struct {
 
 	taken  int           // samples
 	used   time.Duration // CPU time, by the processes' own clocks
+	queued time.Duration // time that their threads waited for a CPU
 	unread unreadThreads
 	notes  lines
 }
@@ -133,7 +134,7 @@ func (s *sampler) refresh(w *watched) {
 	if err == nil {
 		var used time.Duration
 		used, err = w.refresh(s.now)
-		s.used += used
+		s.used, s.queued, w.queued = s.used+used, s.queued+w.queued, 0
 	}
 	if err == nil {
 		return

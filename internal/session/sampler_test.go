@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -36,6 +37,9 @@ func TestSharesAreTrue(t *testing.T) {
 			samples := float64(number(result.Stderr, `(\d+) samples in`))
 			allowed := 0.01 + 5*math.Sqrt(want*(1-want)/samples)
 			t.Logf("light: %.1f%% of the samples, %.1f%% of the time; %.0f ms of %.0f ms; %s", 100*got, 100*want, gotHeavy+gotLight, heavy+light, result.Stderr)
+			if c.mode == "crowd" && runtime.NumCPU() <= 2 && !strings.Contains(result.Stderr, "short of CPUs") {
+				t.Error("the summary does not say that the threads waited for CPUs")
+			}
 			if !(math.Abs(got-want) <= allowed) {
 				t.Errorf("the share is off by more than %.1f%%", 100*allowed)
 			}

@@ -44,7 +44,9 @@ func (s *sampler) summary(elapsed time.Duration) string {
 
 // cpuNotes accounts for the time that a CPU profile does not show.
 func (s *sampler) cpuNotes(p *stack.Profile) (notes []string) {
-	if mostlyWaited(s.used, p.Duration) && len(s.waits.profile.Samples) > 0 {
+	if s.queued > max(s.used, p.Duration/2) {
+		notes = append(notes, fmt.Sprintf("short of CPUs: its threads ran for %v, and waited %v for a turn", brief(s.used), brief(s.queued)))
+	} else if mostlyWaited(s.used, p.Duration) && len(s.waits.profile.Samples) > 0 {
 		p.Waits = &s.waits.profile
 		p.Waits.Title, p.Waits.Start, p.Waits.Duration = p.Title, p.Start, p.Duration
 		notes = append(notes, fmt.Sprintf("the program mostly waited: it used %v of CPU time; --mode wall counts waiting too", brief(s.used)))

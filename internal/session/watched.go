@@ -25,6 +25,7 @@ type watched struct {
 
 	cpu      time.Duration // the process's clock at the last tick
 	cpuKnown bool
+	queued   time.Duration // how long its threads have waited for a CPU since the sampler last took this
 	// explained is the time of the threads that we know, and departed that of those that have exited.
 	explained, departed time.Duration
 	gone                bool
@@ -184,6 +185,9 @@ func (w *watched) look(t *sampled, now time.Time) {
 	case activity != t.seen || t.seen == ptrace.Activity{}:
 		t.charge(activity.Running-t.seen.Running, activity.Queued-t.seen.Queued)
 		w.explained += activity.Running - t.seen.Running
+		if !t.seenAt.IsZero() {
+			w.queued += activity.Queued - t.seen.Queued
+		}
 		t.seen, t.seenAt, t.lastRan = activity, time.Now(), now
 	}
 }
