@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fpstack/fpstack/internal/jobs"
 	"github.com/fpstack/fpstack/internal/launch"
 	"github.com/fpstack/fpstack/internal/printable"
 )
@@ -61,7 +62,7 @@ func main() {
 		say(strings.TrimSuffix(line, "\n"))
 	}
 	if e, ok := errors.AsType[*exit](err); ok {
-		os.Exit(e.status)
+		jobs.Exit(e.status)
 	}
 	os.Exit(failed)
 }

@@ -8,6 +8,8 @@ package jobs
 import (
 	"os"
 	"os/signal"
+	"runtime"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -58,6 +60,7 @@ func Catch(stopped func() bool) *Job {
 // Release gives the signals their usual effect again.
 func (j *Job) Release() {
 	signal.Stop(j.signals)
+	j.receive()
 	for _, s := range j.caught {
 		if Stops(s) { // Go would go on catching these
 			_ = tracee.SwapSigaction(uintptr(s), &tracee.Sigaction{}, nil)
@@ -81,7 +84,11 @@ func (j *Job) StoppedItself(s unix.Signal) {
 
 func (j *Job) receive() {
 	for len(j.signals) > 0 {
-		if s := (<-j.signals).(unix.Signal); Stops(s) {
+		s := (<-j.signals).(unix.Signal)
+		if s == unix.SIGINT {
+			interrupted.Store(true)
+		}
+		if Stops(s) {
 			j.stop = arrival{s, time.Now()}
 		} else if j.end.signal == 0 {
 			j.end = arrival{s, time.Now()}
@@ -131,6 +138,22 @@ func (j *Job) Suspend() bool {
 		_ = tracee.SwapSigaction(uintptr(s), &handler, nil)
 	}
 	return true
+}
+
+// interrupted says that we have caught a SIGINT.
+var interrupted atomic.Bool
+
+// Exit ends us with a status. If that is the status of a command that Ctrl-C has ended, we die
+// of the signal too: a shell gives the same status, but only so does it leave a loop or a script.
+func Exit(status int) {
+	if status == 128+int(unix.SIGINT) && interrupted.Load() && InForeground() {
+		if session, _ := unix.Getsid(0); session != os.Getpid() { // else no shell shares the terminal
+			runtime.LockOSThread()
+			_ = tracee.SwapSigaction(uintptr(unix.SIGINT), &tracee.Sigaction{}, nil)
+			_ = unix.Tgkill(os.Getpid(), unix.Gettid(), unix.SIGINT)
+		}
+	}
+	os.Exit(status)
 }
 
 // InForeground reports whether keys such as Ctrl-C signal our process group.

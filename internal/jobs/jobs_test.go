@@ -98,6 +98,10 @@ func TestJobControlIsAsWithoutUs(t *testing.T) {
 			if strings.HasSuffix(name, "attached") && !strings.Contains(report, "sample") {
 				t.Errorf("no report after Ctrl-C: %q", report)
 			}
+			term.press("for i in 1; do "+launcher+"sh -c 'echo $((6*7)); exec sleep 60'; echo went on; done\n", `42\r\n`)
+			if rest := term.press("\x03", `\[\d+\]> `); strings.Contains(rest, "went on") {
+				t.Errorf("Ctrl-C did not end the loop: %q", rest)
+			}
 		})
 	}
 }
