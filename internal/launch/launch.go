@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -98,6 +99,17 @@ func (c *Child) ExecError() error {
 
 // Poll reports the command's exit status, as a shell gives it, if it has ended.
 func (c *Child) Poll() (status int, ended bool) { return c.wait(unix.WNOHANG) }
+
+// NewStop returns the signal that has stopped the command since the last call, or 0.
+func (c *Child) NewStop() unix.Signal {
+	var info struct {
+		_, _, _, _, _, _ int32
+		status           int32
+		_                [100]byte
+	}
+	_ = unix.Waitid(unix.P_PID, c.PID, (*unix.Siginfo)(unsafe.Pointer(&info)), unix.WSTOPPED|unix.WNOHANG, nil)
+	return unix.Signal(info.status)
+}
 
 // Wait waits for the command to end, and returns its exit status as a shell gives it.
 func (c *Child) Wait() int {

@@ -100,9 +100,12 @@ func (l *launched) tree() []int {
 	return slices.DeleteFunc(procfs.Descendants([]int{os.Getpid()}), func(pid int) bool { return slices.Contains(others, pid) })
 }
 
-// poll reports whether the command has ended.
+// poll reports whether the command has ended. It is for when we are not attached.
 func (l *launched) poll() bool {
 	if !l.exited {
+		if signal := l.child.NewStop(); jobs.Stops(signal) {
+			l.job.StoppedItself(signal)
+		}
 		l.status, l.exited = l.child.Poll()
 	}
 	return l.exited
