@@ -18,7 +18,8 @@ import (
 const (
 	maxStacks = 1 << 22
 	maxNames  = 1 << 20
-	maxFrames = 1 << 26
+	maxFrames = 1 << 25
+	maxDepth  = 1 << 22 // frames of one stack
 )
 
 // fractionScale keeps three decimals of counts that are not whole.
@@ -94,19 +95,23 @@ func (p *parser) line(line string) error {
 	} else if err != nil {
 		return fmt.Errorf("the count %s is too large", excerpt(line[cut+1:]))
 	}
-	if p.frames += strings.Count(line, ";") + 1; p.frames > maxFrames || len(p.samples) == maxStacks {
+	depth := strings.Count(line, ";") + 1
+	if depth > maxDepth {
+		return fmt.Errorf("a stack of more than %d frames", maxDepth)
+	}
+	if p.frames += depth; p.frames > maxFrames || len(p.samples) == maxStacks {
 		return fmt.Errorf("more than %d stacks or %d frames", maxStacks, maxFrames)
 	}
 	if rest := strings.TrimRight(line[:cut], "0123456789"); len(rest) < cut && strings.HasSuffix(rest, " ") {
 		p.twoCounts++
 	}
-	sample := stack.Sample{Values: []int64{whole}}
+	sample := stack.Sample{Values: []int64{whole}, Stack: make([]*stack.Location, 0, depth)}
 	for name := range strings.SplitSeq(line[:cut], ";") {
 		name = strings.TrimSpace(name)
 		if name == "" {
 			continue
 		}
-		if name == calls.Incomplete && sample.Stack == nil {
+		if name == calls.Incomplete && len(sample.Stack) == 0 {
 			sample.End = "reason not recorded"
 			continue
 		}

@@ -11,8 +11,11 @@ import (
 
 // A few bytes of a file can stand for much memory, so their numbers are limited.
 const (
-	maxRecords = 1 << 22 // strings, samples, comments, mappings, functions, locations and lines, together
-	maxFrames  = 1 << 26 // frames and values, over all samples
+	maxRecords = 1 << 22 // strings, samples, comments, mappings, functions and locations, together
+	maxFrames  = 1 << 25 // frames and values, over all samples
+	maxDepth   = 1 << 22 // locations of one sample
+	maxLines   = 1 << 20 // of all locations, each of which counts as at least one
+	maxInlined = 1 << 12 // lines of one location
 	maxText    = 1 << 32 // bytes of strings, each counted at every use
 )
 
@@ -28,8 +31,8 @@ type parser struct {
 	locations map[uint64]*stack.Location
 	tasks     map[stack.Task]*stack.Task
 
-	records, frames int
-	textBytes       int64
+	records, frames, lines int
+	textBytes              int64
 }
 
 func parse(data message, outermost bool) (*stack.Profile, error) {
@@ -72,6 +75,12 @@ func (p *parser) countRecord() {
 func (p *parser) countFrames(n int) {
 	if p.frames += n; p.frames > maxFrames {
 		p.fail(fmt.Errorf("its samples have more than %d frames", maxFrames))
+	}
+}
+
+func (p *parser) countLine() {
+	if p.lines++; p.lines > maxLines {
+		p.fail(fmt.Errorf("its locations have more than %d lines", maxLines))
 	}
 }
 
@@ -160,6 +169,9 @@ func (p *parser) sample(m message) {
 		case sampleLocation:
 			for id := range p.numbers(f) {
 				l := find(p, p.locations, id, "location")
+				if len(s.Stack) == maxDepth {
+					p.fail(fmt.Errorf("it has a stack of more than %d frames", maxDepth))
+				}
 				if p.err != nil {
 					return
 				}

@@ -1,6 +1,7 @@
 package pprof
 
 import (
+	"fmt"
 	"path"
 	"strconv"
 	"strings"
@@ -24,11 +25,15 @@ func (p *parser) location(m message) {
 	l := &stack.Location{Module: p.modules[r[locationMapping]], Address: r[locationAddress]}
 	for f := range p.fields(m) {
 		if f.id == locationLine {
-			p.countRecord()
+			if len(l.Frames) == maxInlined {
+				p.fail(fmt.Errorf("it has a location with more than %d inlined calls", maxInlined))
+			}
+			p.countLine()
 			l.Frames = append(l.Frames, p.line(f.data, l))
 		}
 	}
 	if len(l.Frames) == 0 {
+		p.countLine()
 		l.Frames = append(l.Frames, p.unnamed(l))
 	}
 	for i := range len(l.Frames) - 1 {
