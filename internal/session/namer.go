@@ -48,7 +48,10 @@ func (n *namer) locate(frame *lang.Frame) *location {
 	n.locations[key] = l
 	switch {
 	case frame.Site != nil:
-		l.Frames = frame.Site.Calls
+		// Go's sites are instructions of a file, as native ones are.
+		if l.Frames = frame.Site.Calls; frame.Image != nil && l.Frames[0].Lang == stack.Go {
+			l.Module, l.Address = n.module(frame.Image), frame.Address()-frame.Image.Bias
+		}
 	case frame.Image == nil:
 		l.Frames = []stack.Frame{{Lang: stack.Native}}
 	default:
