@@ -62,3 +62,17 @@ func TestWorkerOfIOUringHasNoFrames(t *testing.T) {
 		t.Errorf("%+v", threads)
 	}
 }
+
+func TestWaitOfIOUringThatEndsEarlyIsReported(t *testing.T) {
+	var result testprog.Result
+	testprog.Eventually(t, "the signal comes during the wait", func() bool {
+		result = succeed(t, testprog.FpstackCommand(t, "--no-lines", "--", testprog.C(t, "harm/unseen.c"), "submit"))
+		return result.Stdout != "1 completed\n"
+	})
+	if result.Stdout == "no io_uring\n" {
+		testprog.Missing(t, "io_uring is not allowed")
+	}
+	if !strings.Contains(result.Stderr, "may have been disturbed") {
+		t.Errorf("%+v", result)
+	}
+}

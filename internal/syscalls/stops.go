@@ -166,8 +166,11 @@ func (c *Call) MayBeCutShort(result int64) bool {
 	switch known(c.Arch, c.Number) {
 	case "write", "sendto", "recvmmsg", "sendmmsg":
 		return fewerThan(2)
-	case "getrandom":
+	case "getrandom", "io_getevents", "io_pgetevents":
 		return fewerThan(1)
+	case "io_uring_enter": // having submitted, it reports that, whether or not its wait was ended
+		const getEvents = 1
+		return c.Args[3]&getEvents != 0 && uint32(c.Args[2]) != 0
 	case "sendfile", "sendfile64":
 		return fewerThan(3)
 	case "recvfrom":

@@ -69,6 +69,22 @@ static void ring(void) {
 	asked();
 }
 
+// Submits a timeout of a second and waits for it in the same call, which a signal that it ignores ends.
+static void submit(void) {
+	struct io_uring_params p = {0};
+	int fd = syscall(SYS_io_uring_setup, 8, &p);
+	if (fd < 0)
+		return (void)say("no io_uring");
+	char *queue = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, fd, IORING_OFF_SQ_RING);
+	struct io_uring_sqe *entry = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, fd, IORING_OFF_SQES);
+	*entry = (struct io_uring_sqe){.opcode = IORING_OP_TIMEOUT, .addr = (long)&(struct __kernel_timespec){1}, .len = 1};
+	*(unsigned *)(queue + p.sq_off.tail) = 1;
+	if (!fork())
+		_exit(usleep(50000));
+	syscall(SYS_io_uring_enter, fd, 1, 1, IORING_ENTER_GETEVENTS, 0, 0);
+	say("%u completed", *(volatile unsigned *)(queue + p.cq_off.tail));
+}
+
 int main(int argc, char **argv) {
 	if (!strcmp(argv[1], "late"))
 		late(atoi(argv[2]));
@@ -80,4 +96,6 @@ int main(int argc, char **argv) {
 		init();
 	if (!strcmp(argv[1], "ring"))
 		ring();
+	if (!strcmp(argv[1], "submit"))
+		submit();
 }
