@@ -38,6 +38,7 @@ var crashes = []crashCase{
 	{scene: "wild-call", crash: `SIGSEGV\|SEGV_MAPERR\|\|jump to unmapped memory\|0x12345000\|.*`, functions: ` call wild_call `},
 	{scene: "past-file", crash: `SIGBUS\|BUS_ADRERR\|\|missing page of a mapped file\|0x\w+\|.*/memfd:empty.*\|`},
 	{scene: "trap", crash: `SIGILL\|ILL_ILLOPN\|\|illegal instruction\|<nil>\|\|`, functions: `^trap`, onlyOn: "amd64"},
+	{scene: "breakpoint", crash: `SIGTRAP\|SI_KERNEL\|\|trap instruction\|<nil>\|\|`, functions: `^breakpoint`, onlyOn: "amd64"},
 	{scene: "divide", crash: `SIGFPE\|FPE_INTDIV\|\|integer division error\|<nil>\|.*\|`, functions: `^divide`, onlyOn: "amd64"},
 	{scene: "abort", crash: `SIGABRT\|SI_TKILL\|\|abort\|<nil>\|\|`},
 	{scene: "assert", crash: "SIGABRT\\|SI_TKILL\\|\\|failed assertion\\|<nil>\\|\\|.*Assertion `zero == 42' failed.", functions: ` failed_assert `},

@@ -64,6 +64,9 @@ func (s *Signal) sent() bool {
 
 // fault reports whether the thread's own instruction raised the signal, at an address that the kernel gives.
 func (s *Signal) fault() bool {
+	if s.known && s.Number == unix.SIGTRAP && s.code == byKernel { // x86's int3
+		return true
+	}
 	return s.known && s.code > 0 && s.code < byKernel && faultCodes(s.Number) != ""
 }
 

@@ -27,6 +27,11 @@ static void not_code(void) { call(page(PROT_READ | PROT_WRITE)); }
 static void wild(void) { poke((void *)0x12345000); }
 static void wild_call(void) { call((void (*)(void))0x12345000); }
 static void trap(void) { __builtin_trap(); }
+static void breakpoint(void) {
+#ifdef __x86_64__
+	__asm__ volatile("int3");
+#endif
+}
 static void divide(void) { zero = getpid() / zero; }
 static void failed_assert(void) { assert(zero == 42); }
 static void raised(void) { raise(SIGSEGV); }
@@ -117,6 +122,7 @@ int main(int argc, char **argv) {
 	meet(&arrived, 4);
 	return play((struct role[]){{"null", null}, {"null-call", null_call}, {"read-only", read_only},
 		{"protected", protected}, {"not-code", not_code}, {"wild", wild}, {"trap", trap}, {"divide", divide},
+		{"breakpoint", breakpoint},
 		{"assert", failed_assert}, {"abort", abort}, {"raised", raised}, {"past-file", past_file},
 		{"double-free", double_free}, {"overflow", overflow}, {"huge-frame", huge_frame},
 		{"thread-overflow", thread_overflow}, {"thread-null", thread_null}, {"child-null", child_null},
