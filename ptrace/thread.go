@@ -81,13 +81,14 @@ type Status struct {
 	Name         string
 	State        byte // as ps shows it: R, S, D, T, t, Z
 	User, System time.Duration
-	CPU          int // where it last ran
+	CPU          int  // where it last ran
+	Dying        bool // of a signal; a stop would cut its core file short
 }
 
 // Status reads the thread's name and state.
 func (t *Thread) Status() (Status, error) {
 	stat, err := t.stat()
-	return Status{stat.Name, stat.State, stat.User, stat.System, stat.CPU}, err
+	return Status{stat.Name, stat.State, stat.User, stat.System, stat.CPU, stat.Dying}, err
 }
 
 func (t *Thread) stat() (procfs.Stat, error) {

@@ -82,6 +82,9 @@ func (a *attached) hold(t *ptrace.Thread, c *ptrace.Capture) error {
 	if task := a.tracer.Task(t.TID); task != nil && a.crashed[task.PID] {
 		return ptrace.ErrGone // an interrupt would cut short the core that it is writing
 	}
+	if status, _ := t.Status(); status.Dying { // a seccomp filter kills with no event before the core
+		return ptrace.ErrDying
+	}
 	return a.capture(t, c, true)
 }
 

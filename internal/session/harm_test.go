@@ -331,6 +331,14 @@ func TestCoreBeingWrittenStaysWhole(t *testing.T) {
 	}); got < size {
 		t.Errorf("the core has only %d bytes", got)
 	}
+	launched := pinned(t, "record", "-F", 1000, "--mode", "wall", "--no-lines", "--", testprog.C(t, "harm/bulky.c"), size, "filtered")
+	launched.Dir = testprog.TempDir(t)
+	testprog.Run(t, launched)
+	if cores, _ := os.ReadDir(launched.Dir); len(cores) != 1 {
+		t.Errorf("the launched command's cores are %v", cores)
+	} else if info, _ := cores[0].Info(); info.Size() < size {
+		t.Errorf("the launched command's core has only %d bytes", info.Size())
+	}
 	testprog.Eventually(t, "the control cuts a core short", func() bool {
 		return coreSize(func(pid int) *exec.Cmd { return naive(t, "once", pid) }) < size
 	})
