@@ -331,14 +331,26 @@ func FuzzDumpCore(f *testing.F) {
 	for i := range 16 {
 		f.Add(i%2 == 0, uint32(1)<<i, []byte{0xff, byte(i)})
 	}
-	path := filepath.Join(f.TempDir(), "core")
+	// Writing a whole core would be most of each run, so two are changed in place.
+	sound, dir := map[bool][]byte{true: whole, false: unlisted(slices.Clone(whole))}, f.TempDir()
+	paths := map[bool]string{true: put(f, dir+"/listed", sound[true]), false: put(f, dir+"/unlisted", sound[false])}
 	f.Fuzz(func(t *testing.T, listed bool, at uint32, patch []byte) {
-		damaged := slices.Clone(whole)
-		if copy(damaged[used[at%uint32(len(used))]:], patch); !listed {
-			damaged = unlisted(damaged)
+		file, err := os.OpenFile(paths[listed], os.O_WRONLY, 0)
+		if err != nil {
+			t.Fatal(err)
 		}
+		defer file.Close()
+		start := used[at%uint32(len(used))]
+		size := min(len(patch), len(whole)-start)
+		write := func(data []byte) {
+			if _, err := file.WriteAt(data[:size], int64(start)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		write(patch)
+		defer write(sound[listed][start:])
 		options := session.Options{Regs: true, Symbols: symbols.Options{NoLines: true}}
-		if dump, err := session.DumpCore(put(t, path, damaged), options); err == nil && len(dump.Processes[0].Threads) == 0 {
+		if dump, err := session.DumpCore(paths[listed], options); err == nil && len(dump.Processes[0].Threads) == 0 {
 			t.Error("neither a thread nor an error")
 		}
 	})

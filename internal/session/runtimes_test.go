@@ -29,7 +29,7 @@ func TestRuntimeWhoseFileIsCutShortLeavesNativeFrames(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer func() { _ = unix.Munmap(beyondEnd) }()
-	defer func(real lang.Detector) { detectors[0] = real }(detectors[0])
+	defer func(first lang.Detector) { detectors[0] = first }(detectors[0])
 	for when, detect := range map[string]lang.Detector{
 		"detecting": func(*lang.Process) lang.Runtime { return cutShort(beyondEnd[beyondEnd[0]:]) },
 		"weaving":   func(*lang.Process) lang.Runtime { return cutShort(beyondEnd) },
