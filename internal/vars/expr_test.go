@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
+	"github.com/fpstack/fpstack/vmem"
 )
 
 // crashOfKinds returns the optimised kinds.c and its core.
@@ -108,6 +110,8 @@ func FuzzExpression(f *testing.F) {
 // FuzzEntries overwrites a part of a program's DWARF, and reads every variable.
 func FuzzEntries(f *testing.F) {
 	exe, file := crashOfKinds(f)
+	// Inflating libc's debug file would be most of each run.
+	file.Map = slices.DeleteFunc(file.Map, func(m vmem.Mapping) bool { return strings.Contains(m.Path, "libc.so") })
 	whole, err := os.ReadFile(exe)
 	headers, _ := elf.NewFile(strings.NewReader(string(whole)))
 	if err != nil || headers == nil {

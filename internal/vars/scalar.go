@@ -65,7 +65,7 @@ func isSigned(t *entry) bool {
 
 func enumerator(t *entry, data []byte) string {
 	for _, e := range t.children() {
-		if value, ok := e.number(dwarf.AttrConstValue); ok && len(data) <= 8 && e.tag == dwarf.TagEnumerator &&
+		if value, ok := e.number(dwarf.AttrConstValue); ok && len(data) <= 8 && e.tag == dwarf.TagEnumerator && e.name() != "" &&
 			(number{bits: value, size: len(data)}).truncated().bits == littleEndian(data) {
 			return e.name()
 		}
