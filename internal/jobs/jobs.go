@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -50,6 +49,9 @@ func Catch(stopped func() bool) *Job {
 		if _ = tracee.SwapSigaction(uintptr(s), nil, &action); action.Handler != tracee.Ignore {
 			signal.Notify(j.signals, s)
 			j.caught = append(j.caught, s)
+			if s == unix.SIGINT {
+				signal.Notify(interrupts, s)
+			}
 		}
 	}
 	// A reader that has gone must not end us before we have the command's status.
@@ -57,10 +59,13 @@ func Catch(stopped func() bool) *Job {
 	return j
 }
 
-// Release gives the signals their usual effect again.
+// Release gives the signals their usual effect again. Those that end us get it a moment later:
+// our copy of the one that ended the command may still be on its way, and must not cost the report.
 func (j *Job) Release() {
-	signal.Stop(j.signals)
-	j.receive()
+	time.AfterFunc(time.Second, func() {
+		signal.Stop(j.signals)
+		signal.Stop(interrupts)
+	})
 	for _, s := range j.caught {
 		if Stops(s) { // Go would go on catching these
 			_ = tracee.SwapSigaction(uintptr(s), &tracee.Sigaction{}, nil)
@@ -84,11 +89,7 @@ func (j *Job) StoppedItself(s unix.Signal) {
 
 func (j *Job) receive() {
 	for len(j.signals) > 0 {
-		s := (<-j.signals).(unix.Signal)
-		if s == unix.SIGINT {
-			interrupted.Store(true)
-		}
-		if Stops(s) {
+		if s := (<-j.signals).(unix.Signal); Stops(s) {
 			j.stop = arrival{s, time.Now()}
 		} else if j.end.signal == 0 {
 			j.end = arrival{s, time.Now()}
@@ -140,13 +141,13 @@ func (j *Job) Suspend() bool {
 	return true
 }
 
-// interrupted says that we have caught a SIGINT.
-var interrupted atomic.Bool
+// interrupts holds a SIGINT once we have caught one.
+var interrupts = make(chan os.Signal, 1)
 
 // Exit ends us with a status. If that is the status of a command that Ctrl-C has ended, we die
 // of the signal too: a shell gives the same status, but only so does it leave a loop or a script.
 func Exit(status int) {
-	if status == 128+int(unix.SIGINT) && interrupted.Load() && InForeground() {
+	if status == 128+int(unix.SIGINT) && InForeground() && interrupted() {
 		if session, _ := unix.Getsid(0); session != os.Getpid() { // else no shell shares the terminal
 			runtime.LockOSThread()
 			_ = tracee.SwapSigaction(uintptr(unix.SIGINT), &tracee.Sigaction{}, nil)
@@ -154,6 +155,15 @@ func Exit(status int) {
 		}
 	}
 	os.Exit(status)
+}
+
+func interrupted() bool {
+	select {
+	case <-interrupts:
+		return true
+	case <-time.After(200 * time.Millisecond): // it may still be on its way
+		return false
+	}
 }
 
 // InForeground reports whether keys such as Ctrl-C signal our process group.
