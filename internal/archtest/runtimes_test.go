@@ -36,12 +36,12 @@ func pythonOnARM64(t *testing.T) {
 			`park inner_coroutine .*outer_coroutine .*: root`, `main <module> .*: root`)
 	})
 	busy := testprog.Start(t, python, "/python/busy.py", "/native.so")
-	wantChains(t, sampleUntil(t, busy.PID, rounds(20, 200), "a3", "g2"), `^(main|[abgk]\d)$`, "|main a1 a2 a3 |main b1 b2 b3 |main g1 g2 g3 |main k1 k2 k3 ")
+	wantChains(t, sampleUntil(t, busy.PID, rounds(5, 100), "a3", "g2"), `^(main|[abgk]\d)$`, "|main a1 a2 a3 |main b1 b2 b3 |main g1 g2 g3 |main k1 k2 k3 ")
 }
 
 func nodeOnARM64(t *testing.T) {
 	busy := start(t, 0, "/bin/node", "/node/busy.js")
-	wantChains(t, sampleUntil(t, busy.PID, rounds(20, 200), "a1", "b1", "c1"), `^(main|[abc]\d)$`, "|main a1 a2 a3 |main b1 b2 b3 |main c1 c2 c3 ")
+	wantChains(t, sampleUntil(t, busy.PID, rounds(5, 100), "a1", "b1", "c1"), `^(main|[abc]\d)$`, "|main a1 a2 a3 |main b1 b2 b3 |main c1 c2 c3 ")
 	liveAndCore(t, busy, nil, func(dump stack.Process) { expect(t, told(dump.Threads[0]), `main \(anonymous\) .*: root`) })
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fpstack/fpstack/internal/oracle"
 	"github.com/fpstack/fpstack/internal/stack"
@@ -78,13 +79,17 @@ func folded(t *testing.T, args ...any) map[string]int {
 func sampleUntil(t *testing.T, pid, enough int, chains ...string) (all map[string]int) {
 	t.Helper()
 	all = map[string]int{}
-	testprog.Eventually(t, fmt.Sprint("there are samples in ", chains), func() bool {
-		for calls, n := range folded(t, "record", "-p", pid, "-F", 499, "-d", "300ms") {
+	// A slow guest can spend all of a short recording on reading symbols.
+	for span := 250 * time.Millisecond; span < 3*time.Minute; span *= 2 {
+		for calls, n := range folded(t, "record", "-p", pid, "-F", 199, "-d", span, "--no-lines") {
 			all[calls] += n
 		}
-		return !slices.ContainsFunc(chains, func(chain string) bool { return count(all, chain) < enough })
-	})
-	return all
+		if !slices.ContainsFunc(chains, func(chain string) bool { return count(all, chain) < enough }) {
+			return all
+		}
+	}
+	t.Fatalf("too few samples in %q: %v", chains, all)
+	return nil
 }
 
 // count adds up the stacks that have a chain of calls.
