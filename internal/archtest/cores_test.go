@@ -91,13 +91,12 @@ func TestLoong64CoresOfGo(t *testing.T) {
 	}
 }
 
-// The emulator lays the process out as a kernel with such pages would.
+// The program has no C library, since with such pages this emulator leaves a library's bss out of its core.
 func TestARM64CoreWith64KPages(t *testing.T) {
 	t.Parallel()
-	const sysroot = "/usr/aarch64-linux-gnu"
-	core := coretest.Crash(t, testprog.Need(t, "qemu-aarch64"), "-p", "65536", "-cpu", "max,pauth-impdef=on", "-L", sysroot, arm64.program(t, "crash"), "assert")
-	dump := testprog.Dump(t, core, "--sysroot", sysroot)
-	expect(t, told(dump.Threads[0]), "abort .*__assert_fail failed_assert .*main .*_start: root")
+	program := testprog.Compile(t, arm64.compiler, "core/bare.c", "-O0", "-nostdlib", "-static", arm64.flags)
+	core := coretest.Crash(t, testprog.Need(t, "qemu-aarch64"), "-p", "65536", "-cpu", "max,pauth-impdef=on", program)
+	expect(t, told(testprog.Dump(t, core).Threads[0]), "^store fail _start: ")
 }
 
 func TestAnotherArchitectureIsRefusedClearly(t *testing.T) {

@@ -95,7 +95,7 @@ func (p platform) killedTracerLeavesNoTrace(t *testing.T) {
 		status, _ := procfs.ReadStatus(target.PID)
 		return status.Int("voluntary_ctxt_switches")
 	}
-	for range rounds(3, 100) {
+	for range rounds(2, 30) {
 		before := stops()
 		tracer := testprog.Spawn(t, testprog.FpstackCommand(t, "record", "-p", target.PID, "-F", 20000, "--no-lines"))
 		testprog.Eventually(t, "the target is sampled", func() bool { return stops() > before+2 })

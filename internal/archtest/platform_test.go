@@ -3,6 +3,7 @@ package archtest
 import (
 	"flag"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -79,11 +80,13 @@ func buildGo(t *testing.T, dir string, arch *regs.Arch) string {
 	return testprog.Go(t, "./testdata/"+dir+"/main.go", "GOARCH="+arch.Name)
 }
 
-// files is what a guest needs for the suite.
-func (p platform) files(t *testing.T) guest.Files {
+// files is what a guest needs: the C library, and the programs but for those that unused matches.
+func (p platform) files(t *testing.T, unused string) guest.Files {
 	files := guest.Files{}
 	for name := range programs {
-		files["/programs/"+name] = p.program(t, name)
+		if skip, _ := regexp.MatchString("^("+unused+")$", name); !skip && (*long || !strings.HasSuffix(name, "-O0")) {
+			files["/programs/"+name] = p.program(t, name)
+		}
 	}
 	for i, library := range p.libraries {
 		dir := "/lib"

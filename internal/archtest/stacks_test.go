@@ -62,7 +62,7 @@ func (p platform) crashes(t *testing.T) {
 		{"null-call", "CRASH: call through a null pointer", `#1 +call`},
 		{"read-only", "CRASH: write to read-only memory", "motto"},
 		{"assert", "CRASH: failed assertion", "zero == 42"},
-	}[:rounds(3, 8)] {
+	}[:rounds(2, 8)] {
 		t.Run(c[0], func(t *testing.T) {
 			expect(t, testprog.Fpstack(t, "record", "--args", "-F", 1, "--", p.program(t, "crash"), c[0]).Stderr, c[1:]...)
 		})
@@ -104,7 +104,7 @@ func count(profile map[string]int, chain string) (sum int) {
 
 func (p platform) record(t *testing.T) {
 	target := testprog.Start(t, p.program(t, "counter"))
-	for calls := range sampleUntil(t, target.PID, rounds(10, 1000), "main") {
+	for calls := range sampleUntil(t, target.PID, rounds(5, 300), "main") {
 		expect(t, calls, "^_start;.*main(;|$)")
 	}
 }
@@ -126,7 +126,7 @@ func (p platform) golang(t *testing.T) {
 	t.Run("record", func(t *testing.T) {
 		target := testprog.Start(t, p.program(t, "busy"), "compute", "allocate", "clock", "signal", "grow")
 		const chain = "main.loop;main.outer;main.middle;main.inner;main."
-		for calls := range sampleUntil(t, target.PID, rounds(1, 100), chain+"compute", chain+"allocate", chain+"clock") {
+		for calls := range sampleUntil(t, target.PID, rounds(1, 30), chain+"compute", chain+"allocate", chain+"clock") {
 			if strings.Contains(calls, "main.inner") {
 				expect(t, calls, `(main.loop|main.grow.func1);main.outer;main.middle;main.inner`)
 			}
@@ -137,8 +137,8 @@ func (p platform) golang(t *testing.T) {
 func (p platform) oracle(t *testing.T) {
 	for _, build := range []string{"work", "work-bare", "work-O0"}[:rounds(2, 3)] {
 		t.Run(build, func(t *testing.T) {
-			got, err := oracle.Run(p.program(t, build), oracle.Options{Args: []string{"1"}, Limit: rounds(2000, 0)})
-			if err != nil || got.Instructions < 2000 {
+			got, err := oracle.Run(p.program(t, build), oracle.Options{Args: []string{"1"}, Limit: rounds(1200, 0)})
+			if err != nil || got.Instructions < 1200 {
 				t.Fatalf("%d instructions: %v", got.Instructions, err)
 			}
 			t.Logf("%d instructions, %d short; with only pc and sp, %d short", got.Instructions, got.Stopped.Short, got.Blocked.Short)

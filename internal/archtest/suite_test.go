@@ -13,6 +13,7 @@ import (
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/internal/testprog/guest"
+	"github.com/fpstack/fpstack/regs"
 )
 
 func (p platform) basics(t *testing.T) {
@@ -31,18 +32,20 @@ func (p platform) suite(t *testing.T) {
 	t.Run("crashes", p.crashes)
 	t.Run("probes", p.probes)
 	t.Run("every instruction probed", p.probeOnEveryInstruction)
-	t.Run("go", p.golang)
+	if *long || p.arch != regs.I386 { // building its standard library takes longer than all the rest
+		t.Run("go", p.golang)
+	}
 	t.Run("oracle", p.oracle)
 }
 
 // inGuest runs tests in a guest of the machine.
-func (p platform) inGuest(t *testing.T, m guest.Machine, tests func(*testing.T)) {
+func (p platform) inGuest(t *testing.T, m guest.Machine, unused string, tests func(*testing.T)) {
 	if guest.Inside() {
 		tests(t)
 	} else {
 		t.Parallel()
 		m.CPUs = rounds(1, 2)
-		guest.Run(t, m, p.files(t))
+		guest.Run(t, m, p.files(t, unused))
 	}
 }
 
@@ -52,14 +55,14 @@ func needExtras(t *testing.T) {
 	}
 }
 
-func TestARM64(t *testing.T) { arm64.inGuest(t, guest.ARM64, arm64.suite) }
+func TestARM64(t *testing.T) { arm64.inGuest(t, guest.ARM64, "", arm64.suite) }
 
 func TestARM64With16KPages(t *testing.T) { arm64WithPages(t, guest.ARM64With16K, 16<<10) }
 func TestARM64With64KPages(t *testing.T) { arm64WithPages(t, guest.ARM64With64K, 64<<10) }
 
 func arm64WithPages(t *testing.T, m guest.Machine, size int) {
 	needExtras(t)
-	arm64.inGuest(t, m, func(t *testing.T) {
+	arm64.inGuest(t, m, "", func(t *testing.T) {
 		if os.Getpagesize() != size {
 			t.Fatalf("pages have %d bytes", os.Getpagesize())
 		}
@@ -69,7 +72,7 @@ func arm64WithPages(t *testing.T, m guest.Machine, size int) {
 
 func TestLoong64(t *testing.T) {
 	needExtras(t)
-	loong64.inGuest(t, guest.Loong64, loong64.suite)
+	loong64.inGuest(t, guest.Loong64, "", loong64.suite)
 }
 
 func TestI386(t *testing.T) {
@@ -85,7 +88,7 @@ func TestThisKernel(t *testing.T) {
 // Debian's kernel is older than this machine's may be, and has Yama.
 func TestDebianKernel(t *testing.T) {
 	needAMD64(t)
-	amd64.inGuest(t, guest.AMD64, func(t *testing.T) {
+	amd64.inGuest(t, guest.AMD64, "scene-.*|work.*|parked|busy", func(t *testing.T) {
 		setScope(t, 0)
 		amd64.basics(t)
 		t.Run("yama", amd64.yama) // last, since its last scope is for good
