@@ -86,7 +86,11 @@ func (p *Probe) Find(m Module) (places []Place, err error) {
 func (p *Probe) Calls(arch *regs.Arch) (places []Place) {
 	for number, name := range syscalls.Names(arch) {
 		if p.Kind == Syscall && name != "" && glob(p.name, name) {
-			places = append(places, Place{Probe: p, Name: "syscall:" + name, Addr: uint64(number), args: p.args})
+			args := p.args
+			if p.unnamed {
+				args = slices.Concat(args[:syscalls.Arity(arch, name)], args[6:])
+			}
+			places = append(places, Place{Probe: p, Name: "syscall:" + name, Addr: uint64(number), args: args})
 		}
 	}
 	return places

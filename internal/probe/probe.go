@@ -35,6 +35,7 @@ type Probe struct {
 	name     string // a pattern
 	offset   uint64 // from the function's start, or the Address
 	args     []arg
+	unnamed  bool // args starts with all six of a system call's, of which each call has its own number
 	filters  []*Filter
 }
 
@@ -152,7 +153,7 @@ func splitOutside(text string, opening, closing rune) []string {
 
 // addSyscallDefaults gives a system call its result, and its arguments if none is named.
 func (p *Probe) addSyscallDefaults() {
-	if len(p.args) == 0 {
+	if p.unnamed = len(p.args) == 0; p.unnamed {
 		for n := 1; n <= 6; n++ {
 			p.args = append(p.args, positional(n))
 		}
