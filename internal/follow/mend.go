@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -29,13 +30,14 @@ func (tr *Tracer) mendIfIgnored(task *Task, signal unix.Signal) {
 
 // mend repairs the call in tr.registers. Making a call again starts its timeout
 // again, so a wait that is repaired often would never end: we keep its time instead.
+// One with no timeout is watched too. A signal that wakes it may be taken by
+// another thread, and then the call's exit is the only stop that we see.
 func (tr *Tracer) mend(task *Task) {
 	r := &tr.registers
 	if timeout, ok := r.Call.Timeout(); ok && r.Failed() {
 		if !tr.timed[task] {
-			if limit := readTimeout(task, &r.Call, timeout); limit > 0 {
-				tr.timed[task], task.waitEnds = true, time.Now().Add(limit)
-			}
+			const never = 100 * 365 * 24 * time.Hour
+			tr.timed[task], task.waitEnds = true, time.Now().Add(cmp.Or(max(readTimeout(task, &r.Call, timeout), 0), never))
 		} else if !time.Now().Before(task.waitEnds) {
 			tr.endWait(task)
 			_ = r.SetResult(timeout.Result)
@@ -68,7 +70,9 @@ func (tr *Tracer) endTimedWaits(deadline time.Time) time.Time {
 		case task.Stopped:
 			tr.endWait(task) // as without us, it sees EINTR when it is continued
 		case !time.Now().Before(task.waitEnds):
-			if event, _ := tracee.Poll(task.TID); event.Kind == tracee.Nothing {
+			if stat, _ := procfs.ReadStat(task.TID); stat.Dying {
+				tr.endWait(task) // an interrupt would cut its core short
+			} else if event, _ := tracee.Poll(task.TID); event.Kind == tracee.Nothing {
 				_ = tracee.Interrupt(task.TID)
 			}
 		case task.waitEnds.Before(deadline):
