@@ -20,6 +20,8 @@ type site struct {
 	addr     uint64
 	image    image
 	hardware bool
+	unsure   bool  // it may be inside an instruction, where a trap must not go
+	stepped  bool  // a thread is taken past it, though the processor could go on by itself
 	plan     *plan // made at the first hit, by when the code has been relocated
 
 	probes    []binding
@@ -128,6 +130,11 @@ func (e *engine) arm(s *space, b binding, resolved uint64, hardware bool) error 
 	if err != nil {
 		return err
 	}
+	site.unsure = site.unsure || b.place.Unsure
+	if b.place.Go && site.hardware {
+		_, err := s.planFor(site)
+		site.stepped = err == nil
+	}
 	e.bind(site, b)
 	semaphore := b.bias + b.place.Semaphore
 	if _, raised := s.counters[semaphore]; b.place.Semaphore == 0 || raised {
@@ -184,6 +191,9 @@ func (e *engine) siteAt(s *space, addr uint64, hardware bool) (*site, error) {
 func (e *engine) writeTrap(s *space, site *site) error {
 	if e.Policy == HardwareOnly {
 		return errors.New("no debug register is free for it, and --breakpoints hardware forbids changing code")
+	}
+	if site.unsure {
+		return errors.New("it may be inside an instruction, which only a hardware breakpoint is safe for")
 	}
 	if s.symbols == nil {
 		s.remap()

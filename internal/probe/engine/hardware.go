@@ -71,7 +71,10 @@ func (e *engine) syncHardware(t *task) {
 			}
 			if site.hardware = err != nil; err != nil {
 				e.warn("a breakpoint is lost, since thread %d has no debug register for it: %v", t.tid, err)
+			} else {
+				e.Software += len(site.probes)
 			}
+			e.Hardware = max(e.Hardware-len(site.probes), 0)
 		}
 	}
 	s.registers = tracee.Breakpoints{}

@@ -98,7 +98,7 @@ func (e *engine) hitAt(st *stop, site *site) bool {
 	}
 	e.guarded(st, site.guard)
 	e.resolve(st, site)
-	if s.disarmed || site.hardware && s.isa.Resumes {
+	if s.disarmed || site.hardware && s.isa.Resumes && !site.stepped {
 		return true
 	}
 	err := st.pass(site)
