@@ -144,6 +144,14 @@ func (j *Job) Suspend() bool {
 // interrupts holds a SIGINT once we have caught one.
 var interrupts = make(chan os.Signal, 1)
 
+// NoteInterrupt tells [Exit] of a SIGINT that has been caught other than by a Job.
+func NoteInterrupt() {
+	select {
+	case interrupts <- unix.SIGINT:
+	default:
+	}
+}
+
 // Exit ends us with a status. If that is the status of a command that Ctrl-C has ended, we die
 // of the signal too: a shell gives the same status, but only so does it leave a loop or a script.
 func Exit(status int) {

@@ -81,6 +81,8 @@ func TestJobControlIsAsWithoutUs(t *testing.T) {
 	for name, launcher := range map[string]string{
 		"control": "", "attached": testprog.Binary(t) + " --no-lines -- ", "unattached": testprog.Binary(t) + " --no-lines --no-attach -- ",
 		"after the time is up": testprog.Binary(t) + " --no-lines -d 1ms -- ",
+		"probed":               testprog.Binary(t) + " trace malloc --no-lines -- ",
+		"after the last hit":   testprog.Binary(t) + " trace malloc --no-lines -n 1 -- ",
 	} {
 		t.Run(name, func(t *testing.T) {
 			term := newTerminal(t)

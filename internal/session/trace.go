@@ -66,9 +66,9 @@ func Trace(front *helper.Front, target Target, options TraceOptions) (*Tracing, 
 		if run.Child, err = launch.Start(target.Command); err != nil {
 			return nil, err
 		}
-		run.Follow, stopped = true, func() bool { return false }
+		t.command, run.Follow, stopped = run.Child.PID, true, func() bool { return false }
 	}
-	t.job, t.launched = jobs.Catch(stopped), run.Child != nil
+	t.job = jobs.Catch(stopped)
 	t.tally.profile.Title = traceTitle(target, options.Probes)
 	var outcome engine.Outcome
 	err := front.Leave()
@@ -115,6 +115,9 @@ func (t *tracer) await(child *launch.Child, outcome *engine.Outcome) int {
 		} else if signal != 0 {
 			return 128 + int(signal)
 		}
+		if jobs.Stops(child.NewStop()) {
+			t.front.Suspend()
+		}
 		time.Sleep(10 * time.Millisecond)
 	}
 }
@@ -133,7 +136,7 @@ func (t *tracer) finish(outcome *engine.Outcome, elapsed time.Duration) *stack.P
 		notes = append(notes, fmt.Sprintf("%s not written, since nothing was reading them", count(t.events.dropped, "event")))
 	}
 	if outcome.Repaired > 0 {
-		notes = append(notes, fmt.Sprintf("%s interrupted and restarted; the program saw no EINTR", count(outcome.Repaired, "system call")))
+		notes = append(notes, fmt.Sprintf("%s interrupted and restarted", count(outcome.Repaired, "system call")))
 	}
 	if outcome.Disturbed > 0 {
 		notes = append(notes, fmt.Sprintf("%s may have been disturbed by a stop (a short read or write, or EINTR)", count(outcome.Disturbed, "system call")))

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/internal/access"
+	"github.com/fpstack/fpstack/internal/follow"
 	"github.com/fpstack/fpstack/internal/jobs"
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/probe"
@@ -24,11 +25,11 @@ import (
 type tracer struct {
 	*session
 	streams
-	options  *TraceOptions
-	front    *helper.Front
-	job      *jobs.Job
-	launched bool
-	hazards  access.Hazards
+	options *TraceOptions
+	front   *helper.Front
+	job     *jobs.Job
+	command int // the PID of the launched command, or 0
+	hazards access.Hazards
 
 	processes map[int]*traced
 	comms     comms
@@ -76,7 +77,7 @@ func (t *tracer) enough() bool { return t.options.Most > 0 && t.hits >= t.option
 
 // Armed implements [engine.Observer].
 func (t *tracer) Armed() {
-	if t.tally.profile.Start = time.Now(); !t.launched {
+	if t.tally.profile.Start = time.Now(); t.command == 0 {
 		t.say("tracing " + t.tally.profile.Title + "; Ctrl-C ends it")
 	}
 }
@@ -89,7 +90,12 @@ func (t *tracer) Resumed() bool {
 }
 
 // Signalled implements [engine.Observer].
-func (t *tracer) Signalled(signal unix.Signal) { t.job.Saw(signal) }
+func (t *tracer) Signalled(pid, tid int, signal unix.Signal) {
+	t.job.Saw(signal)
+	if pid == t.command && jobs.Stops(signal) && sentBy(tid) == pid && follow.DispositionOf(&follow.Task{TID: tid}, signal) == follow.Stops {
+		t.front.Suspend()
+	}
+}
 
 // Remapped implements [engine.Observer].
 func (t *tracer) Remapped(pid int) {

@@ -64,6 +64,8 @@ func (e *engine) seizeAll() (err error) {
 			switch err := e.seize(pid, rescue); {
 			case errors.Is(err, ptrace.ErrGone) && exists(pid):
 				return errExecuting
+			case e.files.nearlyOut():
+				return errors.New(e.files.advice())
 			case err != nil && i < len(e.PIDs):
 				return explain(pid, err)
 			case err != nil && !errors.Is(err, ptrace.ErrGone):
@@ -75,6 +77,9 @@ func (e *engine) seizeAll() (err error) {
 }
 
 func (e *engine) seize(id int, rescue *rescue) error {
+	if status, _ := procfs.ReadStatus(id); status.Int("CoreDumping") != 0 {
+		return ptrace.ErrDying
+	}
 	s, err := e.openSpace(id)
 	if err != nil {
 		return err

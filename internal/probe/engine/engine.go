@@ -59,7 +59,7 @@ type Observer interface {
 	// after every few stops and at least twenty times a second, until it returns false.
 	Resumed() (more bool)
 	// Signalled says that a target is getting a signal of its own.
-	Signalled(unix.Signal)
+	Signalled(pid, tid int, signal unix.Signal)
 	// Remapped says that a process has loaded or unloaded a module.
 	Remapped(pid int)
 	// Execed says that a process runs another program.
@@ -109,6 +109,9 @@ type engine struct {
 	arming   bool // new programs and modules get their probes
 	halting  bool // a task that has stopped for our interrupt is kept stopped
 
+	files   fileLimit
+	crowded bool // we are nearly out of them, and leaving
+
 	stop stop
 	hit  Hit
 }
@@ -127,7 +130,7 @@ func Run(options Options) (outcome Outcome, err error) {
 			debug.SetPanicOnFault(true) // a mapped file may be cut short
 			e := &engine{
 				Options: options, finder: found, thread: thread, follower: follow.Steered(thread),
-				tasks: map[int]*task{}, newborn: map[int]newborn{}, hardware: hardware,
+				tasks: map[int]*task{}, newborn: map[int]newborn{}, hardware: hardware, files: readFileLimit(),
 			}
 			err = e.run()
 			outcome = e.Outcome
@@ -162,7 +165,7 @@ func (e *engine) run() (err error) {
 		return err
 	}
 	e.Observer.Armed()
-	for len(e.tasks)+len(e.newborn) > 0 && !e.Exited && e.Observer.Resumed() {
+	for len(e.tasks)+len(e.newborn) > 0 && !e.Exited && !e.crowded && e.Observer.Resumed() {
 		e.serve(50 * time.Millisecond)
 	}
 	return nil
@@ -179,6 +182,9 @@ func (e *engine) serve(patience time.Duration) {
 	}
 	// All are taken first, since the kernel would offer the same busy thread again and again.
 	for event := tracee.Take(); event.Kind != tracee.Nothing; event = tracee.Take() {
+		if event.Kind == tracee.Execed { // any stop under this ID was the old leader's
+			e.queue = slices.DeleteFunc(e.queue, func(old tracee.Event) bool { return old.TID == event.TID })
+		}
 		e.queue = append(e.queue, event)
 	}
 	e.seen = time.Now()
@@ -207,6 +213,10 @@ func (e *engine) spin() (found bool) {
 }
 
 func (e *engine) handle(event tracee.Event) {
+	if e.arming && !e.halting && e.files.nearlyOut() {
+		e.warn("the trace ends here, since %s", e.files.advice())
+		e.crowded, e.arming = true, false
+	}
 	t := e.tasks[event.TID]
 	switch {
 	case event.Kind == tracee.Exited:
@@ -237,6 +247,9 @@ func (e *engine) handle(event tracee.Event) {
 // interrupted handles the stop that we asked for, a new task's first, or one for job control.
 func (e *engine) interrupted(t *task, event tracee.Event) {
 	t.interrupted = false
+	if r := new(tracee.Registers); event.Kind == tracee.GroupStopped && t.inCall && r.Read(t.tid) == nil && r.Failed() {
+		e.failCall(t)
+	}
 	switch p := t.process; {
 	case t.enteringHandler:
 		if t.enteredHandler(); event.Kind == tracee.Interrupted {
@@ -288,7 +301,7 @@ func (e *engine) report(t *task, places []binding, fill func(*Hit)) {
 		}
 	}()
 	for _, b := range places {
-		if !t.process.unwatched {
+		if !t.process.unwatched && !e.crowded {
 			e.hit = Hit{PID: t.process.pid, TID: t.tid, Place: b.place}
 			e.hit.Memory, e.hit.Bias = t.space().process, b.bias
 			fill(&e.hit)

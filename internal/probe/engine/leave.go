@@ -12,11 +12,7 @@ import (
 func (e *engine) halt() {
 	e.halting = true
 	for _, t := range e.tasks {
-		if t.held != nil {
-			continue
-		}
-		// An interrupt would cut short a core that is being written.
-		if stat, _ := procfs.ReadStat(t.tid); !stat.Dying {
+		if t.held == nil && !t.dying() {
 			e.interrupt(t)
 		}
 	}
@@ -26,14 +22,20 @@ func (e *engine) halt() {
 	}
 }
 
+// dying reports whether a task may be writing a core, which an interrupt would cut short.
+func (t *task) dying() bool {
+	stat, _ := procfs.ReadStat(t.tid)
+	return stat.Dying
+}
+
 func (e *engine) anyLoose(exceptAsleep bool) bool {
 	for _, t := range e.tasks {
 		if t.held != nil {
 			continue
 		}
-		// A leader that has exited gives no event while its threads live.
+		// A leader that has exited gives no event while its threads live, and a core may take minutes.
 		stat, err := procfs.ReadStat(t.tid)
-		silent := stat.Dead() && t.tid == t.process.pid && t.process.tasks > 1
+		silent := stat.Dead() && t.tid == t.process.pid && t.process.tasks > 1 || stat.Dying && !stat.Dead()
 		if err == nil && !silent && (stat.State != 'D' || !exceptAsleep) {
 			return true
 		}
@@ -78,7 +80,7 @@ func (e *engine) leave() {
 func (e *engine) anyAtRisk() bool {
 	for _, t := range e.tasks {
 		stat, err := procfs.ReadStat(t.tid)
-		if err == nil && !stat.Dead() && (stat.State != 'D' || t.registers != tracee.Breakpoints{} || t.trapPending()) {
+		if err == nil && !stat.Dead() && !stat.Dying && (stat.State != 'D' || t.registers != tracee.Breakpoints{} || t.trapPending()) {
 			return true
 		}
 	}

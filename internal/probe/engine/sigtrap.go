@@ -195,12 +195,11 @@ func (t *task) filtered() bool {
 func (e *engine) deliver(t *task, event tracee.Event) {
 	s := t.space()
 	if event.Signal != 0 {
-		e.Observer.Signalled(event.Signal)
+		e.Observer.Signalled(t.process.pid, t.tid, event.Signal)
 	}
 	probed := t.inCall && len(s.calls[t.number]) > 0
 	if event.Signal != 0 && (probed || len(s.sites) > 0) && follow.DispositionOf(&follow.Task{TID: t.tid}, event.Signal) == follow.Handled {
-		e.reportCall(t, -int64(unix.EINTR), true)
-		t.inCall = false
+		e.failCall(t)
 		// This stop comes before the handler's first instruction, and shows its mask.
 		t.enteringHandler, t.interrupted = len(s.sites) > 0, t.interrupted || len(s.sites) > 0
 	}
@@ -237,7 +236,7 @@ func (e *engine) stopBlockers(t *task) (found bool) {
 			continue
 		}
 		found = true
-		if other.held == nil && !slices.ContainsFunc(e.queue, func(q tracee.Event) bool { return q.TID == other.tid }) {
+		if other.held == nil && !other.dying() && !slices.ContainsFunc(e.queue, func(q tracee.Event) bool { return q.TID == other.tid }) {
 			other.interrupted = true
 			_, _ = new(tracee.Halter).Halt(e.thread, other.tid, func() byte {
 				stat, _ := procfs.ReadStat(other.tid)

@@ -3,7 +3,6 @@ package engine
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/syscalls"
 	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/regs"
@@ -80,8 +79,9 @@ func (e *engine) leaveCall(t *task, result int64) {
 	if interrupted && e.follower.TimedOut(t.tid) {
 		timeout, _ := call.Timeout()
 		result = timeout.Result // as the program is about to see it
-	} else if result >= firstRestart && result <= lastRestart || interrupted && t.mayBeRepeated() {
-		return // it goes on, unless a handler runs
+	} else if result >= firstRestart && result <= lastRestart || interrupted {
+		t.interrupted = t.interrupted || interrupted // the stop at which it is mended
+		return                                       // it goes on, unless a handler runs or job control stops it
 	}
 	e.reportCall(t, result, true)
 	t.inCall, t.watch = false, max(t.watch-1, 0)
@@ -101,11 +101,10 @@ func (e *engine) leaveCall(t *task, result int64) {
 	}
 }
 
-// mayBeRepeated reports whether a call that has failed with EINTR will be made again,
-// if it proves that only our interrupt or an ignored signal has ended it.
-func (t *task) mayBeRepeated() bool {
-	status, _ := procfs.ReadStatus(t.tid)
-	return t.interrupted || (signalsIn(status, "SigPnd")|signalsIn(status, "ShdPnd"))&^signalsIn(status, "SigBlk") != 0
+// failCall is for a task whose call a signal of the program's own has ended.
+func (e *engine) failCall(t *task) {
+	e.reportCall(t, -int64(unix.EINTR), true)
+	t.inCall = false
 }
 
 // reportCall reports the call that a stopped task is in, if it is probed.

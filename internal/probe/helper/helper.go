@@ -19,6 +19,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/jobs"
 	"github.com/fpstack/fpstack/internal/launch"
+	"github.com/fpstack/fpstack/internal/procfs"
 )
 
 // variable holds the front end's PID, in the helper's environment only.
@@ -49,7 +50,22 @@ func (f *Front) Leave() error {
 	if _, err := unix.Setsid(); err != nil {
 		return fmt.Errorf("the tracing process cannot have a session of its own: %w", err)
 	}
+	// Go would die of these on the spot. When they are sent, and are no fault, they ask us to end.
+	fatal := make(chan os.Signal, 1)
+	signal.Notify(fatal, unix.SIGABRT, unix.SIGSEGV, unix.SIGBUS, unix.SIGILL, unix.SIGFPE, unix.SIGTRAP, unix.SIGSYS, unix.SIGSTKFLT)
+	go func() {
+		for range fatal {
+			_ = unix.Kill(os.Getpid(), unix.SIGTERM)
+		}
+	}()
 	return nil
+}
+
+// Suspend is for when the command has stopped itself. Its shell can see only the front end stop.
+func (f *Front) Suspend() {
+	if stat, _ := procfs.ReadStat(f.pid); stat.Foreground && !f.Gone() {
+		_ = unix.Kill(f.pid, unix.SIGTSTP)
+	}
 }
 
 // Run is the front end. It returns the helper's exit status. launching says that there is a command.
@@ -85,6 +101,8 @@ func Run(launching bool) (int, error) {
 			// A key on the terminal is for the command, and we end when it does.
 			if key := s == unix.SIGINT || s == unix.SIGQUIT; !key || !launching || !jobs.InForeground() {
 				_ = unix.Kill(child.PID, s.(unix.Signal))
+			} else if s == unix.SIGINT {
+				jobs.NoteInterrupt()
 			}
 		case status := <-ended:
 			if status.Signal() == unix.SIGKILL {
