@@ -5,6 +5,8 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -15,6 +17,8 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -320,6 +324,77 @@ APART unsigned mix(unsigned x, long (*through)(long)) {
 	return x;
 }
 
+// The SIGCHLD of each comes while its parent is at a probe, and so wakes some other thread.
+static void litters(void) {
+	for (int n = 0; n < CALLS; n++) {
+		pid_t child = fork();
+		if (child == 0)
+			_exit(0);
+		while (waitpid(child, NULL, WNOHANG) == 0)
+			site_empty();
+	}
+}
+
+// crowds has CALLS children alive at once.
+static void crowds(void) {
+	int gate[2];
+	assert(pipe(gate) == 0);
+	pid_t children[CALLS];
+	for (int n = 0; n < CALLS; n++) {
+		if ((children[n] = fork()) == 0) {
+			close(gate[1]);
+			site_empty();
+			read(gate[0], &n, 1);
+			site_empty();
+			_exit(0);
+		}
+	}
+	close(gate[1]);
+	for (int n = 0; n < CALLS; n++)
+		await(children[n]);
+}
+
+// hogs takes every debug register of its thread, as a profiler may, and says how many.
+static void hogs(void) {
+	static long watched;
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_BREAKPOINT, .size = sizeof attr, .exclude_kernel = 1, .exclude_hv = 1,
+		.bp_type = HW_BREAKPOINT_X, .bp_addr = (unsigned long)&watched, .bp_len = sizeof(long),
+	};
+	int taken = 0;
+	while (syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0) >= 0)
+		taken++;
+	printf("%d\n", taken);
+}
+
+static void swells(void) {
+	static char *volatile bulk;
+	struct rlimit limit;
+	getrlimit(RLIMIT_CORE, &limit);
+	setrlimit(RLIMIT_CORE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+	bulk = memset(malloc(64 << 20), 1, 64 << 20);
+}
+
+// aborts dies in a short wait that has been repaired: an ignored signal comes first, and the fatal one next.
+static void aborts(void) {
+	struct epoll_event event;
+	sigset_t both, none;
+	sigemptyset(&none), sigemptyset(&both), sigaddset(&both, SIGURG), sigaddset(&both, SIGXCPU);
+	sigprocmask(SIG_BLOCK, &both, NULL);
+	raise(SIGURG), raise(SIGXCPU);
+	puts("aborting");
+	epoll_pwait(epoll_create1(0), &event, 1, 5, &none);
+}
+
+#ifdef __x86_64__
+// Its third byte is no instruction, so nothing says whether any later byte begins one.
+__asm__(".text\n.type undecodable, @function\nundecodable: .byte 0xeb, 1, 0x06\nmov $0x90, %eax\nret\n.size undecodable, . - undecodable");
+int undecodable(void);
+static void obscure(void) { assert(undecodable() == 0x90); }
+#else
+static void obscure(void) {}
+#endif
+
 static void secretive(void) { prctl(PR_SET_DUMPABLE, 0); }
 static void mixes(void) { printf("mix %u\n", mix(12345, site_add)); }
 static void state(void) { printf("semaphore %d\n", subject_typed_semaphore); }
@@ -333,6 +408,7 @@ static const struct {
 } plays[] = {
 	PLAY(calls), PLAY(markers), PLAY(race), PLAY(alarms), PLAY(forks), PLAY(vforks), PLAY(spawns), PLAY(thread_execs),
 	PLAY(spin), PLAY(epoll), PLAY(company), PLAY(churn), PLAY(lingers), PLAY(beheads), PLAY(secretive), PLAY(restless), PLAY(naps), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
+	PLAY(litters), PLAY(crowds), PLAY(hogs), PLAY(obscure), PLAY(swells), PLAY(aborts),
 	PLAY(handle), PLAY(ignore), PLAY(block), PLAY(block_all), PLAY(unblock), PLAY(raises), PLAY(own_trap), PLAY(contend),
 	PLAY(keep_ignoring), PLAY(enter_handler), PLAY(confine), PLAY(traps),
 };

@@ -4,6 +4,7 @@ import (
 	"debug/elf"
 	"fmt"
 	"io"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -155,6 +156,14 @@ func TestArguments(t *testing.T) {
 	})
 }
 
+func TestASystemCallHasItsOwnArguments(t *testing.T) {
+	t.Parallel()
+	r := build{}.launch(t, "fault", "--events", "syscall:mprotect", "-n", 1)
+	if args := r.events(t)[0].Args; !regexp.MustCompile(`^{"arg1":"0x\w+","arg2":"0x\w+","arg3":"0x1","ret":0}$`).Match(args) {
+		t.Errorf("%s", args)
+	}
+}
+
 func TestSumsFiltersAndLimits(t *testing.T) {
 	t.Parallel()
 	first := map[string]string{"amd64": "%rdi", "arm64": "%x0", "loong64": "%r4"}[runtime.GOARCH]
@@ -203,4 +212,14 @@ func TestGoSurvivesAndCountsOnce(t *testing.T) {
 		tr.end().want(t, map[string]int{"main.descend": 3 * 4 * 1275})
 		play(p, "")
 	}
+}
+
+// Preemption takes a goroutine away from a hardware breakpoint, and later brings it back there.
+func TestGoCountsOnceInHardware(t *testing.T) {
+	t.Parallel()
+	p := testprog.Start(t, testprog.Go(t, "./testdata/trace/goroutines", "-ldflags="))
+	needHardware(t)
+	tr := attach(t, p.PID, "main.descend", "--breakpoints=hardware")
+	play(p, "", "", "")
+	tr.end().want(t, map[string]int{"main.descend": 3 * 4 * 50})
 }

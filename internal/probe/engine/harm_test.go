@@ -5,6 +5,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -59,6 +60,28 @@ func TestAllIsPutBackHoweverTheFrontEndDies(t *testing.T) {
 			wantUntouched(t, b, p, p.PID, before)
 		}
 	})
+}
+
+func TestAllIsPutBackWhenTheHelperIsToldToEnd(t *testing.T) {
+	t.Parallel()
+	b := build{}
+	p := b.start(t)
+	before := code(t, p.PID)
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGABRT, syscall.SIGSEGV} {
+		tr := attach(t, p.PID, everyKind...)
+		_ = syscall.Kill(tracerOf(p.PID), signal)
+		tr.Expect("fpstack: cost to the target")
+		wantUntouched(t, b, p, p.PID, before)
+	}
+}
+
+func TestChildrenSurviveWhenDescriptorsRunOut(t *testing.T) {
+	t.Parallel()
+	r := testprog.Run(t, testprog.Command("/bin/sh", "-c", `ulimit -n 100; exec "$@"`, "sh",
+		testprog.Binary(t), "trace", "site_empty", "--no-lines", "--breakpoints=software", "--", build{}.subject(t), "crowds"))
+	if r.Status != 0 || !strings.Contains(r.Stderr, "ulimit -n") {
+		t.Errorf("%+v", r)
+	}
 }
 
 var soak = flag.Int("soak", 0, "kill this many front ends at random moments, for each kind of target")
@@ -221,6 +244,47 @@ func TestAFragileCallIsRepaired(t *testing.T) {
 	})
 }
 
+// The kernel wakes one thread for a signal, and another may take it first.
+func TestAWaitThatIsWokenForNothingIsRepaired(t *testing.T) {
+	t.Parallel()
+	p := build{}.start(t, "epoll")
+	for _, probe := range []string{"site_empty", "syscall:epoll*"} {
+		p.AwaitBlocked(2)
+		tr := attach(t, p.PID, probe)
+		if printed := play(p, "litters"); printed != "" {
+			t.Fatal(printed)
+		}
+		tr.end()
+	}
+}
+
+// The core of one process is being written when the trace ends, and a wait's time is up meanwhile.
+func TestACoreStaysWhole(t *testing.T) {
+	t.Parallel()
+	if pattern, _ := os.ReadFile("/proc/sys/kernel/core_pattern"); strings.ContainsAny(string(pattern), "|/@") {
+		t.Skip("cores do not go to the working directory here")
+	}
+	const size = 64 << 20
+	cmd := testprog.Command(build{}.subject(t))
+	cmd.Dir = testprog.TempDir(t)
+	p := testprog.Spawn(t, cmd)
+	p.Expect("ready")
+	play(p, "company", "swells")
+	tr := attach(t, p.PID, "site_add")
+	p.Send("aborts")
+	p.Expect("aborting")
+	testprog.Eventually(t, "the core is begun", func() bool {
+		stat, err := procfs.ReadStat(p.PID)
+		return stat.Dying || err != nil
+	})
+	_ = syscall.Kill(tr.PID, syscall.SIGINT)
+	testprog.Wait(cmd)
+	cores, _ := filepath.Glob(cmd.Dir + "/*")
+	if core, err := os.Stat(strings.Join(cores, "")); err != nil || core.Size() < size {
+		t.Errorf("the core is %+v: %v", core, err)
+	}
+}
+
 func TestATimedWaitThatIsRepairedStillEnds(t *testing.T) {
 	t.Parallel()
 	p := build{}.start(t)
@@ -338,12 +402,16 @@ func TestSIGTRAPThatCannotBeKeptIsRefused(t *testing.T) {
 	}
 }
 
-func TestHardwareAloneChangesNoCode(t *testing.T) {
-	t.Parallel()
-	b := build{}
-	if r := b.launch(t, "calls", "site_add"); !strings.Contains(r.Stderr, "1 hardware") {
+func needHardware(t *testing.T) {
+	if r := (build{}).launch(t, "state", "site_add"); !strings.Contains(r.Stderr, "1 hardware") {
 		t.Skip("this machine's debug registers do not work") // a fact of the machine, which no package mends
 	}
+}
+
+func TestHardwareAloneChangesNoCode(t *testing.T) {
+	t.Parallel()
+	needHardware(t)
+	b := build{}
 	p := b.start(t)
 	before := code(t, p.PID)
 	tr := attach(t, p.PID, "--breakpoints=hardware", "site_add", "site_branch", "site_empty", "site_frame")
@@ -351,4 +419,28 @@ func TestHardwareAloneChangesNoCode(t *testing.T) {
 		t.Error("the code has changed")
 	}
 	tr.end().want(t, map[string]int{"site_add": threads * calls, "site_frame": threads * calls})
+}
+
+func TestDebugRegistersThatAreTakenAreDoneWithout(t *testing.T) {
+	t.Parallel()
+	needHardware(t)
+	b := build{}
+	p := b.start(t, "company")
+	if play(p, "hogs") == "0\n" {
+		t.Skip("this machine has no debug registers for perf_event_open")
+	}
+	before := code(t, p.PID)
+	tr := attach(t, p.PID, "site_add")
+	play(p, "calls", "race")
+	r := tr.end()
+	if r.want(t, map[string]int{"site_add": (1 + threads) * calls}); !strings.Contains(r.Stderr, "0 hardware, 1 software") {
+		t.Error(r.Stderr)
+	}
+	if runtime.GOARCH == "amd64" {
+		// A trap there would be in an operand.
+		tr = attach(t, p.PID, "undecodable+4")
+		play(p, "obscure")
+		tr.end()
+	}
+	wantUntouched(t, b, p, p.PID, before)
 }
