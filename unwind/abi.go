@@ -24,6 +24,7 @@ type abi struct {
 	// threadStarts are the instructions with which a new thread calls its
 	// function, in C libraries that have no CFI to say that nothing lies beyond.
 	threadStarts []string
+	syscall      string // the instruction
 	// endsInCall reports whether the last instruction of code can be a call.
 	endsInCall func(code []byte) bool
 	model      *flow.Model
@@ -81,15 +82,20 @@ func amd64ABI() *abi {
 	order := []regs.Reg{8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16}
 	return &abi{
 		addressMask: ^uint64(0),
+		syscall:     syscall,
 		record:      frameRecord{savedFP: 0, returnAddress: 8, callerSP: 16, alignment: 8},
 		signals: []trampoline{
 			{"", movRAX + syscall, context, order}, {movRAX, syscall, context, order},
 			{"", movEAX + syscall, context, order}, {movEAX, syscall, context, order},
 		},
 		contextStarts: []string{"\x48\x89\xdc", "\xf3\x0f\x1e\xfa\x48\x89\xdc"}, // [endbr64;] mov %rbx, %rsp
-		threadStarts:  []string{"\x31\xed\x5f\x41\xff\xd1"},                     // xor %ebp, %ebp; pop %rdi; call *%r9
-		endsInCall:    x86.EndsInCall,
-		model:         x86.Model(regs.AMD64),
+		threadStarts: []string{
+			"\x31\xed\x5f\x41\xff\xd1",                     // musl: xor %ebp, %ebp; pop %rdi; call *%r9
+			"\x31\xed\x58\x5f\xff\xd0",                     // glibc's clone: xor %ebp, %ebp; pop %rax; pop %rdi; call *%rax
+			"\x31\xed\x48\x83\xe4\xf0\x4c\x89\xc7\xff\xd2", // clone3: xor %ebp, %ebp; and $-16, %rsp; mov %r8, %rdi; call *%rdx
+		},
+		endsInCall: x86.EndsInCall,
+		model:      x86.Model(regs.AMD64),
 	}
 }
 
@@ -105,6 +111,7 @@ func i386ABI() *abi {
 	order := []regs.Reg{none, none, none, none, 7, 6, 5, 4, 3, 2, 1, 0, none, none, 8}
 	return &abi{
 		addressMask: 1<<32 - 1,
+		syscall:     syscall,
 		record:      frameRecord{savedFP: 0, returnAddress: 4, callerSP: 8, alignment: 4},
 		signals: []trampoline{
 			{"", movRT + syscall, context, order}, {movRT, syscall, context, order},
@@ -125,6 +132,7 @@ func arm64ABI() *abi {
 	order := countUp(nil, 33)
 	return &abi{
 		addressMask:   1<<48 - 1,
+		syscall:       syscall,
 		record:        frameRecord{savedFP: 0, returnAddress: 8, callerSP: 16, alignment: 8, looseSP: true},
 		signals:       []trampoline{{"", mov + syscall, context, order}, {mov, syscall, context, order}},
 		contextStarts: []string{"\xe0\x03\x13\xaa\x40\x00\x00\xb4"}, // mov x0, x19; cbz x0, .+8
@@ -148,6 +156,7 @@ func loong64ABI() *abi {
 	order := countUp([]regs.Reg{regs.Loong64.PC}, 32)
 	return &abi{
 		addressMask: ^uint64(0),
+		syscall:     syscall,
 		record:      frameRecord{savedFP: -16, returnAddress: -8, callerSP: 0, alignment: 16},
 		signals: []trampoline{
 			{"", ori + syscall, context, order}, {ori, syscall, context, order},

@@ -73,13 +73,16 @@ func (w *Walker) follow(r *rule, via Via) Verdict {
 		return ended
 	}
 	var caller *site
-	if r.signal {
+	switch {
+	case r.signal:
 		caller, via = w.siteAt(pc, true), ViaSignal
-	} else if caller = w.returnSite(pc, false); caller == nil {
-		return ended
+	case w.site.throw == overwriting:
+		caller = w.thrower(pc, cfa)
+	default:
+		caller = w.returnSite(pc, false)
 	}
-	if w.site.overwriting && !w.calls(caller, w.site) {
-		return w.stop(NoUnwindInfo, w.frame.PC)
+	if caller == nil {
+		return ended
 	}
 	sp := cfa
 	var others *regs.Set
@@ -111,7 +114,7 @@ func (w *Walker) follow(r *rule, via Via) Verdict {
 			w.regs.Put(r.others[i].reg, value)
 		}
 	}
-	if w.site.overwriting {
+	if w.site.throw == overwriting {
 		w.forgetRegisters()
 	}
 	return w.enter(caller, sp, via)

@@ -1,6 +1,7 @@
 package unwind
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -17,19 +18,21 @@ type place struct {
 // A site is all that a walk needs to know about one place, worked out once.
 type site struct {
 	place
-	executable  bool
-	afterCall   bool
-	planted     bool // a return address that no call made: the start of a trampoline
-	bottom      bool
-	overwriting bool   // see endsThrow
-	resolved    bool   // cfi and noCFI are set
-	noCFI       Reason // why cfi is nil
-	analysed    bool   // implied is set
-	cfi         *rule
-	implied     *rule // by the instructions
-	signal      *trampoline
-	image       *symbols.Image
-	module      *module
+	executable   bool
+	afterCall    bool
+	afterSyscall bool // by a few instructions at most; for an exact pc only
+	planted      bool // a return address that no call made: the start of a trampoline
+	bottom       bool
+	throw        throwStage
+	forked       bool   // a new thread may be here, on its way to its first call
+	resolved     bool   // cfi and noCFI are set
+	noCFI        Reason // why cfi is nil
+	analysed     bool   // implied is set
+	cfi          *rule
+	implied      *rule // by the instructions
+	signal       *trampoline
+	image        *symbols.Image
+	module       *module
 	// expires is the last walk that may use the site. Generated code can change.
 	expires uint64
 }
@@ -92,7 +95,9 @@ func (w *Walker) recognise(s *site, mapping *vmem.Mapping) {
 			return
 		}
 	}
-	if !s.exact {
+	if s.exact {
+		s.afterSyscall = bytes.Contains(before, []byte(w.abi.syscall))
+	} else {
 		s.planted = !s.afterCall && matchesAny(strings.HasPrefix, after, w.abi.contextStarts)
 		s.bottom = s.planted || matchesAny(strings.HasSuffix, before, w.abi.threadStarts)
 	}
@@ -137,10 +142,37 @@ func (w *Walker) resolve(s *site) {
 	}
 	vaddr := Frame{PC: s.pc, Exact: s.exact}.Address() - s.image.Bias
 	guard(func() {
-		if s.cfi, s.noCFI = s.module.cfiRule(vaddr); s.cfi != nil {
-			s.bottom, s.overwriting = s.cfi.outermost, s.cfi.throws && s.module.endsThrow(s.pc-s.image.Bias)
-		} else {
-			s.bottom = s.module.startsProgram(place{s.pc - s.image.Bias, s.exact})
+		at := place{s.pc - s.image.Bias, s.exact}
+		if s.cfi, s.noCFI = s.module.cfiRule(vaddr); s.cfi == nil {
+			s.bottom = s.module.startsProgram(at)
+		} else if s.bottom = s.cfi.outermost; s.cfi.throws {
+			s.throw = s.module.throwStage(at)
+		}
+		if s.afterSyscall && !s.bottom {
+			w.recogniseClone(s)
 		}
 	})
+}
+
+// recogniseClone looks for the instructions after clone's system call. Parent and child
+// share them, and so any CFI, but the child's lead to a call from the bottom of its stack.
+func (w *Walker) recogniseClone(s *site) {
+	returnAddresses, all := s.module.analyser().NextCalls(s.pc - s.image.Bias)
+	for _, pc := range returnAddresses {
+		next := w.siteAt(pc+s.image.Bias, false)
+		if !next.resolved {
+			w.resolve(next)
+		}
+		s.forked, all = s.forked || next.bottom, all && next.bottom
+	}
+	s.bottom = s.forked && all
+}
+
+// isNewThread reports whether the walk is at the child's side of a clone.
+func (w *Walker) isNewThread(s *site) bool {
+	if !s.forked {
+		return false
+	}
+	result, known := w.regs.Get(w.arch.Result)
+	return known && result == 0
 }

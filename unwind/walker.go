@@ -126,10 +126,14 @@ func (w *Walker) step() Verdict {
 	switch {
 	case s.bottom:
 		return w.stopAtBottom(s)
+	case w.isNewThread(s):
+		return w.stop(Root, s.pc)
 	case !s.executable:
 		return w.leaveWildCall()
 	case w.options.Method == FramePointerOnly:
 		return w.followFramePointer(false)
+	case s.throw == jumping:
+		return w.leaveForCatcher(s.cfi)
 	case s.cfi != nil:
 		return w.followCFI(s)
 	case w.options.Method == CFIOnly:

@@ -130,7 +130,8 @@ func (j *job) run() (err error) {
 	}
 	if err == nil {
 		j.programs = 1
-		j.Result, err = oracle.Run(j.path, oracle.Options{Args: []string{*rounds}, Startup: j.startup, Limit: *limit})
+		inThread := j.build != nil && strings.Contains(j.build.Flags, oracle.InThread)
+		j.Result, err = oracle.Run(j.path, oracle.Options{Args: []string{*rounds}, Startup: j.startup, NewThread: inThread, Limit: *limit})
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", title, err)

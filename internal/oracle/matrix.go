@@ -22,6 +22,8 @@ const (
 	NoTables     = "-fno-asynchronous-unwind-tables -fno-unwind-tables"
 	FramePointer = "-fno-omit-frame-pointer"
 	Stripped     = "-s"
+	// InThread makes the C program work in a new thread, for [Options.NewThread].
+	InThread = "-pthread -DIN_THREAD"
 	// AllTables, as Remove, leaves even the C library of a static program without CFI.
 	AllTables = "-R .eh_frame -R .eh_frame_hdr"
 )
@@ -86,7 +88,9 @@ func Matrix() (builds []Build) {
 		[]string{"", "-Cforce-frame-pointers=yes -Cstrip=symbols", "-Cpanic=abort -Cforce-unwind-tables=no"})
 	add([]string{"go"}, []string{"", "-gcflags=-N", "-buildmode=pie"})
 	add([]string{"gcc", "clang"}, []string{"-m32"}, levels, tables)
-	for _, flags := range []string{"-O2 -static", "-O2 -static " + Stripped} {
+	add([]string{"gcc", "musl-gcc"}, []string{"-O2", "-O2 -static"}, []string{InThread})
+	add([]string{"gcc"}, []string{"-m32 -O2"}, []string{InThread})
+	for _, flags := range []string{"-O2 -static", "-O2 -static " + Stripped, "-O2 -static " + InThread} {
 		builds = append(builds, Build{"gcc", flags, AllTables})
 	}
 	return builds

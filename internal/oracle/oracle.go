@@ -24,8 +24,10 @@ type Options struct {
 	Args []string
 	// Startup includes the dynamic linker's work before the entry point, and Go's before runtime.main.
 	Startup bool
-	Limit   int // instructions; zero for all
-	Method  unwind.Method
+	// NewThread checks the first thread that the program starts, and not the main one.
+	NewThread bool
+	Limit     int // instructions; zero for all
+	Method    unwind.Method
 }
 
 // A run is one program under the oracle.
@@ -45,7 +47,7 @@ type run struct {
 	result Result
 }
 
-// Run checks every instruction of a program's main thread. Each signal that the
+// Run checks every instruction of one of a program's threads. Each signal that the
 // thread gets must have a handler.
 func Run(path string, options Options) (result Result, err error) {
 	done := make(chan struct{})
@@ -83,10 +85,13 @@ func (r *run) prepare(options Options) error {
 		steppers = append(steppers, r.runtime)
 	}
 	r.walker = unwind.NewCache().NewWalker(r.space, unwind.Options{Method: options.Method}, steppers...)
-	if !options.Startup {
-		if err := r.skipStartup(); err != nil {
-			return err
-		}
+	if options.NewThread {
+		err = r.runToNewThread()
+	} else if !options.Startup {
+		err = r.skipStartup()
+	}
+	if err != nil {
+		return err
 	}
 	r.shareCPU()
 	return r.remap()

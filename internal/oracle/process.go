@@ -14,9 +14,10 @@ import (
 	"github.com/fpstack/fpstack/ptrace"
 )
 
-// A process is a child whose main thread is traced. Its other threads run free.
+// A process is a child of which one thread is traced. Its other threads run free.
 type process struct {
 	*ptrace.Process
+	tid    int
 	regs   tracee.Registers
 	exited bool
 }
@@ -35,7 +36,7 @@ func start(path string, args, env []string) (*process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot run %s: %w", path, err)
 	}
-	p := &process{}
+	p := &process{tid: pid}
 	if _, err = p.wait(pid); err == nil {
 		p.Process, err = ptrace.Open(pid)
 	}
@@ -52,10 +53,14 @@ func (p *process) close() {
 }
 
 func (p *process) kill(pid int) {
-	if !p.exited {
-		_ = unix.Kill(pid, unix.SIGKILL) // it is our child, so it is there
-		_, _ = p.wait(pid)               // the error would say that it was killed
+	if p.exited && p.tid == pid {
+		return
 	}
+	_ = unix.Kill(pid, unix.SIGKILL) // it is our child, so it is there
+	if !p.exited && p.tid != pid {
+		_, _ = p.wait(p.tid) // the errors would say that it was killed
+	}
+	_, _ = p.wait(pid)
 }
 
 // wait returns the signal that the next stop is for, or zero if that is our own trap.
@@ -78,10 +83,38 @@ func (p *process) wait(pid int) (unix.Signal, error) {
 
 // step runs one instruction or, given a signal, enters its handler.
 func (p *process) step(signal unix.Signal) (unix.Signal, error) {
-	if _, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_SINGLESTEP, uintptr(p.PID()), 0, uintptr(signal), 0, 0); errno != 0 {
+	if _, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_SINGLESTEP, uintptr(p.tid), 0, uintptr(signal), 0, 0); errno != 0 {
 		return 0, errno
 	}
-	return p.wait(p.PID())
+	return p.wait(p.tid)
+}
+
+// runToNewThread runs at full speed until a thread is started, and traces that one instead.
+func (p *process) runToNewThread() (err error) {
+	if err = unix.PtraceSetOptions(p.tid, unix.PTRACE_O_TRACECLONE); err != nil {
+		return err
+	}
+	if err = p.runToTrap(); err != nil {
+		return err
+	}
+	tid, err := tracee.EventMessage(p.tid)
+	if err != nil {
+		return err
+	}
+	p.tid = tid
+	if _, err = p.wait(p.tid); err != nil {
+		return err
+	}
+	return tracee.Detach(p.PID(), 0)
+}
+
+func (p *process) runToTrap() (err error) {
+	for signal, first := unix.Signal(0), true; err == nil && (first || signal != 0); first = false {
+		if err = tracee.Continue(p.tid, signal); err == nil {
+			signal, err = p.wait(p.tid)
+		}
+	}
+	return err
 }
 
 // runTo runs at full speed up to addr.
@@ -93,14 +126,8 @@ func (p *process) runTo(addr uint64, trap []byte) error {
 	if _, err := unix.PtracePokeText(p.PID(), uintptr(addr), trap); err != nil {
 		return err
 	}
-	for signal, first := unix.Signal(0), true; first || signal != 0; first = false {
-		err := tracee.Continue(p.PID(), signal)
-		if err == nil {
-			signal, err = p.wait(p.PID())
-		}
-		if err != nil {
-			return err
-		}
+	if err := p.runToTrap(); err != nil {
+		return err
 	}
 	if _, err := unix.PtracePokeText(p.PID(), uintptr(addr), code); err != nil {
 		return err
@@ -129,7 +156,7 @@ func (p *process) shareCPU() {
 		}
 	}
 	_ = unix.SchedSetaffinity(0, &cpus) // only speed depends on these
-	_ = unix.SchedSetaffinity(p.PID(), &cpus)
+	_ = unix.SchedSetaffinity(p.tid, &cpus)
 }
 
 // returnAddress is that of a function that has just been entered.

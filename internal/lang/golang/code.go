@@ -43,7 +43,8 @@ func roleOf(f function) role {
 		return fromC
 	}
 	flags := f.record[funcFlags]
-	if flags&flagTop != 0 {
+	// The entry point jumps to rt0_go, and only that has the flag. A library's entry is called.
+	if name := f.name(); flags&flagTop != 0 || strings.HasPrefix(name, "_rt0_") && !strings.Contains(name, "_lib") {
 		return bottom
 	}
 	// The flag tells each of these from the wrapper of the same name that adapts its calling convention.

@@ -1,6 +1,7 @@
 // Runs through every shape of frame that a C compiler makes. The argument is the number of rounds.
 #define _GNU_SOURCE
 #include <alloca.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -183,6 +184,17 @@ APART void library(long n) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
 }
+
+#ifdef IN_THREAD
+static int work(int argc, char **argv);
+static void *start(void *argv) { return work(2, argv), NULL; }
+
+int main(int argc, char **argv) {
+    pthread_t thread;
+    return pthread_create(&thread, NULL, start, argv) || pthread_join(thread, NULL);
+}
+#define main work
+#endif
 
 int main(int argc, char **argv) {
     for (int round = argc > 1 ? atoi(argv[1]) : 1; round > 0; round--) {

@@ -58,11 +58,35 @@ func (a *Analyser) Row(pc uint64, exact bool) (row cfi.Row, ok bool) {
 	return row, ok
 }
 
-// MustJump reports whether every path from pc ends in a jump to a computed address.
-func (a *Analyser) MustJump(pc uint64) bool {
+// MustJump reports whether every path from pc ends in a jump to a computed address,
+// and whether there is no branch or call on the way.
+func (a *Analyser) MustJump(pc uint64) (must, straight bool) {
 	a.budget = maxSteps
 	r := a.newRun()
-	return r.explore(pc, initialState(a.arch)) && len(r.switches) > 0 && len(r.exits) == 0 && !r.deadEnd
+	must = r.explore(pc, initialState(a.arch)) && len(r.switches) > 0 && len(r.exits) == 0 && !r.deadEnd
+	return must, len(r.blocks) == 1 && len(r.called) == 0
+}
+
+// NextCalls returns the return addresses of the calls that come first within a few
+// instructions of pc, and whether every path comes to one.
+func (a *Analyser) NextCalls(pc uint64) (returnAddresses []uint64, all bool) {
+	const reach = 12
+	all = true
+	var follow func(addr uint64, left int)
+	follow = func(addr uint64, left int) {
+		switch inst := a.decode(addr); {
+		case inst == nil || left == 0 || ends(inst):
+			all = false
+		case inst.Control == Call:
+			returnAddresses = append(returnAddresses, addr+uint64(inst.Len))
+		default:
+			if follow(addr+uint64(inst.Len), left-1); inst.Target != 0 {
+				follow(inst.Target, left-1)
+			}
+		}
+	}
+	follow(pc, reach)
+	return returnAddresses, all
 }
 
 // A Destination is an address, or the address of the word that holds one. It is zero if unknown.
