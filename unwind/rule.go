@@ -104,7 +104,9 @@ func (w *Walker) follow(r *rule, via Via) Verdict {
 		return w.stop(BadFrame, sp)
 	}
 
-	w.regs.Keep(r.keep)
+	if !w.site.thunk {
+		w.regs.Keep(r.keep)
+	}
 	w.uncopied.mask &= r.keep
 	for _, s := range r.slots {
 		w.restore(s.reg, cfa+uint64(s.offset))

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/vmem"
 )
@@ -21,6 +22,7 @@ type site struct {
 	executable   bool
 	afterCall    bool
 	afterSyscall bool // by a few instructions at most; for an exact pc only
+	thunk        bool // its caller may count on any register
 	planted      bool // a return address that no call made: the start of a trampoline
 	bottom       bool
 	throw        throwStage
@@ -96,11 +98,17 @@ func (w *Walker) recognise(s *site, mapping *vmem.Mapping) {
 		}
 	}
 	if s.exact {
+		s.thunk = w.arch == regs.I386 && (isPCThunk(after) || isPCThunk(slices.Concat(before[max(len(before)-3, 0):], after)))
 		s.afterSyscall = bytes.Contains(before, []byte(w.abi.syscall))
 	} else {
 		s.planted = !s.afterCall && matchesAny(strings.HasPrefix, after, w.abi.contextStarts)
 		s.bottom = s.planted || matchesAny(strings.HasSuffix, before, w.abi.threadStarts)
 	}
+}
+
+// isPCThunk recognises the function with which i386 code learns its own address: mov (%esp), %reg; ret.
+func isPCThunk(code []byte) bool {
+	return len(code) >= 4 && code[0] == 0x8b && code[1]&0xc7 == 0x04 && code[2] == 0x24 && code[3] == 0xc3
 }
 
 func matchesAny(match func(s, pattern string) bool, code []byte, patterns []string) bool {
@@ -109,7 +117,7 @@ func matchesAny(match func(s, pattern string) bool, code []byte, patterns []stri
 
 // codeAround returns the few bytes on each side of a site's pc.
 func (w *Walker) codeAround(s *site, mapping *vmem.Mapping) (before, after []byte) {
-	const reach = 16
+	const reach = 24
 	back := min(reach, s.pc-mapping.Start)
 	var code []byte
 	if s.image != nil {
@@ -158,7 +166,11 @@ func (w *Walker) resolve(s *site) {
 // share them, and so any CFI, but the child's lead to a call from the bottom of its stack.
 func (w *Walker) recogniseClone(s *site) {
 	returnAddresses, all := s.module.analyser().NextCalls(s.pc - s.image.Bias)
+	code := s.image.Bytes(s.pc - s.image.Bias)
 	for _, pc := range returnAddresses {
+		if between := code[:min(pc+s.image.Bias-s.pc, uint64(len(code)), 64)]; bytes.Contains(between, []byte(w.abi.syscall)) {
+			return // the call to clone is yet to come
+		}
 		next := w.siteAt(pc+s.image.Bias, false)
 		if !next.resolved {
 			w.resolve(next)

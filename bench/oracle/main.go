@@ -145,7 +145,7 @@ func (j *job) run() (err error) {
 }
 
 func listFaults(how string, counts map[oracle.Fault]int) (list string) {
-	const most = 5
+	const most = 20
 	for _, kind := range []string{"WRONG", "short"} {
 		faults := slices.DeleteFunc(slices.Collect(maps.Keys(counts)), func(f oracle.Fault) bool { return f.Wrong != (kind == "WRONG") })
 		slices.SortFunc(faults, func(a, b oracle.Fault) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a.Where, b.Where)) })

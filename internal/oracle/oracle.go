@@ -36,6 +36,7 @@ type run struct {
 	machine
 	shadow shadow
 	kinds  map[uint64]kind
+	inVDSO map[uint64]bool // the instructions since the thread entered it
 
 	space    *symbols.Space
 	walker   *unwind.Walker
@@ -54,7 +55,7 @@ func Run(path string, options Options) (result Result, err error) {
 	go func() {
 		defer close(done)
 		runtime.LockOSThread() // for good: the thread is pinned to a CPU
-		r := &run{kinds: map[uint64]kind{}, shadow: shadow{returned: map[position]*caller{}}}
+		r := &run{kinds: map[uint64]kind{}, inVDSO: map[uint64]bool{}, shadow: shadow{returned: map[position]*caller{}}}
 		// Go would otherwise send a signal for nearly every instruction, so slowly does it run.
 		if r.process, err = start(path, options.Args, []string{"GODEBUG=asyncpreemptoff=1"}); err != nil {
 			return
@@ -126,7 +127,7 @@ func (r *run) stepThrough(limit int) (err error) {
 	defer r.settleDoubts(false)
 	var signal unix.Signal
 	for limit == 0 || r.result.Instructions < limit {
-		if signal == 0 {
+		if signal == 0 && !r.repeatsInVDSO() {
 			r.check()
 		}
 		before, now, delivered := positionOf(&r.regs.Set), &r.regs.Set, signal != 0
@@ -158,6 +159,19 @@ func (r *run) stepThrough(limit int) (err error) {
 		}
 	}
 	return nil
+}
+
+// repeatsInVDSO keeps retries out of the count. Stepping is so slow that the vDSO
+// often finds the clock changed under it, and starts again.
+func (r *run) repeatsInVDSO() bool {
+	pc := r.regs.PC()
+	if mapping := r.space.Map().Find(pc); mapping == nil || mapping.Path != "[vdso]" {
+		clear(r.inVDSO)
+		return false
+	}
+	repeats := r.inVDSO[pc]
+	r.inVDSO[pc] = true
+	return repeats
 }
 
 // enter notes the caller of the function that the thread has just entered.

@@ -19,6 +19,9 @@ func (r *Runtime) crossStacks(c *unwind.Cursor, p *place, at position) unwind.Ve
 		if p.role == startThread || p.role == leaveStack && !at.exact {
 			return end(c, unwind.Root)
 		}
+		if p.role == callVDSO { // as at start-up, before there is a list of threads
+			return r.leaveByFramePointer(c, p, at)
+		}
 		return end(c, unwind.NoUnwindInfo)
 	}
 	onGoroutine := t.current.stack.holds(at.sp)

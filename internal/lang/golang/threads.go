@@ -47,6 +47,9 @@ func (r *Runtime) readThreads() {
 	raw, seen := make([]byte, r.layout.m.size), map[uint64]bool{}
 	for at, _ := r.word(list.head); len(seen) < maxThreads && !seen[at] && r.read(at, raw); {
 		thread, _ := r.decodeM(raw)
+		if thread.tid == 0 && thread.next == 0 { // the first m learns its TID only after the runtime is set up
+			thread.tid = uint64(r.target.LocalID(r.target.PID))
+		}
 		list.all, list.byTID[thread.tid], seen[at] = append(list.all, at), at, true
 		at = thread.next
 	}
@@ -77,7 +80,7 @@ func (r *Runtime) Capture(tid int, set *regs.Set, into *vmem.Snapshot) {
 		return
 	}
 	thread, ok := r.decodeM(into.Copy(r.process, at, int(r.layout.m.size)))
-	if local := r.threads.local[tid]; !ok || thread.tid != local {
+	if local := r.threads.local[tid]; !ok || thread.tid != local && (thread.tid != 0 || thread.next != 0) {
 		delete(r.threads.byTID, local)
 		return
 	}

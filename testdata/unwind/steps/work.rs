@@ -1,4 +1,6 @@
 // Runs through collections, formatting, trait objects and a panic. The argument is the number of rounds.
+// The usual main would first spend most of the run in reading /proc/self/maps.
+#![no_main]
 use std::collections::BTreeMap;
 use std::hint::black_box;
 
@@ -36,7 +38,8 @@ fn large_frame(n: i64) -> i64 {
     n + 1
 }
 
-fn main() {
+#[no_mangle]
+pub extern "C" fn main() -> i32 {
     let rounds: i64 = std::env::args().nth(1).map_or(1, |text| text.parse().unwrap());
     for round in 0..rounds {
         let mut seen = BTreeMap::new();
@@ -50,4 +53,5 @@ fn main() {
             black_box(std::panic::catch_unwind(|| std::panic::resume_unwind(Box::new(values.clone()))).is_err());
         }
     }
+    0
 }

@@ -17,10 +17,21 @@ func (a *Analyser) fromEntry(pc uint64, exact bool) (cfi.Row, bool) {
 func (a *Analyser) rowIn(bodies iter.Seq[*run], pc uint64, exact bool) (cfi.Row, bool) {
 	for r := range bodies {
 		if s := r.stateAt(pc, exact); s != nil {
-			return r.row(s, exact)
+			return r.row(s, r.intactAt(pc, exact))
 		}
 	}
 	return cfi.Row{}, false
+}
+
+// intactAt returns the registers that hold at pc what they do in its state.
+func (r *run) intactAt(pc uint64, exact bool) uint64 {
+	if exact {
+		return ^uint64(0)
+	}
+	if only := r.target(r.decode(r.before[pc])).only; only != 0 && r.arch.Link == regs.None {
+		return ^only
+	}
+	return r.arch.CalleeSaved
 }
 
 // bodiesAround yields the run of the function that holds addr, or of those that may.
@@ -124,14 +135,14 @@ func (r *run) mayCall(s *state) bool {
 
 // row describes a state of the run. If some paths were not followed, one of them
 // may move the stack pointer, and a frame pointer is the safer base.
-func (r *run) row(s *state, exact bool) (row cfi.Row, ok bool) {
+func (r *run) row(s *state, intact uint64) (row cfi.Row, ok bool) {
 	arch := r.arch
 	bases := []regs.Reg{arch.SP, arch.FP}
 	if saved, _ := s.slot(s.regs[arch.FP]); r.partial && saved == initialValue(arch.FP) {
 		bases = bases[1:]
 	}
 	for reg := range regs.Reg(len(arch.Names)) {
-		if reg != arch.SP && reg != arch.PC && (exact || arch.CalleeSaved&(1<<reg) != 0) {
+		if reg != arch.SP && reg != arch.PC && intact&(1<<reg) != 0 {
 			bases = append(bases, reg)
 		}
 	}

@@ -52,8 +52,8 @@ func (a *Analyser) rowAtExit(s *state) (row cfi.Row, ok bool) {
 	if _, written := s.slot(sp); written || row.CFA.Kind == cfi.Undefined {
 		return row, false
 	}
-	if cfa.kind == loaded && cfa.reg != arch.FP && cfa.reg != arch.SP {
-		return row, false // a switch to another stack
+	if cfa.kind == loaded && cfa.reg != arch.SP {
+		return row, false // a switch to another stack, or a realigned frame that may have yet to store the word
 	}
 	// No compiler calls out from an empty frame: that call did not return, and we ran on into another function.
 	if s.trustedAt.origin == cfa.origin && (cfa.offset-s.trustedAt.offset)%stackAlignment != 0 {
