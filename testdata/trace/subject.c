@@ -395,6 +395,18 @@ static void obscure(void) { assert(undecodable() == 0x90); }
 static void obscure(void) {}
 #endif
 
+// The handler of a signal that interrupts a read supplies the byte, and the read is made again.
+static int supply[2];
+static void on_hunger(int signal) { write(supply[1], "", 1); }
+
+static void hungers(void) {
+	char byte;
+	assert(pipe(supply) == 0);
+	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_hunger, .sa_flags = SA_RESTART}, NULL);
+	puts("hungry");
+	assert(read(supply[0], &byte, 1) == 1);
+}
+
 static void secretive(void) { prctl(PR_SET_DUMPABLE, 0); }
 static void mixes(void) { printf("mix %u\n", mix(12345, site_add)); }
 static void state(void) { printf("semaphore %d\n", subject_typed_semaphore); }
@@ -408,7 +420,7 @@ static const struct {
 } plays[] = {
 	PLAY(calls), PLAY(markers), PLAY(race), PLAY(alarms), PLAY(forks), PLAY(vforks), PLAY(spawns), PLAY(thread_execs),
 	PLAY(spin), PLAY(epoll), PLAY(company), PLAY(churn), PLAY(lingers), PLAY(beheads), PLAY(secretive), PLAY(restless), PLAY(naps), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
-	PLAY(litters), PLAY(crowds), PLAY(hogs), PLAY(obscure), PLAY(swells), PLAY(aborts),
+	PLAY(litters), PLAY(crowds), PLAY(hogs), PLAY(hungers), PLAY(obscure), PLAY(swells), PLAY(aborts),
 	PLAY(handle), PLAY(ignore), PLAY(block), PLAY(block_all), PLAY(unblock), PLAY(raises), PLAY(own_trap), PLAY(contend),
 	PLAY(keep_ignoring), PLAY(enter_handler), PLAY(confine), PLAY(traps),
 };

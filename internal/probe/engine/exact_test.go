@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/fpstack/fpstack/internal/probe/isa"
@@ -162,6 +163,18 @@ func TestASystemCallHasItsOwnArguments(t *testing.T) {
 	if args := r.events(t)[0].Args; !regexp.MustCompile(`^{"arg1":"0x\w+","arg2":"0x\w+","arg3":"0x1","ret":0}$`).Match(args) {
 		t.Errorf("%s", args)
 	}
+}
+
+func TestACallThatIsRestartedIsNotSaidToFail(t *testing.T) {
+	t.Parallel()
+	p := build{}.start(t)
+	tr := attach(t, p.PID, "--events", "syscall:read size=arg3:u64 if size == 1")
+	p.Send("hungers")
+	p.Expect("hungry")
+	p.AwaitBlocked(1)
+	_ = syscall.Kill(p.PID, syscall.SIGUSR1)
+	p.Expect("done")
+	tr.end().wantEvents(t, `syscall:read {"size":1,"ret":null}`, `syscall:read {"size":1,"ret":1}`)
 }
 
 func TestSumsFiltersAndLimits(t *testing.T) {

@@ -15,6 +15,7 @@ type calls struct {
 	number int // of the call that it is in, if inCall
 	args   [6]uint64
 	inCall bool
+	cut    int64 // the kernel's result, if a signal has cut the call off
 	// newAction is the action for SIGTRAP that the call is setting, or nil.
 	newAction *sigaction
 	actedOut  bool // it is SIG_IGN, which we have turned into SIG_DFL for the length of the call
@@ -58,7 +59,7 @@ func (e *engine) enterCall(t *task, info *tracee.SyscallInfo) {
 	if name == "restart_syscall" && t.inCall {
 		return
 	}
-	t.number, t.args, t.inCall, t.newAction, t.actedOut = int(info.Value), info.Args, true, nil, false
+	t.calls = calls{watch: t.watch, number: int(info.Value), args: info.Args, inCall: true}
 	switch name {
 	case "rt_sigaction":
 		if unix.Signal(int32(t.args[0])) == unix.SIGTRAP {
@@ -80,6 +81,7 @@ func (e *engine) leaveCall(t *task, result int64) {
 		timeout, _ := call.Timeout()
 		result = timeout.Result // as the program is about to see it
 	} else if result >= firstRestart && result <= lastRestart || interrupted {
+		t.cut = result
 		t.interrupted = t.interrupted || interrupted // the stop at which it is mended
 		return                                       // it goes on, unless a handler runs or job control stops it
 	}
@@ -103,7 +105,11 @@ func (e *engine) leaveCall(t *task, result int64) {
 
 // failCall is for a task whose call a signal of the program's own has ended.
 func (e *engine) failCall(t *task) {
-	e.reportCall(t, -int64(unix.EINTR), true)
+	// After the first the call is made again if the handler has SA_RESTART, which we cannot see.
+	const mayRestart, alwaysRestarts = -512, -513
+	if t.cut != alwaysRestarts {
+		e.reportCall(t, -int64(unix.EINTR), t.cut != mayRestart)
+	}
 	t.inCall = false
 }
 
