@@ -59,15 +59,20 @@ func (b *bench) floor(t *target, samples int) tool {
 	return tool{name: "floor", command: []string{b.compiled(sources + "floor.c"), t.pid, count, "1000"}, holds: expected{count + " samples": 1}}
 }
 
-func (b *bench) dump() { b.dumpNames("Dump of 1 thread, `--no-lines`", alone, 0.6) }
-
-func (b *bench) threads() { b.dumpNames("Dump of 1,001 threads, `--no-lines`", crowded, 0.04) }
-
-func (b *bench) dumpNames(work string, s shape, most float64) {
-	t := b.startNative(s)
+func (b *bench) dump() {
+	t := b.startNative(alone)
 	defer t.end()
-	c := b.race(b.ourDump(t, s, false), euStack(t, s, false), gdb(t, s))
-	b.compare(work, seconds, c[0].wall, most, figure{"eu-stack", c[1].wall}, figure{"gdb", c[2].wall})
+	c := b.race(b.ourDump(t, alone, false), euStack(t, alone, false), gdb(t, alone))
+	b.compare("Dump of 1 thread, `--no-lines`", seconds, c[0].wall, 0.6, figure{"eu-stack", c[1].wall}, figure{"gdb", c[2].wall})
+}
+
+func (b *bench) threads() {
+	t := b.startNative(crowded)
+	defer t.end()
+	bare := tool{name: "peek", command: []string{b.compiled(sources + "peek.c"), t.pid}, holds: expected{"1000 stacks": 1}}
+	c := b.race(b.ourDump(t, crowded, false), euStack(t, crowded, false), gdb(t, crowded), bare)
+	b.compare("Dump of 1,001 threads, `--no-lines`", seconds, c[0].wall, 0.04,
+		figure{"eu-stack", c[1].wall}, figure{"gdb", c[2].wall}, figure{"bare reads", c[3].wall})
 }
 
 func (b *bench) lines() {

@@ -89,8 +89,10 @@ func (b *bench) python() {
 	c := b.race(
 		tool{name: "fpstack", command: []string{b.fpstack, "dump", t.pid}, holds: folded},
 		tool{name: "py-spy", command: []string{spy, "dump", "--native", "-p", t.pid}, holds: all},
+		tool{name: "fpstack", command: []string{b.fpstack, "dump", t.pid, "--no-lines"}, holds: folded},
 	)
 	b.compare("Dump of "+versioned("Python", python, "--version"), seconds, c[0].wall, 0.5, figure{spyName, c[1].wall})
+	b.compare("The same with `--no-lines`, which keeps Python's", seconds, c[2].wall, 0.5, figure{spyName, c[1].wall})
 
 	record := strings.Fields("record --native -f raw -o /dev/stdout -r " + strconv.Itoa(hertz) + " -d " + wholeSeconds(samplingTime) + " -p " + t.pid)
 	lost := b.burdens(t,
