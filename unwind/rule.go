@@ -13,6 +13,7 @@ type rule struct {
 	others             []column // the rest
 	keep               uint64   // registers that the frame leaves as they were
 	fromSP             bool     // the CFA is the stack pointer plus a constant
+	usual              bool     // and the return address is stored in the frame
 	// throws marks a function that can end a throw, which saves the result register with all the callee-saved ones.
 	throws            bool
 	outermost, signal bool
@@ -36,6 +37,7 @@ func compile(row *cfi.Row, arch *regs.Arch) *rule {
 	if r.returnAddress.Kind == cfi.Unspecified {
 		r.returnAddress = cfi.Rule{Kind: cfi.Value, Base: arch.Link}
 	}
+	r.usual = r.fromSP && r.returnAddress.Kind == cfi.Stored && r.returnAddress.Base == cfi.FrameAddress
 	for i, how := range row.Regs {
 		reg := regs.Reg(i)
 		if how.Kind == cfi.Unspecified || reg == row.Return {
@@ -64,13 +66,19 @@ type uncopied struct {
 
 // follow steps by a rule. If it fails, it has changed nothing but the end.
 func (w *Walker) follow(r *rule, via Via) Verdict {
-	cfa, ok := w.frameAddress(r)
-	if !ok {
-		return ended
+	var cfa, pc uint64
+	var ok bool
+	if r.usual && !w.looseSP {
+		cfa = w.frame.SP + uint64(r.cfa.Offset)
+		pc, ok = w.memory.word(cfa + uint64(r.returnAddress.Offset))
 	}
-	pc, ok := w.evaluate(&r.returnAddress, cfa)
 	if !ok {
-		return ended
+		if cfa, ok = w.frameAddress(r); !ok {
+			return ended
+		}
+		if pc, ok = w.evaluate(&r.returnAddress, cfa); !ok {
+			return ended
+		}
 	}
 	var caller *site
 	switch {
