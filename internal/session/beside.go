@@ -10,8 +10,8 @@ import (
 )
 
 // A thread is sampled from its own CPU once the share of its samples in system calls
-// is above the first of these, and until its true share is below the second.
-const oftenInCalls, seldomInCalls = 0.1, 0.001
+// is above the first of these, and until it has decayed to the second: some 600 samples with none.
+const oftenInCalls, seldomInCalls = 0.1, 1e-9
 
 // affinity is the CPUs that we were given.
 type affinity struct {
