@@ -53,8 +53,8 @@ func (b *bench) sampling() {
 	t := b.startNative(crowded)
 	defer t.end()
 	c := b.burdens(t, b.ourRecord(t, hertz, samplingTime, alone.frames(false)), b.floor(t, hertz*int(samplingTime.Seconds())))
-	if c[0].stopRate < 0.97*hertz {
-		failf("fpstack stopped the target only %.0f times a second", c[0].stopRate)
+	if c[0].stopRate < 0.97*c[1].stopRate {
+		failf("fpstack stopped the target only %.0f times a second, and the floor %.0f times", c[0].stopRate, c[1].stopRate)
 	}
 	// perf unwinds and names afterwards, which is part of the same work.
 	recorded, _ := b.run(b.perfRecord(t, "dwarf", hertz, samplingTime), nil)

@@ -47,35 +47,35 @@ func (t *table) compare(work string, unit func(float64) string, ours, most float
 		peers = append(peers, other.of+" "+unit(other.value))
 	}
 	ratio := ours / others[0].value
-	t.row(againstPeers, ratio <= most, work, unit(ours), strings.Join(peers, ", "), digits(ratio, 2), fmt.Sprintf("≤ %v × %s", most, others[0].of))
+	t.row(againstPeers, ratio <= most, work, unit(ours), strings.Join(peers, ", "), rounded(ratio), fmt.Sprintf("≤ %v × %s", most, others[0].of))
 }
 
 // grows judges a figure against what it was with less work.
 func (t *table) grows(work string, unit func(float64) string, before, after, most float64) {
-	t.row(atScale, after/before <= most, work, unit(before), unit(after), digits(after/before, 2), fmt.Sprintf("≤ %v ×", most))
+	t.row(atScale, after/before <= most, work, unit(before), unit(after), rounded(after/before), fmt.Sprintf("≤ %v ×", most))
 }
 
-// digits rounds the fraction of a number so that it has this many digits in all.
-func digits(value float64, count int) string {
+// rounded gives two significant digits, or more of a whole number.
+func rounded(value float64) string {
 	if value == 0 {
 		return "0"
 	}
-	return strconv.FormatFloat(value, 'f', max(0, count-1-int(math.Floor(math.Log10(math.Abs(value))))), 64)
+	return strconv.FormatFloat(value, 'f', max(0, 1-int(math.Floor(math.Log10(math.Abs(value))))), 64)
 }
 
 func seconds(s float64) string {
 	for _, unit := range []string{" s", " ms", " µs"} {
 		if s >= 1 {
-			return digits(s, 2) + unit
+			return rounded(s) + unit
 		}
 		s *= 1000
 	}
-	return digits(s, 2) + " ns"
+	return rounded(s) + " ns"
 }
 
-func megabytes(bytes float64) string { return digits(bytes/1e6, 2) + " MB" }
+func megabytes(bytes float64) string { return rounded(bytes/1e6) + " MB" }
 
-func percent(share float64) string { return digits(100*share, 2) + "%" }
+func percent(share float64) string { return rounded(100*share) + "%" }
 
 func median(values []float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))

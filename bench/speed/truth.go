@@ -50,7 +50,7 @@ func (b *bench) perfTally(holds expected) *tally {
 	for sample := range strings.SplitSeq(text, "\n\n") {
 		var stack []string
 		for line := range strings.Lines(sample) {
-			if fields := strings.Fields(line); len(fields) > 1 && !(len(fields[0]) == 16 && strings.HasPrefix(fields[0], "ffff")) {
+			if fields := strings.Fields(line); len(fields) > 1 && !inKernel(fields[0]) {
 				stack = append(stack, fields[1])
 			}
 		}
@@ -60,6 +60,8 @@ func (b *bench) perfTally(holds expected) *tally {
 	}
 	return counts
 }
+
+func inKernel(address string) bool { return len(address) == 16 && strings.HasPrefix(address, "ffff") }
 
 // agree judges two counts as shares. The error allowed is three standard deviations of their difference.
 func (b *bench) agree(what string, ours, ourTotal, theirs, theirTotal float64) {
