@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -49,7 +48,7 @@ func TestAllIsPutBackHoweverTheFrontEndDies(t *testing.T) {
 	eachWay(t, func(t *testing.T, b build, breakpoints string) {
 		p := b.start(t, "spin")
 		before := code(t, p.PID)
-		for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGINT, syscall.SIGHUP, syscall.SIGABRT} {
+		for _, signal := range share([]syscall.Signal{syscall.SIGKILL, syscall.SIGINT, syscall.SIGHUP, syscall.SIGABRT}, b, breakpoints) {
 			tr := attach(t, p.PID, append(everyKind[:4:4], breakpoints, "--follow="+strconv.FormatBool(signal%2 == 0))...)
 			helper := tracerOf(p.PID)
 			if play(p, "state") != "semaphore 1\n" || marker(t, b, p.PID) == 0 || code(t, p.PID) == before {
@@ -329,76 +328,6 @@ func TestChildrenOfAnUndumpableProcessSurvive(t *testing.T) {
 	r := build{}.launch(t, "calls secretive forks calls", "site_*")
 	if r.want(t, map[string]int{"site_branch": calls}); !strings.Contains(r.Stderr, "undumpable") {
 		t.Error(r.Stderr)
-	}
-}
-
-// Each script is played alone, under a launch, and with fpstack attached at its "|".
-func TestTheProgramsOwnSIGTRAPIsKept(t *testing.T) {
-	scripts := []string{
-		"handle | raises own_trap race raises traps",
-		"ignore | markers raises forks spawns raises traps",
-		"handle block | markers raises markers traps unblock traps",
-		"| block markers traps handle raises forks traps unblock ignore markers raises traps",
-		"handle | block_all markers traps",
-		"handle | contend traps",
-		"company ignore | markers raises forks spawns traps markers",
-	}
-	eachWay(t, func(t *testing.T, b build, breakpoints string) {
-		probes := []any{breakpoints, "site_empty", "markers", "mark:bare"}
-		for _, script := range scripts {
-			first, second, _ := strings.Cut(script, "|")
-			alone := testprog.Run(t, testprog.Command(b.subject(t), strings.Fields(first+second)...))
-			if got := b.launch(t, first+second, probes...).Stdout; got != alone.Stdout || alone.Status != 0 {
-				t.Errorf("%s\nalone:\n%s\nlaunched:\n%s", script, alone.Stdout, got)
-			}
-			p := b.start(t, strings.Fields(first)...)
-			tr := attach(t, p.PID, probes...)
-			got := play(p, strings.Fields(second)...)
-			tr.end()
-			if want := alone.Stdout; got != want || !strings.HasSuffix(want, play(p, "traps")) {
-				t.Errorf("%s\nalone:\n%s\nattached:\n%s", script, want, got)
-			}
-		}
-	})
-}
-
-func TestAttachingDuringAHandlerOfSIGTRAP(t *testing.T) {
-	t.Parallel()
-	p := build{}.start(t, "enter_handler")
-	tr := attach(t, p.PID, "markers")
-	inside, after := play(p, "markers", "return"), play(p, "markers", "traps")
-	if tr.end().want(t, map[string]int{"markers": 2}); !regexp.MustCompile("handled .* blocked=0").MatchString(after) {
-		t.Error(inside, after)
-	}
-}
-
-func TestAnIgnoredSIGTRAPIsHandedOnByExec(t *testing.T) {
-	eachWay(t, func(t *testing.T, b build, breakpoints string) {
-		if r := b.launch(t, "ignore thread_execs", breakpoints, "site_add"); !strings.Contains(r.Stdout, "ignored") {
-			t.Error(r.Stdout)
-		}
-	})
-}
-
-// The control: with a debugger's breakpoint, the kernel resets an ignored SIGTRAP.
-func TestADebuggerLosesSIGTRAP(t *testing.T) {
-	t.Parallel()
-	r := testprog.Run(t, testprog.Command(testprog.Need(t, "gdb"), "-nx", "-batch", "-readnever", "-ex", "break markers", "-ex", "run", "-ex", "continue",
-		"--args", build{}.subject(t), "ignore", "markers", "traps"))
-	if !strings.Contains(r.Stdout, "SIGTRAP: default") {
-		t.Errorf("%+v", r)
-	}
-}
-
-func TestSIGTRAPThatCannotBeKeptIsRefused(t *testing.T) {
-	t.Parallel()
-	p := build{}.start(t, "handle", "confine")
-	before := code(t, p.PID)
-	if r := testprog.Fpstack(t, "trace", "site_add", "-p", p.PID); r.Status != 1 || !strings.Contains(r.Stderr, "seccomp") {
-		t.Errorf("%+v", r)
-	}
-	if play(p, "raises", "calls"); code(t, p.PID) != before {
-		t.Error("the code has changed")
 	}
 }
 

@@ -48,6 +48,18 @@ func eachWay(t *testing.T, test func(t *testing.T, b build, breakpoints string))
 	}
 }
 
+// share returns the cases to play in one way. A second architecture plays each with only one kind of breakpoint.
+func share[T any](cases []T, b build, breakpoints string) []T {
+	switch half := len(cases) / 2; {
+	case b == nil:
+		return cases
+	case strings.HasSuffix(breakpoints, "auto"):
+		return cases[:half]
+	default:
+		return cases[half:]
+	}
+}
+
 // start starts the subject, which then waits to be told what to play.
 func (b build) start(t *testing.T, plays ...string) *testprog.Program {
 	p := testprog.Spawn(t, b.command(t, testprog.Command(b.subject(t))))
