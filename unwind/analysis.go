@@ -1,6 +1,8 @@
 package unwind
 
 import (
+	"debug/elf"
+
 	"github.com/fpstack/fpstack/unwind/internal/cfi"
 	"github.com/fpstack/fpstack/unwind/internal/flow"
 )
@@ -89,7 +91,20 @@ func (m *module) impliedRule(at place) *rule {
 
 // startsProgram reports whether a place is in the routine at the module's entry point.
 func (m *module) startsProgram(at place) bool {
-	return m.Entry() != 0 && m.analyser().Starts(m.Entry(), at.pc, at.exact)
+	return m.Entry() != 0 && m.analyser().Starts(m.Entry(), at.pc, at.exact) && !m.isLibrary()
+}
+
+// isLibrary reports whether the module needs others, but names no loader for them.
+// Older linkers give a library an entry point all the same: whatever code comes first.
+func (m *module) isLibrary() bool {
+	loader, _ := m.Section(".interp")
+	dynamic, _ := m.Section(".dynamic")
+	for size := 2 * m.arch.WordSize; len(loader) == 0 && len(dynamic) >= size; dynamic = dynamic[size:] {
+		if m.arch.Word(dynamic) == uint64(elf.DT_NEEDED) {
+			return true
+		}
+	}
+	return false
 }
 
 func (m *module) analyser() *flow.Analyser {

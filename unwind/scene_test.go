@@ -93,6 +93,7 @@ func TestEndsAndMethods(t *testing.T) {
 		{"the same by frame pointer", framed, "loop", []any{"--stop", "always", "--unwind", "fp"}, "loop damage", "bad frame pointer", true},
 		{"only frame pointers lose a leaf's caller", framed, "plain", []any{"--stop", "always", "--unwind", "fp"}, "inner outer main", ".*", true},
 		{"only CFI", bare, "plain", []any{"--unwind", "cfi"}, "block", "no unwind information", false},
+		{"a wild return is no wild call", plain, "return", nil, "block on_fault", "address outside code", true},
 		{"a bare coroutine", plain, "bare", nil, "block inner outer", "zero return address", true},
 		{"generated code", framed, "generated", nil, "block inner generated main", "root", true},
 	} {

@@ -67,10 +67,22 @@ func (w *Walker) forgetRegisters() {
 func (w *Walker) leaveWildCall() Verdict {
 	pc := w.frame.PC
 	// What can be read, but is in no mapping that we know, may be code that is newer than our list.
-	if w.frame.Exact && (w.space.Map().Find(pc) != nil || len(w.readLive(pc, pc+1)) == 0) && w.follow(w.abi.atEntry, ViaAnalysis) == stepped {
+	if w.frame.Exact && !w.mayHaveReturned() && (w.space.Map().Find(pc) != nil || len(w.readLive(pc, pc+1)) == 0) && w.follow(w.abi.atEntry, ViaAnalysis) == stepped {
 		return stepped
 	}
 	return w.stop(NoCode, pc)
+}
+
+// mayHaveReturned reports whether a wild pc may have come from a smashed return address.
+// The top of the stack is then anything, such as the return address of a call long past.
+func (w *Walker) mayHaveReturned() bool {
+	const alignment = 16 // of the stack at a call
+	size := uint64(w.arch.WordSize)
+	if w.arch.Link != regs.None || (w.frame.SP+size)%alignment == 0 {
+		return false
+	}
+	popped, ok := w.memory.word(w.frame.SP - size)
+	return !ok || popped == w.frame.PC
 }
 
 // stopAtBottom ends the walk, unless the thread is about to return. The CFI of

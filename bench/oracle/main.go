@@ -31,7 +31,7 @@ var (
 	keep    = flag.String("keep", "", "keep the programs in this `directory`, and reuse those that are there")
 	startup = flag.Bool("startup", false, "include the dynamic linker's start-up in every run, not only in one for each compiler")
 	workers = flag.Int("j", runtime.NumCPU(), "check this `many` programs at a time")
-	rounds  = flag.String("rounds", "2", "how often each program repeats its work")
+	rounds  = flag.String("rounds", "3", "how often each program repeats its work")
 	limit   = flag.Int("limit", 250_000, "the most `instructions` of one program")
 )
 

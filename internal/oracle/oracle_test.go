@@ -35,11 +35,11 @@ func TestNoWrongFrame(t *testing.T) {
 		mostShort float64
 	}
 	checks := []check{
-		{Build{Compiler: "gcc", Flags: "-O2"}, 0},
+		{Build{Compiler: "gcc", Flags: "-O2 " + InThread}, 0},
 		{Build{Compiler: "gcc", Flags: "-O0 " + NoTables}, 0.001},
 		{Build{Compiler: "gcc", Flags: "-Os -Wl,--no-ld-generated-unwind-info " + NoTables + " " + Stripped}, 0.001},
-		{Build{Compiler: "musl-gcc", Flags: "-O2"}, 0.001},
-		{Build{Compiler: "g++", Flags: "-O2"}, 0.003}, // where a throw has overwritten its own return address
+		{Build{Compiler: "musl-gcc", Flags: "-O2 " + InThread}, 0.001},
+		{Build{Compiler: "g++", Flags: "-O2"}, 0.001}, // the CFI is wrong where a throw restores registers
 		{Build{Compiler: "go"}, 0.001},
 	}
 	if runtime.GOARCH == "amd64" {
@@ -48,7 +48,7 @@ func TestNoWrongFrame(t *testing.T) {
 	for _, c := range checks {
 		t.Run(strings.ReplaceAll(c.String(), NoTables, "no-tables"), func(t *testing.T) {
 			t.Parallel()
-			got, err := Run(compile(t, c.Build), Options{Args: []string{"1"}, Limit: 40_000})
+			got, err := Run(compile(t, c.Build), Options{Args: []string{"1"}, NewThread: strings.Contains(c.Flags, InThread), Limit: 40_000})
 			if err != nil || got.Instructions < 10_000 {
 				t.Fatalf("%d instructions: %v", got.Instructions, err)
 			}
@@ -59,6 +59,15 @@ func TestNoWrongFrame(t *testing.T) {
 				t.Errorf("of %d instructions, with only pc and sp: %+v", got.Instructions, got.Blocked)
 			}
 		})
+	}
+}
+
+func TestFromTheFirstInstruction(t *testing.T) {
+	for _, b := range []Build{{Compiler: "gcc", Flags: "-O0 " + NoTables}, {Compiler: "go"}} {
+		got, err := Run(compile(t, b), Options{Startup: true, Limit: 1000})
+		if err != nil || got.Instructions < 1000 || got.Stopped.Wrong+got.Stopped.Short > 0 {
+			t.Errorf("%v: %+v: %v", b, got, err)
+		}
 	}
 }
 

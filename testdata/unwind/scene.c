@@ -85,6 +85,13 @@ APART void bare_coroutine(void) {
     __asm__ volatile("mov %0, %%rsp; push $0; jmp outer" : : "r"(stack + sizeof stack));
 }
 
+APART void *past_call(void) { return __builtin_return_address(0); }
+
+// Returns to a wild address, which leaves a stale return address on top of the stack.
+APART void return_wild(void) {
+    __asm__ volatile("and $-16, %%rsp; push %0; push %0; push $0x1234560; ret" : : "r"(past_call()));
+}
+
 APART void generated(void) {
     // push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret
     static const char code[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
@@ -119,6 +126,7 @@ int main(int argc, char **argv) {
 #endif
 #ifdef __x86_64__
     SCENE("bare", bare_coroutine());
+    SCENE("return", return_wild());
     SCENE("generated", generated());
 #endif
     return 0;
