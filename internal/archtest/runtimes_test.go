@@ -58,9 +58,9 @@ func wantChains(t *testing.T, profile map[string]int, pattern, chains string) {
 		if got == "|" {
 			continue
 		}
-		if total += n; !strings.Contains(chains, got) || !strings.HasPrefix(calls, "_start;") {
+		if total += n; !strings.Contains(chains, got) || !strings.Contains(calls, ";__libc_start_main;") || strings.HasPrefix(calls, "[") {
 			wrong += n
-			t.Log(n, calls[max(len(calls)-200, 0):])
+			t.Logf("%d %.80s ... %s", n, calls, calls[max(len(calls)-200, 0):])
 		}
 	}
 	if t.Logf("%d of %d samples are wrong or short", wrong, total); wrong*100 > total {

@@ -18,8 +18,10 @@ mkdir -p "$out/arch/$arch/boot/dts" "$guests/$name"
 [ -d "$source" ] || tar -xf /usr/src/linux-source-6.12.tar.xz -C "$work"
 [ "$name" != loong64 ] || cp "$here/virt.dts" "$out/arch/$arch/boot/dts/"
 cat "$here/common.config" "$here/$name.config" >"$out/wanted.config"
+# With no INET, 6.12.122 does not link, for want of a function that nothing then reaches.
+echo '#pragma redefine_extname __reqsk_free kfree' >"$out/unreached.h"
 
 build() { make -s -C "$source" -j"${JOBS:-$(nproc)}" O="$out" ARCH=$arch LLVM=-19 HOSTCC=cc HOSTLDFLAGS= "$@"; }
 build KCONFIG_ALLCONFIG="$out/wanted.config" allnoconfig
-build $target
+build "CFLAGS_request_sock.o=-include $out/unreached.h" $target
 cp "$out/$image" "$guests/$name/kernel"
