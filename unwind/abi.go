@@ -162,6 +162,7 @@ func loong64ABI() *abi {
 			{"", ori + syscall, context, order}, {ori, syscall, context, order},
 			{"", addi + syscall, context, order}, {addi, syscall, context, order},
 		},
+		threadStarts:  []string{"\x74\x00\xc0\x28\x64\x20\xc0\x28\x81\x02\x00\x4c"}, // ld.d $t8, $sp, 0; ld.d $a0, $sp, 8; jirl $ra, $t8, 0
 		model:         loong64.Model(),
 		bareEpilogues: true, // clang 19
 		endsInCall: func(code []byte) bool {

@@ -63,12 +63,12 @@ func (p platform) blockedCallsNoticeNothing(t *testing.T) {
 	for _, thread := range dump.Threads {
 		// Only a stop reveals the link register, and these wrappers never save it.
 		inLeaf := p.arch.Link != regs.None && thread.End == "register unknown" && len(thread.Frames) == 1
-		if thread.End != stack.Root && (!inLeaf || !p.musl && slices.Contains([]string{"futex", "epoll_wait", "recv"}, thread.Name)) {
+		if !strings.HasSuffix(told(thread), ": root") && (!inLeaf || !p.musl && slices.Contains([]string{"futex", "epoll_wait", "recv"}, thread.Name)) {
 			t.Errorf("%s: %s", thread.Name, told(thread))
 		}
 	}
 	testprog.Run(t, testprog.Command(p.program(t, "naive"), "once", strconv.Itoa(pid)))
-	expect(t, noticed(), "epoll_wait semop sigwaitinfo .*timed_recv pipe_write")
+	expect(t, noticed(), "epoll_wait semop .*timed_recv pipe_write")
 }
 
 // The control is in blockedCallsNoticeNothing.

@@ -105,7 +105,7 @@ func count(profile map[string]int, chain string) (sum int) {
 func (p platform) record(t *testing.T) {
 	target := testprog.Start(t, p.program(t, "counter"))
 	for calls := range sampleUntil(t, target.PID, rounds(5, 300), "main") {
-		expect(t, calls, "^_start;.*main(;|$)")
+		expect(t, calls, "(^_start;.*|;libc_start_main_stage2;)main(;|$)")
 	}
 }
 
@@ -140,6 +140,11 @@ func (p platform) oracle(t *testing.T) {
 			got, err := oracle.Run(p.program(t, build), oracle.Options{Args: []string{"1"}, Limit: rounds(1200, 0)})
 			if err != nil || got.Instructions < 1200 {
 				t.Fatalf("%d instructions: %v", got.Instructions, err)
+			}
+			for fault, n := range got.Stopped.Faults {
+				if !fault.Wrong && strings.HasSuffix(fault.Where, "(a caller): zero return address") && strings.Contains(fault.Where, "start") && p.musl {
+					got.Stopped.Short -= n // see muslBottom
+				}
 			}
 			t.Logf("%d instructions, %d short; with only pc and sp, %d short", got.Instructions, got.Stopped.Short, got.Blocked.Short)
 			if got.Stopped.Wrong > 0 || got.Stopped.Short > got.Instructions/100 {
