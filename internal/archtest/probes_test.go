@@ -9,6 +9,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/probe/isa"
 	"github.com/fpstack/fpstack/internal/testprog"
+	"github.com/fpstack/fpstack/regs"
 )
 
 // trace launches the subject under probes, and returns what it printed and what fpstack wrote.
@@ -41,9 +42,12 @@ func (p platform) probes(t *testing.T) {
 		if len(p.arch.CallArgs) > 0 {
 			first = "%" + p.arch.Names[p.arch.CallArgs[0]]
 		}
-		_, text := p.trace(t, "args markers", "--events", "arguments a="+first+":s32 b=+8(arg3):u32 ninth=arg9:u32 d=arg4:u32",
+		_, text := p.trace(t, "args markers allocations", "--events", "allocate size="+first+":u32", "arguments a=arg1:s32 b=+8(arg3):u32 ninth=arg9:u32 d=arg4:u32",
 			"syscall:openat path=arg2:string r=ret if path ~ \"/no/*\"", "usdt:subject:typed a=arg1 b=arg2 c=arg3:string", "mark:with_args n=arg1:u32")
-		expect(t, text, "a=-5 ", "ninth=99 d=4", `path="?/no/such/file"? r=-2`, `a=-3 b=4000000000 c="?text`, "n=11")
+		if p.arch != regs.Loong64 { // clang drops the call
+			expect(t, text, "a=-5 ", "ninth=99 d=4")
+		}
+		expect(t, text, "size=50000", `path="?/no/such/file"? r=-2`, `a=-3 b=4000000000 c="?text`, "n=11")
 	})
 	t.Run("attached", func(t *testing.T) {
 		target := testprog.Start(t, p.program(t, "subject"))

@@ -141,11 +141,6 @@ func (p platform) oracle(t *testing.T) {
 			if err != nil || got.Instructions < 1200 {
 				t.Fatalf("%d instructions: %v", got.Instructions, err)
 			}
-			for fault, n := range got.Stopped.Faults {
-				if !fault.Wrong && strings.HasSuffix(fault.Where, "(a caller): zero return address") && strings.Contains(fault.Where, "start") && p.musl {
-					got.Stopped.Short -= n // see muslBottom
-				}
-			}
 			t.Logf("%d instructions, %d short; with only pc and sp, %d short", got.Instructions, got.Stopped.Short, got.Blocked.Short)
 			if got.Stopped.Wrong > 0 || got.Stopped.Short > got.Instructions/100 {
 				t.Errorf("with all registers: %+v", got.Stopped)

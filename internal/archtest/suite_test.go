@@ -36,7 +36,9 @@ func (p platform) suite(t *testing.T) {
 	if *long || p.arch != regs.I386 { // building its standard library takes longer than all the rest
 		t.Run("go", p.golang)
 	}
-	t.Run("oracle", p.oracle)
+	if p.arch != regs.Loong64 { // under QEMU 7.2 a single step does not stop
+		t.Run("oracle", p.oracle)
+	}
 }
 
 // inGuest runs tests in a guest of the machine.

@@ -17,7 +17,8 @@ static void *pester(void *victim) {
 } while (0)
 
 int main(void) {
-	pthread_t self = pthread_self();
+	static pthread_t self; // the other thread outlives this frame
+	self = pthread_self();
 	sigset_t none;
 	sigemptyset(&none);
 	int fds[2];
