@@ -182,6 +182,7 @@ func checkTracer(f *facts) Result {
 		return passed("tracer", "no other is attached")
 	}
 	status, _ := procfs.ReadStatus(tracer)
+	status, _ = procfs.ReadStatus(status.Int("Tgid")) // the tracing thread may have another name
 	return Result{Name: "tracer", Verdict: Limited, Fix: "detach that, as a thread can have only one tracer",
 		Detail: fmt.Sprintf("%s (pid %d) is already tracing it, so only blocked threads can be read", status.Field("Name"), status.Int("Tgid"))}
 }

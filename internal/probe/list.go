@@ -78,7 +78,8 @@ func (p *Place) detail() string {
 func (p *Probe) NoMatch(modules []Module) error {
 	var names []string
 	wanted, problem := p.name, "nothing matches "+p.Where
-	if p.module != "" && !slices.ContainsFunc(modules, p.InModule) {
+	noModule := p.module != "" && !slices.ContainsFunc(modules, p.InModule)
+	if noModule {
 		wanted, problem = path.Base(p.module), problem+", since no module is called "+p.module
 		for _, m := range modules {
 			names = append(names, path.Base(m.Path))
@@ -89,10 +90,12 @@ func (p *Probe) NoMatch(modules []Module) error {
 	if near := nearest(wanted, names); len(near) > 0 {
 		return fmt.Errorf("%s; did you mean %s?", problem, strings.Join(near, ", "))
 	}
-	switch p.Kind {
-	case Function:
+	switch main := slices.IndexFunc(modules, func(m Module) bool { return m.Main }); {
+	case noModule && main >= 0: // it may have been started through a link
+		problem += "; the executable is " + path.Base(modules[main].Path)
+	case p.Kind == Function:
 		problem += "; a function that is inlined, or static in a stripped file, has no symbol"
-	case Marker:
+	case p.Kind == Marker:
 		problem += "; these markers are lost when a file is stripped"
 	}
 	return fmt.Errorf("%s; fpstack trace --list shows what can be probed", problem)

@@ -21,6 +21,7 @@ func TestMistakesAreExplained(t *testing.T) {
 	}{
 		{[]any{"mallco", "-p", p.PID}, 1, "nothing matches mallco; did you mean malloc"},
 		{[]any{"site_ad", "--", subject, "calls"}, 125, "did you mean site_add"},
+		{[]any{"alias:site_add", "--", subject, "state"}, 125, "the executable is subject"},
 		{[]any{"typed", "-p", p.PID}, 1, "did you mean usdt:subject:typed"},
 		{[]any{"mark:bar", "-p", p.PID}, 1, "did you mean mark:bare"},
 		{[]any{"syscall:mprotec", "-p", p.PID}, 1, "did you mean syscall:mprotect"},
@@ -84,6 +85,15 @@ func TestAReaderThatLeavesEndsTheTrace(t *testing.T) {
 	before := code(t, p.PID)
 	r := testprog.Run(t, testprog.Command("/bin/sh", "-c", `"$0" trace --events --no-lines 'site_*' -p "$1" | head -n 1`, testprog.Binary(t), fmt.Sprint(p.PID)))
 	if !strings.Contains(r.Stdout, "site_") || code(t, p.PID) != before {
+		t.Errorf("%+v", r)
+	}
+}
+
+func TestASecondTraceNamesTheFirst(t *testing.T) {
+	t.Parallel()
+	p := build{}.start(t)
+	defer attach(t, p.PID, "site_add").end()
+	if r := testprog.Fpstack(t, "trace", "site_add", "-p", p.PID); r.Status != 1 || !strings.Contains(r.Stderr, "trace-helper (pid") {
 		t.Errorf("%+v", r)
 	}
 }
