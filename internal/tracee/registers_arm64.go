@@ -2,12 +2,10 @@ package tracee
 
 import (
 	"encoding/binary"
-	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/syscalls"
 	"github.com/fpstack/fpstack/regs"
 )
@@ -50,25 +48,21 @@ func (r *Registers) readExtras() {
 	}
 }
 
-// readFirstArgument gets what the result has overwritten in x0. The kernel still
-// has it, and shows it in /proc while it believes that the thread is in a call.
-// Were we to die meanwhile, that belief would do nothing: the result asks for no restart.
+// readFirstArgument gets what the result has overwritten in x0. The kernel still has
+// it, and tells it at what it takes for a seccomp stop, which it judges by si_code alone.
+// Claiming a call through NT_ARM_SYSTEM_CALL would not do: newer kernels then overwrite it.
 func (r *Registers) readFirstArgument() bool {
-	if r.claimCall(r.Call.Number) != nil {
+	var actual Siginfo
+	if actual.Read(r.tid) != nil {
 		return false
 	}
-	text, err := os.ReadFile(procfs.Path(r.tid) + "/syscall")
-	_ = r.claimCall(syscalls.None)
-	at, stopped := procfs.ParseSyscall(text)
-	r.Call.Args[0] = at.Args[0]
-	return err == nil && stopped
-}
-
-func (r *Registers) claimCall(number int) error {
-	var word [4]byte
-	binary.LittleEndian.PutUint32(word[:], uint32(number))
-	_, err := transferSet(unix.PTRACE_SETREGSET, r.tid, unix.NT_ARM_SYSTEM_CALL, word[:])
-	return err
+	seccomp := actual
+	binary.LittleEndian.PutUint32(seccomp[8:], uint32(unix.SIGTRAP)|unix.PTRACE_EVENT_SECCOMP<<8)
+	var info SyscallInfo
+	told := seccomp.Write(r.tid) == nil && info.Read(r.tid) == nil && info.op == unix.PTRACE_SYSCALL_INFO_SECCOMP
+	_ = actual.Write(r.tid)
+	r.Call.Args[0] = info.Args[0]
+	return told && int64(info.Args[0]) != -int64(unix.EINTR)
 }
 
 // peek returns a word of the thread's memory, or zero.
