@@ -47,7 +47,9 @@ func (p platform) inGuest(t *testing.T, m guest.Machine, unused string, tests fu
 		tests(t)
 	} else {
 		t.Parallel()
-		m.CPUs = rounds(1, 2)
+		if m != guest.Loong64 { // its kernel knows one CPU
+			m.CPUs = rounds(1, 2)
+		}
 		guest.Run(t, m, p.files(t, unused))
 	}
 }
