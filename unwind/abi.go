@@ -135,8 +135,8 @@ func arm64ABI() *abi {
 		syscall:       syscall,
 		record:        frameRecord{savedFP: 0, returnAddress: 8, callerSP: 16, alignment: 8, looseSP: true},
 		signals:       []trampoline{{"", mov + syscall, context, order}, {mov, syscall, context, order}},
-		contextStarts: []string{"\xe0\x03\x13\xaa\x40\x00\x00\xb4"}, // mov x0, x19; cbz x0, .+8
-		threadStarts:  []string{"\xe1\x03\xc1\xa8\x20\x00\x3f\xd6"}, // ldp x1, x0, [sp], #16; blr x1
+		contextStarts: []string{"\x1f\x20\x03\xd5\xe0\x03\x13\xaa", "\x5f\x24\x03\xd5\xe0\x03\x13\xaa"}, // nop or bti c; mov x0, x19
+		threadStarts:  []string{"\xe1\x03\xc1\xa8\x20\x00\x3f\xd6"},                                     // ldp x1, x0, [sp], #16; blr x1
 		model:         arm64.Model(),
 		endsInCall: func(code []byte) bool {
 			op := lastWord(code)
