@@ -68,7 +68,9 @@ func Compile(t testing.TB, compiler, source string, flags ...string) string {
 	}
 	name := strings.TrimSuffix(filepath.Base(source), filepath.Ext(source))
 	return Cached(t, name, key, func(output string) {
-		Must(t, exec.Command(compiler, append([]string{source, "-o", output}, flags...)...))
+		cmd := exec.Command(compiler, append([]string{source, "-o", output}, flags...)...)
+		cmd.Dir = filepath.Dir(output) // clang leaves split DWARF in its working directory
+		Must(t, cmd)
 	})
 }
 
