@@ -48,3 +48,11 @@ func (s *sampler) goBeside(t *sampled) (leave func()) {
 		s.cost.paused = max(s.cost.paused, paused+time.Since(woke))
 	}
 }
+
+// warnIfDrawnToCalls tells the user when a thread's CPU is out of our reach, and its samples show the bias.
+func (s *sampler) warnIfDrawnToCalls(t *sampled) {
+	const enough, excess = 100 * time.Millisecond, 0.2
+	if total := t.user + t.system; total >= enough && !s.affinity.allowed.IsSet(t.status.CPU) && t.inCalls > float64(t.system)/float64(total)+excess {
+		s.notes.add("system calls have too large a share of these samples, since fpstack may not run on the program's CPU; unpin fpstack for their true share")
+	}
+}

@@ -120,6 +120,7 @@ func (s *sampler) sampleCPU(t *sampled) {
 	}
 	const memory = 32 // samples
 	t.inCalls += (inCall - t.inCalls) / memory
+	s.warnIfDrawnToCalls(t)
 	t.owed -= time.Duration(weight) * s.clock.period
 	s.taken++
 	s.count(s.tally, s.tally.sample(t.task(), "", r), weight)

@@ -59,6 +59,15 @@ func TestSystemCallsDoNotDrawTheSamples(t *testing.T) {
 	}
 }
 
+func TestBiasIsSaidWhenPinnedAway(t *testing.T) {
+	p := testprog.Spawn(t, testprog.Pin(t, 0, testprog.Command(testprog.C(t, "sampler/chatty.c"), "2000", "100000")))
+	testprog.Eventually(t, "the report owns up to the bias, or has none", func() bool {
+		result := succeed(t, pinned(t, "record", "-p", p.PID, "-F", 500, "-d", "400ms", "--no-lines", "--format", "folded"))
+		profile := testprog.Folded(t, result.Stdout)
+		return strings.Contains(result.Stderr, "unpin fpstack") || samplesIn(profile, "compute") > 4*samplesIn(profile, "getppid")
+	})
+}
+
 func TestWallModeCountsEveryThreadAlike(t *testing.T) {
 	p := awkward(t, "plain")
 	rest := wholeIn(settled(t, p.PID, "spin", "rest"), "rest")[0].TID
