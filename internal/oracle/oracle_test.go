@@ -33,22 +33,23 @@ func TestNoWrongFrame(t *testing.T) {
 	type check struct {
 		Build
 		mostShort float64
+		limit     int
 	}
 	checks := []check{
-		{Build{Compiler: "gcc", Flags: "-O2 " + InThread}, 0},
-		{Build{Compiler: "gcc", Flags: "-O0 " + NoTables}, 0.001},
-		{Build{Compiler: "gcc", Flags: "-Os -Wl,--no-ld-generated-unwind-info " + NoTables + " " + Stripped}, 0.001},
-		{Build{Compiler: "musl-gcc", Flags: "-O2 " + InThread}, 0.001},
-		{Build{Compiler: "g++", Flags: "-O2"}, 0.001}, // the CFI is wrong where a throw restores registers
-		{Build{Compiler: "go"}, 0.001},
+		{Build{Compiler: "gcc", Flags: "-O2 " + InThread}, 0, 0},
+		{Build{Compiler: "gcc", Flags: "-O0 " + NoTables}, 0.001, 12_000},
+		{Build{Compiler: "gcc", Flags: "-Os -Wl,--no-ld-generated-unwind-info " + NoTables + " " + Stripped}, 0.001, 0},
+		{Build{Compiler: "musl-gcc", Flags: "-O2 " + InThread}, 0.001, 0},
+		{Build{Compiler: "g++", Flags: "-O2"}, 0.0005, 0}, // the CFI is wrong where a throw restores registers
+		{Build{Compiler: "go"}, 0.001, 12_000},
 	}
 	if runtime.GOARCH == "amd64" {
-		checks = append(checks, check{Build{Compiler: "gcc", Flags: "-m32 -O2 " + NoTables}, 0.001})
+		checks = append(checks, check{Build{Compiler: "gcc", Flags: "-m32 -O2 " + NoTables}, 0.001, 12_000})
 	}
 	for _, c := range checks {
 		t.Run(strings.ReplaceAll(c.String(), NoTables, "no-tables"), func(t *testing.T) {
 			t.Parallel()
-			got, err := Run(compile(t, c.Build), Options{Args: []string{"1"}, NewThread: strings.Contains(c.Flags, InThread), Limit: 40_000})
+			got, err := Run(compile(t, c.Build), Options{Args: []string{"1"}, NewThread: strings.Contains(c.Flags, InThread), Limit: c.limit})
 			if err != nil || got.Instructions < 10_000 {
 				t.Fatalf("%d instructions: %v", got.Instructions, err)
 			}

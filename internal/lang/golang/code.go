@@ -77,6 +77,7 @@ type place struct {
 	code      span // of its function
 	frameSize int32
 	role      role
+	startsM   bool // it is runtime.mstart
 
 	calls []call        // nil until it is named
 	sites [2]*lang.Site // without wrappers; and with one that is innermost
@@ -95,7 +96,7 @@ func (r *Runtime) place(addr uint64) *place {
 	r.readFile(func() {
 		if f, ok := r.module.table.find(addr - text.lo); ok {
 			if size, ok := f.frameSize(addr - text.lo); ok {
-				p = &place{code: span{text.lo + f.start, text.lo + f.end}, frameSize: size, role: roleOf(f)}
+				p = &place{code: span{text.lo + f.start, text.lo + f.end}, frameSize: size, role: roleOf(f), startsM: f.name() == "runtime.mstart"}
 			}
 		}
 	})

@@ -66,13 +66,25 @@ func (r *Runtime) Step(c *unwind.Cursor) unwind.Verdict {
 	case scheduler:
 		r.trail.rescheduled = true
 	case bottom:
-		return end(c, unwind.Root)
+		if !r.calledByBottom(c, p, at) {
+			return end(c, unwind.Root)
+		}
 	case fromC:
 		return r.returnToC(c, p, at)
 	default:
 		return r.crossStacks(c, p, at)
 	}
 	return r.leave(c, p, at)
+}
+
+// calledByBottom finds rt0_go under mstart on the main thread. Both are marked as having no caller.
+func (r *Runtime) calledByBottom(c *unwind.Cursor, p *place, at position) bool {
+	if !p.startsM || r.arch.Link != regs.None {
+		return false
+	}
+	next, _, ok := r.caller(p, at, c)
+	outer, _ := r.placeOf(next.pc, false)
+	return ok && outer != nil && outer.role == bottom
 }
 
 func end(c *unwind.Cursor, reason unwind.Reason) unwind.Verdict {
