@@ -17,6 +17,8 @@ type Task struct {
 	TID, PID int
 	// Stopped is set while job control or SIGSTOP has the thread stopped.
 	Stopped bool
+	// Resumed is when we last let it run.
+	Resumed time.Time
 
 	halter   tracee.Halter
 	syscalls bool      // it is to stop at each system call
@@ -166,6 +168,7 @@ func (tr *Tracer) resume(task *Task, signal unix.Signal) {
 	default:
 		_ = tracee.Continue(task.TID, signal)
 	}
+	task.Resumed = time.Now()
 }
 
 // adopt takes on a task at its first stop, which may come before its creator's event.

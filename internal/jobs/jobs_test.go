@@ -89,7 +89,7 @@ func TestJobControlIsAsWithoutUs(t *testing.T) {
 			term.press(launcher+program+"\n", `ready \d+`)
 			term.press("one\n", "heard one")
 			term.press("\x1a", `(?s)Stopped.*\[148\]> `)
-			term.press("bg; wait; echo waited $((1+1))\n", `(?s)Stopped.*waited 2`) // it reads from the terminal
+			term.press("bg; wait; jobs; echo waited $((1+1))\n", `(?s)Stopped.*waited 2`) // it reads from the terminal
 			term.press("fg\n", `prompt\r\n`)
 			term.press("two\n", "heard two")
 			term.press("stop\n", `(?s)Stopped.*\[1\d\d\]> `)

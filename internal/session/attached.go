@@ -113,7 +113,8 @@ func (a *attached) slept(task *follow.Task) time.Duration {
 			continue
 		}
 		if now, err := t.Activity(); err == nil && now.Turns == t.seen.Turns+1 && now.Running-t.seen.Running < waking {
-			return time.Since(t.seenAt)
+			// Time that it waited for us or for a CPU may have come before the call, and must not shorten it.
+			return max(min(time.Since(t.seenAt), time.Since(task.Resumed))-(now.Queued-t.seen.Queued)-waking, 0)
 		}
 	}
 	return 0
