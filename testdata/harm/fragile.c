@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 
 enum { LONG = 1000 };
-static char big[1 << 20];
+static char big[4 << 20]; // more than a pipe holds, with 64 KiB pages too
 static struct timespec ppoll_left = {LONG, 0}, select_left = {LONG, 0};
 static int semaphore;
 
