@@ -194,12 +194,10 @@ func TestCore(t *testing.T) {
 
 func TestManyGoroutinesAreOneGroup(t *testing.T) {
 	program := build{}.start(t, "parked", "20000")
-	testprog.Eventually(t, "the crowd is one group", func() bool {
+	// A thread that is sweeping just then is rightly shown.
+	testprog.Eventually(t, "the crowd is one group, and the runtime's own goroutines are left out", func() bool {
 		text := testprog.Fpstack(t, "dump", program.PID).Stdout
-		if strings.Contains(text, "runtime.bgsweep") {
-			t.Fatalf("the runtime's own goroutines are shown:\n%s", text)
-		}
-		return regexp.MustCompile(`(?m)^20,?000 goroutines .*chan receive`).MatchString(text)
+		return regexp.MustCompile(`(?m)^20,?000 goroutines .*chan receive`).MatchString(text) && !strings.Contains(text, "runtime.bgsweep")
 	})
 	if text := testprog.Fpstack(t, "dump", "--internals", program.PID).Stdout; !strings.Contains(text, "runtime.bgsweep") {
 		t.Errorf("--internals does not show the runtime's goroutines:\n%s", text)
