@@ -58,8 +58,7 @@ func sample(t *testing.T, pid int, wanted string, right func(names []string) boo
 				seen = seen || regexp.MustCompile(wanted).MatchString(stack)
 			}
 		}
-		// A few cut short in a small sample say little.
-		return seen && total >= enough && (cut*100 <= total || total >= 2000)
+		return seen && !testprog.Undecided(cut, total, enough)
 	})
 	t.Logf("%d of %d samples whole", total-cut, total)
 	if cut*100 > total {

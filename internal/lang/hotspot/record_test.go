@@ -15,7 +15,7 @@ func TestSamplesAreWholeAndRight(t *testing.T) {
 	const chain = "void Busy.main(java.lang.String[]);void Busy.outer(int);long Busy.middle(long, java.lang.String[]);long Busy.inner(long)"
 	p := startJava(t, "-XX:+PreserveFramePointer")
 	total, bad := 0, 0
-	for total < *samples {
+	for testprog.Undecided(bad, total, *samples) {
 		result := testprog.Fpstack(t, "record", "-p", p.PID, "--thread", "^java$", "-F", 2000, "-d", "500ms", "--no-lines", "--format", "folded")
 		if result.Status != 0 {
 			t.Fatalf("%+v", result)

@@ -37,7 +37,7 @@ var ours = regexp.MustCompile(`^(main|[abc]\d|\(anonymous\))$`)
 func checkSamples(t *testing.T, node, script string, wanted []string, right func(folded string) bool) {
 	p := testprog.Start(t, node, append(strings.Fields(*v8Flags), fixture(t, script))...)
 	total, bad := 0, 0
-	for total < *samples || len(wanted) > 0 {
+	for testprog.Undecided(bad, total, *samples) || len(wanted) > 0 {
 		result := testprog.Fpstack(t, "record", "-p", p.PID, "-F", *rate, "-d", *span, "--no-lines", "--format", "folded")
 		if result.Status != 0 || total > 20**samples {
 			t.Fatalf("after %d samples, %q is still missing: %+v", total, wanted, result)

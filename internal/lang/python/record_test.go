@@ -28,21 +28,15 @@ func TestSamplesAreWholeAndRight(t *testing.T) {
 	eachBuild(t, func(t *testing.T, b build) {
 		p := testprog.Spawn(t, b.command(t, "busy.py"))
 		p.Expect("ready")
-		total, wrong, all := 0, map[string]int{}, ""
-		for total < *samples {
+		total, bad, all := 0, 0, ""
+		for testprog.Undecided(bad, total, *samples) {
 			out := b.fpstack(t, "record", "-p", p.PID, "-F", 2000, "-d", "300ms", "--no-lines", "--format", "folded")
 			all += out
 			for folded, count := range testprog.Folded(t, out) {
 				if total += count; !right(folded) {
-					wrong[folded] += count
+					bad += count
+					t.Log(count, folded)
 				}
-			}
-		}
-		bad := 0
-		for folded, count := range wrong {
-			bad += count
-			if bad-count < 10 {
-				t.Log(count, folded)
 			}
 		}
 		t.Logf("%d of %d samples are wrong", bad, total)
