@@ -26,6 +26,8 @@ type samplingFlags struct {
 	target targetFlags
 	stacks stackFlags
 	mode   choice
+	output outputFlags
+	view   viewFlags
 }
 
 func (f *samplingFlags) register(flags *pflag.FlagSet) {
@@ -33,6 +35,8 @@ func (f *samplingFlags) register(flags *pflag.FlagSet) {
 	flags.IntVarP(&f.Frequency, "frequency", "F", 99, "sample `HZ` times a second")
 	flags.VarP((*duration)(&f.Duration), "duration", "d", "stop after this long, such as 10s or 2m")
 	f.mode.register(flags, "mode", "count time on a CPU, or all time, waiting too", "cpu", "wall")
+	f.output.register(flags, report.FormatNames)
+	f.view.register(flags)
 }
 
 func (f *samplingFlags) options() (_ session.RecordOptions, err error) {
@@ -45,10 +49,22 @@ func (f *samplingFlags) options() (_ session.RecordOptions, err error) {
 	return f.RecordOptions, err
 }
 
+// prepare checks the flags and opens the output, so that neither can fail after sampling.
+func (f *samplingFlags) prepare(stream *os.File) (options session.RecordOptions, view report.Options, out *output, err error) {
+	if options, err = f.options(); err != nil {
+		return options, view, nil, err
+	}
+	if view, err = f.view.options(); err != nil {
+		return options, view, nil, err
+	}
+	if out, err = f.output.open(stream); err == nil {
+		options.Timeline, options.Warn = out.format.NeedsTimeline(), say
+	}
+	return options, view, out, err
+}
+
 type recordFlags struct {
 	samplingFlags
-	output   outputFlags
-	view     viewFlags
 	dumpPath string
 }
 
@@ -67,8 +83,6 @@ gives us its exit status; the report then goes to stderr, with a crash report if
 	}
 	flags := cmd.Flags()
 	f.register(flags)
-	f.output.register(flags, report.FormatNames)
-	f.view.register(flags)
 	flags.BoolVar(&f.NoAttach, "no-attach", false, "do not stay attached to the command: for set-uid, LeakSanitizer and debuggers")
 	flags.Var((*duration)(&f.DumpAfter), "dump-after", "dump the command's processes if it is still running after this long")
 	flags.BoolVar(&f.Kill, "kill", false, "with --dump-after: end them after the dump")
@@ -96,15 +110,7 @@ func (f *recordFlags) run(cmd *cobra.Command, args []string) error {
 }
 
 func (f *recordFlags) record(cmd *cobra.Command, target session.Target, stream *os.File) error {
-	options, err := f.options()
-	if err != nil {
-		return err
-	}
-	view, err := f.view.options()
-	if err != nil {
-		return err
-	}
-	out, err := f.output.open(stream)
+	options, view, out, err := f.prepare(stream)
 	if err != nil {
 		return err
 	}
@@ -112,7 +118,7 @@ func (f *recordFlags) record(cmd *cobra.Command, target session.Target, stream *
 	if err != nil {
 		return err
 	}
-	options.Timeline, options.Warn, options.Dumped = out.format.NeedsTimeline(), say, dumps.show
+	options.Dumped = dumps.show
 	if len(target.PIDs) > 0 && term.IsTerminal(int(os.Stderr.Fd())) && jobs.InForeground() {
 		options.Progress = showProgress
 	}

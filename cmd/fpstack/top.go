@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/fpstack/fpstack/internal/report"
 	"github.com/fpstack/fpstack/internal/report/dumpview"
 	"github.com/fpstack/fpstack/internal/session"
 	"github.com/fpstack/fpstack/internal/stack"
@@ -16,11 +15,7 @@ import (
 
 func init() { commands = append(commands, newTop) }
 
-type topFlags struct {
-	samplingFlags
-	output outputFlags
-	view   viewFlags
-}
+type topFlags struct{ samplingFlags }
 
 func newTop() *cobra.Command {
 	var f topFlags
@@ -44,22 +39,12 @@ the last line names the other keys. A launched command's output is held back unt
 		},
 	}
 	f.register(cmd.Flags())
-	f.output.register(cmd.Flags(), report.FormatNames)
-	f.view.register(cmd.Flags())
 	f.stacks.register(cmd.Flags())
 	return cmd
 }
 
 func (f *topFlags) run(ctx context.Context, target session.Target, stream *os.File) error {
-	options, err := f.options()
-	if err != nil {
-		return err
-	}
-	view, err := f.view.options()
-	if err != nil {
-		return err
-	}
-	out, err := f.output.open(stream)
+	options, view, out, err := f.prepare(stream)
 	if err != nil {
 		return err
 	}
@@ -70,7 +55,6 @@ func (f *topFlags) run(ctx context.Context, target session.Target, stream *os.Fi
 	if len(target.Command) > 0 {
 		options.Symbols.Offline = true // we stay attached, so a signal would stop it for as long as a download takes
 	}
-	options.Timeline, options.Warn = out.format.NeedsTimeline(), say
 	options.Dumped = func(dump *stack.Dump) { _ = writeDump(crashes, dump, dumpview.Options{Internals: f.stacks.Internals}) }
 	view.Color = f.output.color.String() == "always" || f.output.color.String() == "auto" && os.Getenv("NO_COLOR") == ""
 
