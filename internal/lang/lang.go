@@ -40,7 +40,7 @@ type Runtime interface {
 
 // A Thread is the capture that is being woven.
 type Thread struct {
-	TID   int       // zero for a stack that is no thread's, such as a goroutine's
+	TID   int
 	Regs  *regs.Set // only pc and sp are sure to be known
 	Stack vmem.Frozen
 	End   unwind.End // how the physical walk ended
@@ -76,13 +76,4 @@ type Capturer interface {
 type Finisher interface{ Finish() }
 
 // An Annotator adds to a dump once its threads are named: goroutines, locks, warnings.
-type Annotator interface {
-	Annotate(p *stack.Process, walk Walk)
-}
-
-// A Walk unwinds and names stacks that are no thread's.
-type Walk interface {
-	// Frames returns woven frames, which are valid until the next call.
-	Frames(r *regs.Set, memory vmem.Frozen) ([]Frame, unwind.End)
-	Name(frames []Frame) []stack.Frame
-}
+type Annotator interface{ Annotate(p *stack.Process) }

@@ -22,6 +22,8 @@ func Text(s string) string {
 			out.WriteRune(r)
 		case size == 1:
 			fmt.Fprintf(&out, `\x%02x`, s[0])
+		case r > 0xffff:
+			fmt.Fprintf(&out, `\U%08x`, r)
 		default:
 			fmt.Fprintf(&out, `\u%04x`, r)
 		}
@@ -35,4 +37,19 @@ func suspect(r rune) bool {
 		return r < ' ' || r == 0x7f
 	}
 	return r == utf8.RuneError || !unicode.IsGraphic(r)
+}
+
+// Ellipsis marks where a target's text was cut at one of the stated limits.
+const Ellipsis = "…"
+
+// Cut returns at most limit bytes of s, without half a character, and marks a cut.
+func Cut(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	end := limit
+	for end > max(0, limit-utf8.UTFMax+1) && !utf8.RuneStart(s[end]) {
+		end--
+	}
+	return s[:end] + Ellipsis
 }

@@ -18,3 +18,17 @@ func FuzzText(f *testing.F) {
 		}
 	})
 }
+
+func TestEscapesAreGos(t *testing.T) {
+	if got := Text("\x1b\xff\u202e\U000e00011"); got != `\x1b\xff\u202e\U000e00011` {
+		t.Error(got)
+	}
+}
+
+func TestCut(t *testing.T) {
+	for text, want := range map[string]string{"abcd": "abcd", "abcde": "abcd…", "ab世": "ab…", "\x80\x80\x80\x80\x80": "\x80…"} {
+		if got := Cut(text, 4); got != want {
+			t.Errorf("%q gives %q, want %q", text, got, want)
+		}
+	}
+}

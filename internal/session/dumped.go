@@ -83,7 +83,7 @@ func (d *dumped) add(t stack.Thread, r *reading) {
 	detail := threadDetail{regs: r.regs, end: r.end}
 	if d.Args || d.Locals {
 		// Values come from the copy of the stack, which the next thread overwrites.
-		t.Frames = d.Name(r.frames)
+		t.Frames = d.names.frames(r.frames)
 		d.addValues(t.Frames, r)
 	} else {
 		detail.stack = d.share(r.frames)
@@ -120,7 +120,7 @@ func (d *dumped) finish() {
 	d.dumpedFrames = 0 // the program may be sampled or dumped again
 	unnamed := map[*stack.Module]int64{}
 	for _, shared := range d.stacks {
-		shared.named = d.Name(shared.physical)
+		shared.named = d.names.frames(shared.physical)
 		for i := range shared.physical {
 			if l := d.names.locate(&shared.physical[i]); l.Module != nil && l.Frames[0].Function == "" {
 				unnamed[l.Module]++
@@ -134,7 +134,7 @@ func (d *dumped) finish() {
 	}
 	for i := range d.runtimes {
 		if annotator, ok := d.runtimes[i].(lang.Annotator); ok {
-			d.withRuntimes(func() { annotator.Annotate(&d.result, d.program) })
+			d.withRuntimes(func() { annotator.Annotate(&d.result) })
 		}
 	}
 	d.result.Warnings = slices.Concat(d.result.Warnings, d.warnings, d.Space.Warnings())

@@ -5,7 +5,6 @@ import (
 
 	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/lang"
-	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/vars"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
@@ -133,15 +132,5 @@ func (p *program) walk(tid int, r *reading) {
 	}
 	r.frames, r.doubtful = frames, p.woven.Doubtful
 }
-
-// Frames implements [lang.Walk].
-func (p *program) Frames(registers *regs.Set, memory vmem.Frozen) ([]lang.Frame, unwind.End) {
-	r := reading{regs: *registers, stack: memory}
-	p.unwind(0, &r)
-	return r.frames, r.end
-}
-
-// Name implements [lang.Walk].
-func (p *program) Name(frames []lang.Frame) []stack.Frame { return p.names.frames(frames) }
 
 func (p *program) warn(line string) { p.warnings.add(line) }

@@ -41,8 +41,9 @@ func TestRuntimeWhoseFileIsCutShortLeavesNativeFrames(t *testing.T) {
 		set := regs.Set{Arch: regs.AMD64}
 		set.Put(set.Arch.PC, 0x1000)
 		set.Put(set.Arch.SP, 0x2000)
-		if frames, _ := p.Frames(&set, new(vmem.Snapshot)); len(frames) != 1 || len(p.warnings) != 1 || !strings.Contains(p.warnings[0], "cut short") {
-			t.Errorf("%s: %d frames, and warnings %q", when, len(frames), p.warnings)
+		r := reading{regs: set, stack: new(vmem.Snapshot)}
+		if p.unwind(1, &r); len(r.frames) != 1 || len(p.warnings) != 1 || !strings.Contains(p.warnings[0], "cut short") {
+			t.Errorf("%s: %d frames, and warnings %q", when, len(r.frames), p.warnings)
 		}
 		s.close()
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -57,7 +56,7 @@ type lister struct {
 }
 
 // Annotate implements [lang.Annotator].
-func (r *Runtime) Annotate(p *stack.Process, _ lang.Walk) {
+func (r *Runtime) Annotate(p *stack.Process) {
 	if !r.load() {
 		r.warnUnloaded()
 		return

@@ -46,7 +46,7 @@ type Runtime struct {
 	places   map[uint64]*place
 	threads  threadList
 	trail    trail
-	onThread map[int]runningG // by TID, at its last capture
+	onThread lang.Cache[int, runningG] // by TID, at its last capture
 }
 
 // A runningG is a goroutine as it was when its thread was captured.
@@ -72,7 +72,7 @@ func Detect(p *lang.Process) lang.Runtime {
 	return &Runtime{
 		memory: memory{arch: p.Arch, process: p.Memory, space: p.Space, image: image, file: file},
 		target: p, minor: minor, machine: machineOf(p.Arch, minor),
-		places: map[uint64]*place{}, onThread: map[int]runningG{}, threads: threadList{local: map[int]uint64{}},
+		places: map[uint64]*place{},
 	}
 }
 
@@ -136,9 +136,7 @@ func (r *Runtime) Weave(t *lang.Thread, frames []lang.Frame) []lang.Frame {
 	if r.layout == nil && (!slices.ContainsFunc(frames, func(f lang.Frame) bool { return f.Image == r.image }) || !r.load()) {
 		return frames
 	}
-	if t.TID != 0 {
-		r.noteGoroutine(t, frames)
-	}
+	r.noteGoroutine(t, frames)
 	woven, callee := frames[:0], ""
 	for _, f := range frames {
 		if p, addr := r.placeOf(f.PC, f.Exact); p != nil && f.Site == nil {
@@ -181,9 +179,6 @@ func (r *Runtime) site(p *place, addr uint64, callee string) *lang.Site {
 // noteGoroutine remembers which goroutine a thread was running, for the list of goroutines.
 func (r *Runtime) noteGoroutine(t *lang.Thread, frames []lang.Frame) {
 	delete(r.onThread, t.TID)
-	if len(r.onThread) > maxThreads {
-		clear(r.onThread)
-	}
 	var on thread
 	if r.target.PID == 0 {
 		on, _ = r.threadAt(t.Stack, t.Regs.SP())
@@ -193,7 +188,7 @@ func (r *Runtime) noteGoroutine(t *lang.Thread, frames []lang.Frame) {
 	current := &on.current
 	reached := slices.ContainsFunc(frames, func(f lang.Frame) bool { return current.stack.holds(f.SP) })
 	if reached && (!current.parked() || current.status == statusSyscall) {
-		r.onThread[t.TID] = runningG{on.m.current, *current}
+		r.onThread.Put(t.TID, runningG{on.m.current, *current})
 	}
 }
 

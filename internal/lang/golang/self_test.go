@@ -245,7 +245,7 @@ func FuzzRuntime(f *testing.F) {
 		}
 		r.Weave(&lang.Thread{TID: p.PID, Regs: &set, Stack: &snapshot}, frames)
 		dump := stack.Process{Threads: []stack.Thread{{TID: p.PID, End: walker.End().Reason.String()}}}
-		r.Annotate(&dump, nil)
+		r.Annotate(&dump)
 		for _, g := range dump.Goroutines {
 			if g.End == "" || g.State == "" || g.Moved && len(g.Frames) > 0 {
 				t.Errorf("%+v", g)

@@ -3,6 +3,7 @@ package golang
 import (
 	"time"
 
+	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/vmem"
 )
@@ -19,8 +20,8 @@ const (
 type threadList struct {
 	head     uint64 // the address of runtime.allm; zero until it is found
 	all      []uint64
-	byTID    map[uint64]uint64 // with TIDs as the target sees them
-	local    map[int]uint64    // those, by TIDs as we see them
+	byTID    map[uint64]uint64       // with TIDs as the target sees them
+	local    lang.Cache[int, uint64] // those, by TIDs as we see them
 	nextRead time.Time
 }
 
@@ -64,10 +65,7 @@ func (r *Runtime) Prepare(tid int) {
 	if list.of(tid) != 0 {
 		return
 	}
-	if len(list.local) >= maxThreads {
-		clear(list.local)
-	}
-	if list.local[tid] = uint64(r.target.LocalID(tid)); list.of(tid) == 0 {
+	if list.local.Put(tid, uint64(r.target.LocalID(tid))); list.of(tid) == 0 {
 		r.readThreads()
 	}
 }

@@ -69,7 +69,7 @@ func (r *runtime) compiled(addr uint64) *lang.Site {
 		c.site = r.site(name)
 	}
 	if c.site != nil {
-		remember(&r.compilations, addr, c)
+		r.compilations.Put(addr, c)
 	}
 	return c.site
 }

@@ -32,9 +32,9 @@ type runtime struct {
 	cutShort bool   // the last walk ended for want of the flag
 
 	stacks       uint64 // woven so far
-	methods      map[uint64]namedMethod
-	compilations map[uint64]compilation
-	sites        map[string]*lang.Site
+	methods      lang.Cache[uint64, namedMethod]
+	compilations lang.Cache[uint64, compilation]
+	sites        lang.Cache[string, *lang.Site]
 }
 
 // Detect implements [lang.Detector].

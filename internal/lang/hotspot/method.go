@@ -12,7 +12,6 @@ import (
 const (
 	methodSlot = 3 * word // below the frame pointer
 	maxName    = 1024
-	maxCached  = 1 << 15
 	// methodLife is the number of stacks for which a Method's name is believed. Its address is reused once its class is unloaded.
 	methodLife = 64
 )
@@ -22,20 +21,12 @@ type namedMethod struct {
 	expires uint64
 }
 
-// remember adds to a map that starts afresh when it is full, so that a long recording stays flat.
-func remember[K comparable, V any](cache *map[K]V, key K, value V) {
-	if *cache == nil || len(*cache) == maxCached {
-		*cache = map[K]V{}
-	}
-	(*cache)[key] = value
-}
-
 // site returns the one Site for a name.
 func (r *runtime) site(name string) *lang.Site {
 	name = name[:min(len(name), maxName)]
 	if r.sites[name] == nil {
 		name = strings.Clone(name)
-		remember(&r.sites, name, &lang.Site{Calls: []stack.Frame{{Function: name, Lang: stack.JIT}}})
+		r.sites.Put(name, &lang.Site{Calls: []stack.Frame{{Function: name, Lang: stack.JIT}}})
 	}
 	return r.sites[name]
 }
@@ -67,7 +58,7 @@ func (r *runtime) method(addr uint64) *lang.Site {
 	if !ok || r.err != nil {
 		return nil
 	}
-	remember(&r.methods, addr, namedMethod{r.site(name), r.stacks + methodLife})
+	r.methods.Put(addr, namedMethod{r.site(name), r.stacks + methodLife})
 	return r.site(name)
 }
 

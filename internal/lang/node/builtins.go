@@ -31,7 +31,7 @@ type builtins struct {
 	all           []builtin // in order; none if the file is stripped
 	entries       []symbols.Symbol
 	bytecodeSizes []byte
-	copies        cache[[2]uint64, uint64] // for an anonymous mapping's bounds, where its copy starts, or zero
+	copies        lang.Cache[[2]uint64, uint64] // for an anonymous mapping's bounds, where its copy starts, or zero
 }
 
 func newBuiltins(p *lang.Process, image *symbols.Image, m *machine, found *v8Symbols) *builtins {
@@ -100,11 +100,11 @@ func (b *builtins) copyIn(m *vmem.Mapping) uint64 {
 		for _, start := range [...]uint64{m.Start, (m.End - size) &^ (heapPage - 1)} {
 			var got [sample]byte
 			if n, _ := b.process.Memory.ReadAt(got[:], int64(start+size/2)); bytes.Equal(got[:n], want[:sample]) {
-				return b.copies.put(key, start)
+				return b.copies.Put(key, start)
 			}
 		}
 	}
-	return b.copies.put(key, 0)
+	return b.copies.Put(key, 0)
 }
 
 // find returns the builtin at an address of the file, or nil.

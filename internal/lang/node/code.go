@@ -24,7 +24,7 @@ type code struct {
 	positions  positionTable   // likewise, if optimised
 	safepoints map[int64]int64 // likewise, if by Maglev
 	owner      *function       // if baseline: whose the sites are
-	sites      cache[int64, *lang.Site]
+	sites      lang.Cache[int64, *lang.Site]
 }
 
 // codeAt returns the generated code that holds addr now, or nil.
@@ -34,12 +34,12 @@ func (r *runtime) codeAt(addr uint64) *code {
 		if key, ok = r.searchCode(addr); !ok {
 			return nil
 		}
-		r.streams.put(addr, key.start)
+		r.streams.Put(addr, key.start)
 	}
 	if c := r.codes[key]; c != nil {
 		return c
 	}
-	return r.codes.put(key, &code{codeKey: key})
+	return r.codes.Put(key, &code{codeKey: key})
 }
 
 // readCode checks that instructions begin at start and include addr: the header
@@ -118,7 +118,7 @@ func (r *runtime) baselineSite(c *code, addr uint64, closure ref) *lang.Site {
 	if !ok || !ok2 {
 		return nil
 	}
-	return c.sites.put(offset, r.bytecodeSite(f, bytecode, baselineOffset(table, instructions, r.builtins.bytecodeSizes, offset)))
+	return c.sites.Put(offset, r.bytecodeSite(f, bytecode, baselineOffset(table, instructions, r.builtins.bytecodeSizes, offset)))
 }
 
 // maxInlined bounds the calls that are inlined at one place.
@@ -144,7 +144,7 @@ func (r *runtime) optimisedSite(c *code, frame *lang.Frame) *lang.Site {
 		return nil
 	}
 	if len(c.positions) == 0 && r.isMaglev(c) && r.translation.operands != "" {
-		return c.sites.put(offset, r.translatedSite(c, outer, offset))
+		return c.sites.Put(offset, r.translatedSite(c, outer, offset))
 	}
 	var calls []stack.Frame
 	at := c.positions.at(offset)
@@ -164,5 +164,5 @@ func (r *runtime) optimisedSite(c *code, frame *lang.Frame) *lang.Site {
 			at = position(binary.LittleEndian.Uint64(entry))
 		}
 	}
-	return c.sites.put(offset, r.site(append(calls, outer.call(at.script()))...))
+	return c.sites.Put(offset, r.site(append(calls, outer.call(at.script()))...))
 }

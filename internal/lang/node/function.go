@@ -33,7 +33,7 @@ type function struct {
 	script *script // nil for a builtin
 
 	positions positionTable // of its bytecode; read on first use
-	sites     cache[int64, *lang.Site]
+	sites     lang.Cache[int64, *lang.Site]
 }
 
 // noPosition is a place in a function that is not known.
@@ -70,7 +70,7 @@ func (r *runtime) function(shared ref) *function {
 	}
 	f := &function{name: name, script: key.script}
 	if key.script != nil {
-		r.functions.put(key, f)
+		r.functions.Put(key, f)
 	}
 	return f
 }
@@ -120,7 +120,7 @@ func (r *runtime) script(object ref) *script {
 		if !ok || name.isObject() && h.typeOf(name) == noType {
 			return nil
 		}
-		r.scripts.put(key, s)
+		r.scripts.Put(key, s)
 	}
 	if !s.counted && s.attempts < maxAttempts {
 		s.attempts++
@@ -170,7 +170,7 @@ func (r *runtime) owner(bytecode, closure ref) *function {
 		if shared = r.heap.field(closure, r.functionShared); r.bytecodeOf(shared) != bytecode {
 			return nil
 		}
-		r.owners.put(bytecode, shared)
+		r.owners.Put(bytecode, shared)
 	}
 	return r.function(shared)
 }
@@ -187,7 +187,7 @@ func (r *runtime) bytecodeSite(f *function, bytecode ref, offset int64) *lang.Si
 		}
 		f.positions = parsePositions(table, r.flaggedPosition)
 	}
-	return f.sites.put(offset, r.site(f.call(f.positions.at(offset).script())))
+	return f.sites.Put(offset, r.site(f.call(f.positions.at(offset).script())))
 }
 
 // site returns the one Site for these calls, however often their code was compiled or moved.
@@ -201,5 +201,5 @@ func (r *runtime) site(calls ...stack.Frame) *lang.Site {
 	if site := r.sites[string(key)]; site != nil {
 		return site
 	}
-	return r.sites.put(string(key), &lang.Site{Calls: calls})
+	return r.sites.Put(string(key), &lang.Site{Calls: calls})
 }

@@ -3,6 +3,8 @@ package node
 import (
 	"encoding/binary"
 	"io"
+
+	"github.com/fpstack/fpstack/internal/lang"
 )
 
 // A ref is a tagged value: an object's address plus one (plus three if weak), or
@@ -29,7 +31,7 @@ type heap struct {
 	*layout
 	epoch uint64
 	lines *[128]line
-	maps  cache[ref, int64] // the type that each Map describes
+	maps  lang.Cache[ref, int64] // the type that each Map describes
 }
 
 type line struct {
@@ -107,7 +109,7 @@ func (h *heap) typeOf(object ref) int64 {
 	if t >= h.types.firstFunction {
 		return t // the Maps of JavaScript's own objects move; the others are read-only
 	}
-	return h.maps.put(m, t)
+	return h.maps.Put(m, t)
 }
 
 func (h *heap) isFunction(object ref) bool {

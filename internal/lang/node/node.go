@@ -35,12 +35,12 @@ type runtime struct {
 	builtins *builtins
 	heap     heap
 
-	scripts   cache[scriptKey, *script]
-	functions cache[functionKey, *function]
-	owners    cache[ref, ref]       // a BytecodeArray's SharedFunctionInfo, when last seen
-	streams   cache[uint64, uint64] // where the code around a pc began, when last seen
-	codes     cache[codeKey, *code]
-	sites     cache[string, *lang.Site]
+	scripts   lang.Cache[scriptKey, *script]
+	functions lang.Cache[functionKey, *function]
+	owners    lang.Cache[ref, ref]       // a BytecodeArray's SharedFunctionInfo, when last seen
+	streams   lang.Cache[uint64, uint64] // where the code around a pc began, when last seen
+	codes     lang.Cache[codeKey, *code]
+	sites     lang.Cache[string, *lang.Site]
 	woven     []lang.Frame
 }
 
@@ -106,17 +106,4 @@ func findV8(space *symbols.Space) *symbols.Image {
 		return nil
 	}
 	return image
-}
-
-// A cache is a map that starts afresh when it is full, so that a long recording stays flat.
-type cache[K comparable, V any] map[K]V
-
-const maxCached = 1 << 15
-
-func (c *cache[K, V]) put(key K, value V) V {
-	if *c == nil || len(*c) >= maxCached {
-		*c = cache[K, V]{}
-	}
-	(*c)[key] = value
-	return value
 }

@@ -14,15 +14,15 @@ import (
 	"github.com/fpstack/fpstack/vmem"
 )
 
-// These bound the addresses that are remembered, so that a long recording stays flat.
-const maxPlaces, maxUnnamed = 1 << 16, 1 << 16
+// maxUnnamed bounds the addresses that a late line may still name.
+const maxUnnamed = 1 << 16
 
 type runtime struct {
 	process *lang.Process
 	file    *file // opened when the first frame in generated code is seen
-	places  map[uint64]place
+	places  lang.Cache[uint64, place]
 	unnamed map[uint64]*lang.Site
-	sites   map[string]*lang.Site
+	sites   lang.Cache[string, *lang.Site]
 	version int // of the file, as places knows it
 }
 
@@ -76,10 +76,7 @@ func (r *runtime) siteAt(addr uint64) *lang.Site {
 	} else if p.site == nil {
 		p.site = r.unnamedAt(addr)
 	}
-	if r.places == nil || len(r.places) == maxPlaces {
-		r.places = map[uint64]place{}
-	}
-	r.places[addr] = place{p.site, len(r.file.entries)}
+	r.places.Put(addr, place{p.site, len(r.file.entries)})
 	return p.site
 }
 
@@ -119,12 +116,8 @@ func (r *runtime) Finish() {
 func (r *runtime) named(name string) *lang.Site {
 	site := r.sites[name]
 	if site == nil {
-		if r.sites == nil || len(r.sites) == maxPlaces {
-			r.sites = map[string]*lang.Site{}
-		}
 		name = strings.Clone(name) // or it would keep the whole text alive
-		site = newSite(name)
-		r.sites[name] = site
+		site = r.sites.Put(name, newSite(name))
 	}
 	return site
 }

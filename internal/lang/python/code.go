@@ -7,13 +7,9 @@ import (
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
-const (
-	// trustFor is how long a code object is taken to be unchanged: long enough that the
-	// threads of a dump share one reading, and too short to last from sample to sample.
-	trustFor = 500 * time.Microsecond
-	// maxCached bounds each cache; a full one starts afresh.
-	maxCached = 1 << 16
-)
+// trustFor is how long a code object is taken to be unchanged: long enough that the
+// threads of a dump share one reading, and too short to last from sample to sample.
+const trustFor = 500 * time.Microsecond
 
 // A code is what we know of one code object.
 type code struct {
@@ -38,8 +34,8 @@ type place struct {
 // A namer turns frames into functions and lines.
 type namer struct {
 	heap
-	codes   map[uint64]*code
-	sites   map[place]*lang.Site
+	codes   lang.Cache[uint64, *code]
+	sites   lang.Cache[place, *lang.Site]
 	scratch []byte
 }
 
@@ -103,7 +99,7 @@ func (n *namer) codeAt(addr uint64, now time.Time) *code {
 	n.scratch = text
 	if co == nil || co.codeHeader != header || co.name != string(text[:cut]) || co.file != string(text[cut:]) {
 		co = &code{codeHeader: header, name: string(text[:cut]), file: string(text[cut:]), sites: map[int]*lang.Site{}}
-		remember(&n.codes, addr, co)
+		n.codes.Put(addr, co)
 	}
 	co.checked = now
 	return co
@@ -129,15 +125,7 @@ func (n *namer) intern(p place) *lang.Site {
 	site := n.sites[p]
 	if site == nil {
 		site = &lang.Site{Calls: []stack.Frame{{Function: p.function, File: p.file, Line: p.line, Lang: stack.Python}}}
-		remember(&n.sites, p, site)
+		n.sites.Put(p, site)
 	}
 	return site
-}
-
-// remember adds to a cache, which it creates when first needed and empties when full.
-func remember[K comparable, V any](cache *map[K]V, key K, value V) {
-	if *cache == nil || len(*cache) >= maxCached {
-		*cache = map[K]V{}
-	}
-	(*cache)[key] = value
 }

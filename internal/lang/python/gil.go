@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -29,7 +28,7 @@ func (r *runtime) holderOf(gil uint64) uint64 {
 func (r *runtime) noteHolder(tid int, states []threadState) {
 	for _, s := range states {
 		if includes(states, r.holderOf(s.gil)) {
-			remember(&r.holders, s.gil, tid)
+			r.holders.Put(s.gil, tid)
 		} else if r.holders[s.gil] == tid {
 			delete(r.holders, s.gil)
 		}
@@ -37,7 +36,7 @@ func (r *runtime) noteHolder(tid int, states []threadState) {
 }
 
 // Annotate implements [lang.Annotator]: it marks who holds each GIL, and who waits for it.
-func (r *runtime) Annotate(p *stack.Process, _ lang.Walk) {
+func (r *runtime) Annotate(p *stack.Process) {
 	users := map[uint64][]*stack.Thread{}
 	for i := range p.Threads {
 		t := &p.Threads[i]

@@ -67,7 +67,7 @@ func sample(r *runtime) (names []string, doubtful bool) {
 	for _, f := range r.Weave(&thread, nil) {
 		names = append(names, f.Site.Calls[0].Function)
 	}
-	r.Annotate(&stack.Process{Threads: []stack.Thread{{TID: madeUpTID}}}, nil)
+	r.Annotate(&stack.Process{Threads: []stack.Thread{{TID: madeUpTID}}})
 	return names, thread.Doubtful
 }
 

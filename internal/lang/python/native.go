@@ -60,7 +60,7 @@ func (n *nativeCode) partOf(f *lang.Frame) part {
 
 // learn readies partOf for a stack, with at most one search of the symbol table.
 func (n *nativeCode) learn(frames []lang.Frame) {
-	if n.parts == nil || len(n.parts) >= maxCached {
+	if n.parts == nil || len(n.parts) >= lang.MaxCached {
 		n.parts = map[uint64]part{}
 	}
 	n.unknown = n.unknown[:0]

@@ -34,7 +34,7 @@ type runtime struct {
 	namer   namer
 	threads threadList
 	natives nativeCode
-	holders map[uint64]int // the TID seen holding each GIL, by the GIL's address
+	holders lang.Cache[uint64, int] // the TID seen holding each GIL, by the GIL's address
 
 	// These are reused from sample to sample.
 	copying  copying

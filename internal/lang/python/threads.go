@@ -38,7 +38,7 @@ type threadList struct {
 	tidOffset uint64 // in a pthread_t; 0 until needed
 
 	states  map[int][]threadState // by the TID that the target sees; newest interpreter first
-	localID map[int]int
+	localID lang.Cache[int, int]
 	readAt  time.Time
 	cost    time.Duration
 }
@@ -46,7 +46,7 @@ type threadList struct {
 // of returns the states of a thread as they were last listed.
 func (t *threadList) of(tid int) []threadState {
 	if _, ok := t.localID[tid]; !ok {
-		remember(&t.localID, tid, t.process.LocalID(tid))
+		t.localID.Put(tid, t.process.LocalID(tid))
 	}
 	return t.known(tid)
 }
