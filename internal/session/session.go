@@ -1,5 +1,20 @@
 // Package session does the commands' work: it captures threads, unwinds the
 // copies and names the addresses, and returns plain data.
+//
+// The commands share these, each built on the one before:
+//
+//	session   the options and caches of one run (session.go, namer.go)
+//	program   an address space that can be unwound, live or in a core (program.go, runtimes.go)
+//	live      a program that is running, and the capture of its threads (live.go, read*.go)
+//
+// A command's files begin with its name:
+//
+//	dump*     one reading of every thread, explained
+//	record*   when to sample and when to end, for PIDs or a launched command; it drives a sampler
+//	sampler*  which threads a tick reads, and what each counts for
+//	trace*    a reading at each hit that package engine reports
+//
+// A sampler and a trace add their readings up in a tally.
 package session
 
 import (

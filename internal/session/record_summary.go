@@ -67,12 +67,3 @@ func (s *sampler) cpuNotes(p *stack.Profile) (notes []string) {
 	}
 	return notes
 }
-
-// brief rounds a duration to three digits.
-func brief(d time.Duration) time.Duration {
-	unit := time.Microsecond
-	for d >= 1000*unit {
-		unit *= 10
-	}
-	return d.Round(unit)
-}
