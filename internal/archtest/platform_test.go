@@ -51,6 +51,7 @@ var programs = map[string]string{
 	"work-bare":  "unwind/steps/work.c -O2 -Wl,-z,now " + oracle.NoTables,
 	"fragile":    "harm/fragile.c -O2",
 	"ignoring":   "harm/ignoring.c -O2",
+	"brood":      "harm/brood.c -O2",
 	"counter":    "harm/counter.c -O2",
 	"naive":      "harm/naive.c -O2",
 	"hang":       "explain/hang.c -g -O2",

@@ -1,9 +1,11 @@
 package archtest
 
 import (
+	"bufio"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -71,6 +73,34 @@ func (p platform) probes(t *testing.T) {
 		}
 		play("calls")
 	})
+}
+
+// A signal that is ignored is still sent if the thread that it is addressed to is traced. If that
+// thread is stopped, the kernel wakes another for it, which must not be one that has been let go.
+func (p platform) leavingWakesNoWait(t *testing.T) {
+	for range rounds(1, 12) {
+		target := testprog.Spawn(t, testprog.Command(p.program(t, "brood")))
+		threads, _ := strconv.Atoi(target.Expect("ready"))
+		target.AwaitBlocked(threads)
+		cmd := testprog.FpstackCommand(t, "trace", "probed", "-p", target.PID, "--no-lines", "-o", os.DevNull)
+		notes, _ := cmd.StderrPipe()
+		tracer := testprog.Spawn(t, cmd)
+		if line, _ := bufio.NewReader(notes).ReadString('\n'); !strings.HasPrefix(line, "fpstack: tracing") {
+			t.Fatal(line)
+		}
+		target.Send("")
+		target.Expect("breeding")
+		_ = tracer.Cmd.Process.Signal(os.Interrupt)
+		if status := testprog.Wait(tracer.Cmd); status != 0 {
+			t.Errorf("status %d", status)
+		}
+		target.AwaitBlocked(threads)
+		target.Send("")
+		if failed := target.Expect("failed"); failed != "0: none" {
+			t.Errorf("waits that failed: %s", failed)
+		}
+		_ = target.Stdin.Close()
+	}
 }
 
 // Each kind of instruction that depends on its address has to be carried out in another way.

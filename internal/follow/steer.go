@@ -43,13 +43,18 @@ func (tr *Tracer) TimedOut(tid int) bool {
 	return tr.timed[task] && !time.Now().Before(task.waitEnds)
 }
 
+// Mend repairs the call that an event has interrupted, and leaves its task stopped.
+func (tr *Tracer) Mend(event tracee.Event) {
+	if task := tr.tasks[event.TID]; task != nil && event.Kind == tracee.Interrupted && tr.registers.Read(task.TID) == nil {
+		tr.mend(task)
+	}
+}
+
 // Release stops following a task that is at an event other than a signal. It
 // reports false if the task has been killed; its exit is then the next event.
 func (tr *Tracer) Release(event tracee.Event) bool {
+	tr.Mend(event)
 	if task := tr.tasks[event.TID]; task != nil {
-		if event.Kind == tracee.Interrupted && tr.registers.Read(task.TID) == nil {
-			tr.mend(task)
-		}
 		tr.forget(task)
 	}
 	return tracee.Detach(event.TID, 0) == nil

@@ -43,7 +43,7 @@ func (e *engine) anyLoose(exceptAsleep bool) bool {
 	return len(e.newborn)+len(e.queue) > 0
 }
 
-// leave puts everything back, and lets every task go. It waits as long as that takes.
+// leave puts everything back, and must be the last that our thread does. It waits as long as that takes.
 func (e *engine) leave() {
 	e.arming = false
 	if !e.halting {
@@ -60,13 +60,19 @@ func (e *engine) leave() {
 		for _, t := range e.tasks {
 			t.space().disarm()
 		}
+		last := !e.anyAtRisk()
 		for _, t := range e.tasks {
-			if t.held != nil {
-				e.reportCall(t, 0, false) // one that it is still blocked in
-				e.release(t, *t.held)
+			if t.held == nil {
+				continue
+			}
+			e.reportCall(t, 0, false) // one that it is still blocked in
+			if last {
+				e.abandon(t)
+			} else {
+				e.release(t, *t.held) // the others may be waiting for it
 			}
 		}
-		if !e.anyAtRisk() {
+		if last {
 			return
 		}
 		if !warned && time.Since(start) > time.Second {
@@ -76,15 +82,26 @@ func (e *engine) leave() {
 	}
 }
 
-// anyAtRisk reports whether a task that is still traced could come to harm without us.
+// anyAtRisk reports whether a task that is not held could come to harm without us.
 func (e *engine) anyAtRisk() bool {
 	for _, t := range e.tasks {
+		if t.held != nil {
+			continue
+		}
 		stat, err := procfs.ReadStat(t.tid)
 		if err == nil && !stat.Dead() && !stat.Dying && (stat.State != 'D' || t.registers != tracee.Breakpoints{} || t.trapPending()) {
 			return true
 		}
 	}
 	return len(e.newborn)+len(e.queue) > 0
+}
+
+// abandon readies a held task for the end of our thread, which lets all of them go at once. One by
+// one, an ignored signal for a task that is still held would fail the wait of one that is not.
+func (e *engine) abandon(t *task) {
+	e.syncHardware(t)
+	e.follower.Mend(*t.held)
+	e.forget(t)
 }
 
 func (e *engine) release(t *task, event tracee.Event) {
