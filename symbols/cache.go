@@ -2,8 +2,10 @@
 // addresses in them into functions, files, lines and inlined calls.
 //
 // An "addr" is an address in the target; a "vaddr" is the ELF file's own, which
-// is addr minus [Image.Bias]. Everything is read lazily, from mapped files, and
-// nothing here is safe for concurrent use.
+// is addr minus [Image.Bias]. Start with [NewCache]; then [Cache.NewSpace] gives the
+// modules of a process, and [Cache.Open] one file.
+//
+// Everything is read lazily, from mapped files, and nothing here is safe for concurrent use.
 package symbols
 
 import (
@@ -22,7 +24,7 @@ type Options struct {
 	DebugDirs  []string     // searched for debug files before /usr/lib/debug
 	Sysroot    string       // a directory that stands for the target's root
 	Exe        string       // a file that stands for the target's executable
-	Debuginfod []string     // URLs of servers; only Module.Name asks them, and it waits for the answer
+	Debuginfod []string     // URLs of servers; Module.Name asks them through curl or wget, and waits
 	Offline    bool         // ask no server, but take what their cache holds
 	Progress   func(string) // if not nil, is told of each download, a line at a time
 }
@@ -55,7 +57,7 @@ func (c *Cache) Close() error {
 	for _, held := range c.held {
 		err = errors.Join(err, held.Close())
 	}
-	c.held = nil
+	*c = *NewCache(c.options)
 	return err
 }
 

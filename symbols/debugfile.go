@@ -150,6 +150,7 @@ func (m *Module) miniDebugInfo() *elfview.Table {
 }
 
 // Hint returns one line on how to get the symbols of a stripped module, or "" if it has them.
+// It is for the user of the fpstack command, whose flags it names, and its words may change.
 func (m *Module) Hint() string {
 	stripped := false
 	m.read(func() { stripped = m.tables().full == nil && m.home.path != vdso })

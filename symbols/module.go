@@ -7,6 +7,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/debuginfo"
 	"github.com/fpstack/fpstack/internal/elfview"
+	"github.com/fpstack/fpstack/regs"
 )
 
 // A Module is one ELF file with its debug files. All its addresses are vaddrs.
@@ -66,6 +67,16 @@ func (m *Module) intact() bool {
 // BuildID returns the GNU build ID in hex, or "".
 func (m *Module) BuildID() string { return m.buildID }
 
+// Arch returns the architecture of the module's code, or nil if it is not one of package regs.
+func (m *Module) Arch() *regs.Arch {
+	class := elf.ELFCLASS32
+	if m.elf.Is64 {
+		class = elf.ELFCLASS64
+	}
+	arch, _ := regs.ForELF(m.elf.Machine, class)
+	return arch
+}
+
 // Entry returns the entry point.
 func (m *Module) Entry() uint64 { return m.elf.Entry }
 
@@ -109,7 +120,7 @@ func (m *Module) Text() (start, end, fileOffset uint64) {
 	return start, end, fileOffset
 }
 
-// Warnings tells of damage found so far in the module's files.
+// Warnings tells of damage found so far in the module's files, in words that may change.
 func (m *Module) Warnings() []string { return slices.Clone(m.warnings) }
 
 func (m *Module) loads(vaddr uint64) bool {

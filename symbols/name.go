@@ -13,26 +13,31 @@ const stubSuffix = "@plt"
 type Call struct {
 	Function string // demangled, in full
 	Short    string // without parameters and template arguments
-	File     string
-	Line     int
+	File     string // empty if unknown
+	Line     int    // of the address or, in a caller, of the inlined call; zero if unknown
 }
 
 // Name returns the calls at each address, innermost first: all but the last are
 // inlined. There are none where nothing is known. For a return address, pass vaddr-1.
 // One large batch costs much less than many small ones.
 func (m *Module) Name(vaddrs []uint64) [][]Call {
-	named := make([][]Call, len(vaddrs))
+	return inOrder(m, vaddrs, m.name)
+}
+
+// inOrder answers for each of some addresses, given a function that wants them sorted and distinct.
+func inOrder[T any](m *Module, vaddrs []uint64, answer func(sorted []uint64, answers []T)) []T {
+	all := make([]T, len(vaddrs))
 	if len(vaddrs) == 0 || !m.intact() {
-		return named
+		return all
 	}
 	sorted := slices.Compact(slices.Sorted(slices.Values(vaddrs)))
-	calls := make([][]Call, len(sorted))
-	m.read(func() { m.name(sorted, calls) })
+	answers := make([]T, len(sorted))
+	m.read(func() { answer(sorted, answers) })
 	for i, vaddr := range vaddrs {
 		j, _ := slices.BinarySearch(sorted, vaddr)
-		named[i] = calls[j]
+		all[i] = answers[j]
 	}
-	return named
+	return all
 }
 
 func (m *Module) name(sorted []uint64, named [][]Call) {

@@ -14,8 +14,8 @@ import (
 
 // A Target is a process, live or in a core file.
 type Target struct {
-	Arch   *regs.Arch
-	Memory io.ReaderAt // the offset is the address
+	Arch   *regs.Arch  // needed for unwinding
+	Memory io.ReaderAt // the offset is the address; if nil, a module whose file is gone stays unknown
 	Proc   string      // such as "/proc/81"; empty for a core
 	// Entry is an address in the executable, such as AT_ENTRY. It tells which
 	// file of a core that is; if zero, the lowest one is taken.
@@ -26,8 +26,9 @@ type Target struct {
 // It can be named after the process has gone.
 type Image struct {
 	*Module
-	Path             string // as the mappings give it
-	Bias, Start, End uint64
+	Path       string // as the mappings give it
+	Bias       uint64 // an addr minus this is a vaddr
+	Start, End uint64 // the addrs that its segments span
 }
 
 // A Space is the modules of one address space.
@@ -61,10 +62,11 @@ func (c *Cache) NewSpace(target Target, mappings vmem.Map) *Space {
 // Target returns what NewSpace was given.
 func (s *Space) Target() Target { return s.target }
 
-// Map returns the current mappings, which the caller must not change.
+// Map returns the current mappings, which the caller must not change. Nor does Update: it makes a new Map.
 func (s *Space) Map() vmem.Map { return s.mappings }
 
-// Update replaces the mappings. A module that is still where it was keeps its *Image.
+// Update replaces the mappings, and reports whether they or the mapped files have changed.
+// A module that is still where it was keeps its *Image.
 func (s *Space) Update(mappings vmem.Map) (changed bool) {
 	for key, old := range s.sources {
 		if s.stale(old) {

@@ -19,10 +19,10 @@ type SymbolKind uint8
 
 // The kinds of symbol.
 const (
-	Function SymbolKind = iota
-	IFunc               // a resolver, which returns the function to call
-	Object
-	TLS
+	Function SymbolKind = iota // code
+	IFunc                      // a resolver, which returns the function to call
+	Object                     // data
+	TLS                        // data of which each thread has its own
 )
 
 // SymbolAt returns the function or object whose extent holds vaddr.
@@ -36,20 +36,16 @@ func (m *Module) SymbolAt(vaddr uint64) (symbol Symbol, ok bool) {
 	return symbol, ok
 }
 
-// SymbolsAt is SymbolAt for addresses in ascending order, at about the cost of one.
+// SymbolsAt is SymbolAt for many addresses, at about the cost of one.
 // Where there is none, the Symbol is zero.
-func (m *Module) SymbolsAt(sorted []uint64) []Symbol {
-	symbols := make([]Symbol, len(sorted))
-	if len(sorted) > 0 {
-		m.read(func() {
-			for i, found := range m.tables().cover(sorted) {
-				if found.table != nil {
-					symbols[i] = m.symbol(found)
-				}
+func (m *Module) SymbolsAt(vaddrs []uint64) []Symbol {
+	return inOrder(m, vaddrs, func(sorted []uint64, symbols []Symbol) {
+		for i, found := range m.tables().cover(sorted) {
+			if found.table != nil {
+				symbols[i] = m.symbol(found)
 			}
-		})
-	}
-	return symbols
+		}
+	})
 }
 
 // Exported finds a symbol of the dynamic table by its raw name. It costs one hash lookup.

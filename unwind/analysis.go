@@ -109,7 +109,7 @@ func (m *module) isLibrary() bool {
 
 func (m *module) analyser() *flow.Analyser {
 	if m.flow == nil {
-		m.flow = flow.NewAnalyser(m.model, &moduleCode{module: m})
+		m.flow = flow.NewAnalyser(abiOf(m.arch).model, &moduleCode{module: m})
 	}
 	return m.flow
 }

@@ -1,8 +1,7 @@
 package unwind
 
 import (
-	"runtime/debug"
-
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind/internal/cfi"
@@ -15,32 +14,36 @@ const maxCached = 1 << 17
 // A Cache holds what is known of each module, for all the processes that map it.
 // It is not safe for concurrent use, and nor are its walkers with each other.
 type Cache struct {
-	modules map[*symbols.Module]*module
+	modules map[moduleKey]*module
+}
+
+type moduleKey struct {
+	file *symbols.Module
+	arch *regs.Arch
 }
 
 // NewCache returns an empty cache. Modules are read as walks reach them.
-func NewCache() *Cache { return &Cache{modules: map[*symbols.Module]*module{}} }
+func NewCache() *Cache { return &Cache{modules: map[moduleKey]*module{}} }
 
 // FunctionStart returns the start of the function that holds vaddr, according to
-// the module's call frame information. It serves for code that has no symbol,
-// in a module that a walk has been through.
+// the module's call frame information. It serves for code that has no symbol.
 func (c *Cache) FunctionStart(m *symbols.Module, vaddr uint64) (start uint64, ok bool) {
-	if known := c.modules[m]; known != nil {
+	if arch := m.Arch(); arch != nil {
 		guard(func() {
-			fde, found := known.findFDE(vaddr)
-			start, ok = fde.Start, found
+			if fde, found := c.module(m, arch).findFDE(vaddr); found {
+				start, ok = fde.Start, true
+			}
 		})
 	}
 	return start, ok
 }
 
-func (c *Cache) module(file *symbols.Module, arch *regs.Arch, model *flow.Model) *module {
-	m := c.modules[file]
-	if m == nil {
-		m = &module{Module: file, arch: arch, model: model, rules: map[uint64]*rule{}, implied: map[place]*rule{}}
-		c.modules[file] = m
+func (c *Cache) module(file *symbols.Module, arch *regs.Arch) *module {
+	key := moduleKey{file, arch}
+	if c.modules[key] == nil {
+		c.modules[key] = &module{Module: file, arch: arch, rules: map[uint64]*rule{}, implied: map[place]*rule{}}
 	}
-	return m
+	return c.modules[key]
 }
 
 // A module is the unwinding side of one ELF file. Its addresses are the file's own.
@@ -51,7 +54,6 @@ type module struct {
 	debugFrame *cfi.Table // opened at the first miss in ehFrame, since it may be in a debug file
 	rules      map[uint64]*rule
 
-	model   *flow.Model
 	flow    *flow.Analyser
 	implied map[place]*rule // by the instructions; nil where they leave it open
 }
@@ -100,14 +102,5 @@ func (m *module) cfiRule(vaddr uint64) (*rule, Reason) {
 }
 
 // guard runs read, and gives up on it if a mapped file has been cut short under it.
-func guard(read func()) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if failure := recover(); failure != nil {
-			if _, isFault := failure.(interface{ Addr() uintptr }); !isFault {
-				panic(failure)
-			}
-		}
-	}()
-	read()
-}
+// The module tells of that when it is next asked for a name.
+func guard(read func()) { _ = elfview.Guard(read) }

@@ -1,21 +1,16 @@
 package unwind
 
 import (
-	"debug/elf"
 	"flag"
 	"fmt"
-	"io"
-	"os"
 	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/fpstack/fpstack/internal/testprog"
-	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind/internal/cfi"
 	"github.com/fpstack/fpstack/unwind/internal/flow"
-	"github.com/fpstack/fpstack/vmem"
 )
 
 var (
@@ -23,31 +18,14 @@ var (
 	compareStride = flag.Int("stride", 40, "compare one function in so many")
 )
 
-// openModule reads an ELF file of any architecture as though a process had mapped it.
+// openModule reads an ELF file of any architecture.
 func openModule(t testing.TB, path string) *module {
 	t.Helper()
-	file, err := elf.Open(path)
+	file, err := symbols.NewCache(symbols.Options{}).Open(path, "")
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer file.Close()
-	arch, err := regs.ForELF(file.Machine, file.Class)
-	if err != nil {
-		t.Fatal(err)
-	}
-	data, err := os.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = data.Close() })
-	size, _ := data.Seek(0, io.SeekEnd)
-	mappings := vmem.Map{{End: uint64(size), Perm: vmem.Read, Path: path}}
-	image := symbols.NewCache(symbols.Options{}).NewSpace(symbols.Target{Arch: arch, Memory: data}, mappings).Find(0)
-	if image == nil {
-		t.Fatalf("cannot open %s", path)
-		return nil
-	}
-	m := NewCache().module(image.Module, arch, abiOf(arch).model)
+	m := NewCache().module(file, file.Arch())
 	m.findFDE(0)
 	return m
 }
@@ -88,12 +66,13 @@ func TestAnalysisAgreesWithCFI(t *testing.T) {
 	}
 	for _, path := range paths {
 		m := openModule(t, path)
+		model := abiOf(m.arch).model
 		for _, mode := range []struct {
 			name  string
 			code  flow.Code
 			least float64
 		}{{"with bounds", &moduleCode{module: m}, 0.99}, {"stripped", strippedCode{&moduleCode{module: m}}, 0.85}} {
-			c := comparison{T: t, module: m, analyser: flow.NewAnalyser(m.model, mode.code)}
+			c := comparison{T: t, module: m, model: model, analyser: flow.NewAnalyser(model, mode.code)}
 			n := 0
 			for fde := range m.fdes {
 				if n++; n%*compareStride == 0 {
@@ -111,6 +90,7 @@ func TestAnalysisAgreesWithCFI(t *testing.T) {
 type comparison struct {
 	*testing.T
 	*module
+	model                                 *flow.Model
 	analyser                              *flow.Analyser
 	places, refused, wrong, wrongRegister int
 }

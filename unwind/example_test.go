@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"log"
 	"os/exec"
+	"slices"
 
 	"github.com/fpstack/fpstack/ptrace"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
 )
 
-// This walks the stack of a process that is blocked, without stopping it.
+// This walks and names the stack of a process that is blocked, without stopping it.
 func Example() {
 	cat := exec.Command("cat")
 	input, _ := cat.StdinPipe()
@@ -35,15 +36,26 @@ func Example() {
 			break
 		}
 	}
-	mappings, _ := process.Mappings()
-	target := symbols.Target{Arch: process.Arch(), Memory: process, Proc: process.Dir()}
-	space := symbols.NewCache(symbols.Options{}).NewSpace(target, mappings)
-
-	walker := unwind.NewCache().NewWalker(space, unwind.Options{})
-	inProgram := false
-	for walker.Start(&capture.Regs, &capture.Stack); walker.Next(); {
-		inProgram = inProgram || walker.Frame().Image == space.Main()
+	if err != nil {
+		log.Fatal(err)
 	}
-	fmt.Println(inProgram, walker.End().Reason, err)
-	// Output: true root <nil>
+	mappings, err := process.Mappings()
+	if err != nil {
+		log.Fatal(err)
+	}
+	modules := symbols.NewCache(symbols.Options{})
+	defer modules.Close()
+	space := modules.NewSpace(symbols.Target{Arch: process.Arch(), Memory: process, Proc: process.Dir()}, mappings)
+
+	var functions []string // innermost first
+	walker := unwind.NewCache().NewWalker(space, unwind.Options{})
+	for walker.Start(&capture.Regs, &capture.Stack); walker.Next(); {
+		if frame := walker.Frame(); frame.Image != nil {
+			for _, call := range frame.Image.Name([]uint64{frame.Address() - frame.Image.Bias})[0] {
+				functions = append(functions, call.Function)
+			}
+		}
+	}
+	fmt.Println(slices.Contains(functions, "__libc_start_main"), walker.End().Reason)
+	// Output: true root
 }

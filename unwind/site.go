@@ -48,9 +48,16 @@ type sites struct {
 	recent [1 << 10]*site
 	all    map[place]*site
 	walk   uint64
+	of     vmem.Map // the mappings that they are true of
 }
 
-func (s *sites) age() { s.walk++ }
+// age counts a new walk, and forgets all if the space has been updated, which gives it a new Map.
+func (s *sites) age(mappings vmem.Map) {
+	if len(mappings) != len(s.of) || len(mappings) > 0 && &mappings[0] != &s.of[0] {
+		*s = sites{of: mappings}
+	}
+	s.walk++
+}
 
 func (w *Walker) siteAt(pc uint64, exact bool) *site {
 	at, sites := place{pc, exact}, &w.sites
@@ -81,7 +88,7 @@ func (w *Walker) newSite(at place) *site {
 			s.expires += generatedLife
 		}
 	} else {
-		s.module = w.cache.module(s.image.Module, w.arch, w.abi.model)
+		s.module = w.cache.module(s.image.Module, w.arch)
 	}
 	guard(func() { w.recognise(s, mapping) })
 	return s
@@ -137,8 +144,12 @@ func (w *Walker) codeAround(s *site, mapping *vmem.Mapping) (before, after []byt
 
 // readLive reads the target as it is now, which only code may be.
 func (w *Walker) readLive(start, end uint64) []byte {
+	memory := w.space.Target().Memory
+	if memory == nil {
+		return nil
+	}
 	data := make([]byte, end-start)
-	n, _ := w.space.Target().Memory.ReadAt(data, int64(start)) // a short read is the report
+	n, _ := memory.ReadAt(data, int64(start)) // a short read is the report
 	return data[:n]
 }
 

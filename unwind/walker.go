@@ -29,7 +29,7 @@ const (
 
 // Options adjust a [Walker].
 type Options struct {
-	Method Method
+	Method Method // Auto unless it is set
 	// Guess scans the rest of the stack for return addresses where a walk would
 	// end short. Every frame from there on is marked [ViaGuess].
 	Guess bool
@@ -62,7 +62,8 @@ type Walker struct {
 	uncopied uncopied
 }
 
-// NewWalker returns a walker for space. The steppers are used with [Auto] only.
+// NewWalker returns a walker for space, whose target must have an Arch.
+// The steppers are used with [Auto] only.
 func (c *Cache) NewWalker(space *symbols.Space, options Options, steppers ...Stepper) *Walker {
 	arch := space.Target().Arch
 	w := &Walker{cache: c, space: space, options: options, arch: arch, abi: abiOf(arch), done: true}
@@ -73,10 +74,8 @@ func (c *Cache) NewWalker(space *symbols.Space, options Options, steppers ...Ste
 	return w
 }
 
-// Flush forgets what was learnt about addresses. Call it when the mappings have changed.
-func (w *Walker) Flush() { w.sites = sites{} }
-
-// Start begins a walk. Of the registers, only the pc and the stack pointer must be known.
+// Start begins a walk, with the space's mappings as they are now. Of the registers,
+// only the pc and the stack pointer must be known. The memory is a copy of the stack.
 func (w *Walker) Start(registers *regs.Set, memory vmem.Frozen) {
 	w.regs, w.depth, w.done, w.end = *registers, 0, false, End{}
 	w.memory = stackMemory{frozen: memory, wordSize: w.arch.WordSize}
@@ -84,7 +83,7 @@ func (w *Walker) Start(registers *regs.Set, memory vmem.Frozen) {
 	w.memory.window = memory.Bytes(w.memory.start)
 	w.uncopied.mask, w.frame.Via = 0, ViaRegs
 	w.visited.reset(registers.SP())
-	w.sites.age()
+	w.sites.age(w.space.Map())
 }
 
 // Next moves to the next frame, innermost first, and reports whether there is one.

@@ -10,6 +10,7 @@ import (
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
+	"github.com/fpstack/fpstack/vmem"
 )
 
 // capture starts a scene and reads its main thread.
@@ -69,16 +70,6 @@ func BenchmarkWalk(b *testing.B) {
 	}
 }
 
-// stretch is frozen memory of one range.
-type stretch struct {
-	start uint64
-	data  []byte
-}
-
-func (s stretch) Bytes(addr uint64) []byte {
-	return s.data[min(addr-s.start, uint64(len(s.data))):]
-}
-
 func TestAShortCopyIsNotPassedOffAsWhole(t *testing.T) {
 	space, c := capture(t, scene(t, "cc", "-O2"), "deep", "100")
 	memory := stretch{c.Regs.SP(), c.Stack.Bytes(c.Regs.SP())[:200]}
@@ -90,6 +81,33 @@ func TestAShortCopyIsNotPassedOffAsWhole(t *testing.T) {
 	}
 	if end := w.End(); end.Reason != unwind.NotCopied || end.Addr-memory.start < 200-8 {
 		t.Errorf("the walk of 200 bytes at %#x ends in %+v", memory.start, end)
+	}
+}
+
+func TestWalkerFollowsUpdatesOfItsSpace(t *testing.T) {
+	space, c := capture(t, scene(t, "cc", "-O2"), "plain")
+	w, all, program := unwind.NewCache().NewWalker(space, unwind.Options{}), space.Map(), space.Main().Path
+	space.Update(slices.DeleteFunc(slices.Clone(all), func(m vmem.Mapping) bool { return m.Path == program }))
+	if walk(w, c); w.End().Reason != unwind.NoCode {
+		t.Errorf("without the program, the walk ends in %v", w.End())
+	}
+	space.Update(all)
+	if walk(w, c); w.End().Reason != unwind.Root {
+		t.Errorf("with it, the walk ends in %v", w.End())
+	}
+}
+
+func TestFunctionStartNeedsNoWalk(t *testing.T) {
+	m, err := symbols.NewCache(symbols.Options{}).Open(scene(t, "cc", "-O2"), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	main, _ := m.Lookup("main")
+	if start, ok := unwind.NewCache().FunctionStart(m, main.Addr+main.Size-1); !ok || start != main.Addr {
+		t.Errorf("%+v starts at %#x, %v", main, start, ok)
+	}
+	if start, ok := unwind.NewCache().FunctionStart(m, 1<<40); ok || start != 0 {
+		t.Errorf("what follows the code starts at %#x, %v", start, ok)
 	}
 }
 
@@ -127,7 +145,7 @@ func FuzzWalk(f *testing.F) {
 				t.Fatalf("the walk loops at %+v", w.Frame())
 			}
 		}
-		if w.End().Reason.String() == "" {
+		if w.End().Reason > unwind.TooDeep {
 			t.Error("the end has no reason")
 		}
 	})

@@ -117,7 +117,6 @@ func (r *run) skipStartup() error {
 func (r *run) remap() error {
 	mappings, err := r.Mappings()
 	if err == nil && r.space.Update(mappings) {
-		r.walker.Flush()
 		clear(r.kinds)
 	}
 	return err

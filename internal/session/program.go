@@ -61,7 +61,7 @@ func (s *session) newProgram(pid int, space *symbols.Space, memory io.ReaderAt, 
 	return p
 }
 
-// detectRuntimes looks for the runtimes not found yet, and readies the walker for the current mappings.
+// detectRuntimes looks for the runtimes not found yet, and gives the walker their steppers.
 func (p *program) detectRuntimes() {
 	var steppers []unwind.Stepper
 	found := false
@@ -82,8 +82,6 @@ func (p *program) detectRuntimes() {
 	}
 	if found || p.walker == nil {
 		p.walker = p.rules.NewWalker(p.Space, p.Unwind, steppers...)
-	} else {
-		p.walker.Flush()
 	}
 }
 
