@@ -12,6 +12,16 @@ const manEnding = `.SH EXIT STATUS
 0, or 1 for a failure, or 2 for wrong usage.
 With a launched command it is the command's own: 128+N for signal N,
 125 for a failure of fpstack, 126 if it cannot be run and 127 if it is not found.
+.SH ENVIRONMENT
+.TP
+.B NO_COLOR
+If it is not empty, or TERM is dumb, colour is off by default.
+.TP
+.B DEBUGINFOD_URLS
+The servers to fetch missing debug files from, with curl or wget.
+.TP
+.B DEBUGINFOD_CACHE_PATH
+Where those files are kept.
 .SH SEE ALSO
 .BR ptrace (2),
 .BR proc (5),
@@ -54,29 +64,18 @@ func manPage(binary, version string, date time.Time) (string, error) {
 	}
 	var synopsis, commands strings.Builder
 	for _, line := range root.sections["Commands"] {
-		name, summary, _ := strings.Cut(line, " ")
+		name, _, _ := strings.Cut(line, " ")
 		h, err := readHelp(binary, name)
 		if err != nil {
 			return "", err
 		}
 		usage := h.sections["Usage"]
-		if usage == nil { // it has commands of its own
-			usage, h = []string{"fpstack " + name + " " + choices(h)}, help{prose: []string{strings.TrimSpace(summary) + "."}}
-		}
 		synopsis.WriteString(verbatim(usage))
 		fmt.Fprintf(&commands, ".SS %s\n%s.PP\n%s%s", roff(usage[0]), paragraphs(h.prose), verbatim(h.sections["Examples"]), flagList(h.sections["Flags"]))
 	}
 	return fmt.Sprintf(".TH FPSTACK 1 %s \"fpstack %s\"\n.nh\n.ad l\n.SH NAME\nfpstack \\- %s\n.SH SYNOPSIS\n%s.SH EXAMPLES\n%s.SH COMMANDS\n%s%s",
 		date.Format(time.DateOnly), version, roff(strings.TrimSuffix(root.prose[0], ".")),
 		&synopsis, verbatim(root.sections["Examples"]), &commands, manEnding), nil
-}
-
-func choices(h help) string {
-	var names []string
-	for _, line := range h.sections["Commands"] {
-		names = append(names, strings.Fields(line)[0])
-	}
-	return strings.Join(names, "|")
 }
 
 func paragraphs(lines []string) string {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"debug/buildinfo"
-	"debug/elf"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -88,7 +87,7 @@ func TestArchive(t *testing.T) {
 			t.Fatalf("%+v", page)
 		}
 		text := strings.Join(strings.Fields(page.Stdout), " ")
-		for _, command := range []string{"doctor", "dump", "maps", "record", "report", "top", "trace"} {
+		for _, command := range []string{"completion", "doctor", "dump", "maps", "record", "report", "top", "trace"} {
 			for _, line := range regexp.MustCompile(`(?m)^ .*`).FindAllString(testprog.Fpstack(t, command, "--help").Stdout, -1) {
 				if line = strings.Join(strings.Fields(line), " "); !strings.Contains(text, line) {
 					t.Errorf("the page lacks this of %s: %s", command, line)
@@ -137,7 +136,7 @@ func TestAloneInAnEmptyRoot(t *testing.T) {
 	}
 }
 
-func TestInstallWithCgoIsStatic(t *testing.T) {
+func TestInstallWithCgo(t *testing.T) {
 	testprog.Need(t, "gcc")
 	dir := testprog.TempDir(t)
 	install := exec.Command("go", "install", "./cmd/fpstack")
@@ -146,13 +145,8 @@ func TestInstallWithCgoIsStatic(t *testing.T) {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	binary := filepath.Join(dir, "fpstack")
-	f, err := elf.Open(binary)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer f.Close()
-	if f.Section(".interp") != nil || f.Section(".dynamic") != nil {
-		t.Error("it is linked dynamically")
+	if version := testprog.Must(t, exec.Command(binary, "--version")); !strings.Contains(version, "CGO_ENABLED=0") {
+		t.Errorf("it does not say how to get a static one: %s", version)
 	}
 	wantDump(t, binary)
 }

@@ -22,7 +22,7 @@ func help(cmd *cobra.Command, _ []string) {
 				fmt.Fprintf(&text, "  %-11s %s\n", sub.Name(), sub.Short)
 			}
 		}
-		fmt.Fprintf(&text, "\nEach has more: %s COMMAND --help\n", cmd.CommandPath())
+		text.WriteString("\nSee also: fpstack COMMAND --help, fpstack --version\n")
 	} else {
 		const width = 100
 		fmt.Fprintf(&text, "\nUsage:\n  %s\n\nFlags:\n%s", cmd.UseLine(), cmd.Flags().FlagUsagesWrapped(width))

@@ -1,12 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"debug/elf"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/spf13/pflag"
 
 	"github.com/fpstack/fpstack/internal/testprog"
 )
@@ -50,7 +54,22 @@ func TestErrorsAreOneLineWithTheRightStatus(t *testing.T) {
 		{[]any{"-c", dir}, 126, "directory"},
 		{[]any{"-c", "echo ran", "-o", "/no/such/dir/out.txt"}, 125, "cannot write"},
 		{[]any{"record", "-p", 99999999, "-o", dir + "/flame.png"}, 2, ".svg"},
-		{[]any{"doctor", 1, 2}, 2, "--help"},
+		{[]any{"doctor", "-p", 1, 2}, 2, "one PID"},
+		{[]any{"no-such-name"}, 2, "dump -p $(pidof no-such-name)"},
+		{[]any{"maps", "nginx"}, 2, "maps -p $(pidof nginx)"},
+		{[]any{"sleep", 1}, 2, "record -- sleep 1"},
+		{[]any{"top", "ls", "-l"}, 2, "top -- ls ..."},
+		{[]any{"/bin/sh"}, 1, "record -- /bin/sh"},
+		{[]any{dir + "/cpu.pb.gz"}, 1, "fpstack report"},
+		{[]any{"trace", "malloc", 99999999}, 1, "no such process"},
+		{[]any{"trace", "malloc", 1, "--stop", "never"}, 2, "unknown flag"},
+		{[]any{"record", 1, "-F", "fast"}, 2, "use a number"},
+		{[]any{"record", 1, "--no-attach"}, 2, "launched command"},
+		{[]any{"record", 1, "--args"}, 2, "launched command"},
+		{[]any{"-c", "true", "--by", "colour"}, 2, "callee"},
+		{[]any{1, "--sysroot", plain}, 1, "directory"},
+		{[]any{"completion", "tcsh"}, 2, "bash, fish or zsh"},
+		{[]any{"-v"}, 2, "unknown"},
 	} {
 		got := testprog.Fpstack(t, c.args...)
 		if got.Status != c.status || got.Stdout != "" || strings.Count(got.Stderr, "\n") != 1 || !strings.Contains(got.Stderr, c.want) {
@@ -66,12 +85,13 @@ func TestShortForms(t *testing.T) {
 	if !strings.Contains(want.Stdout, "2 threads") || want.Stderr != "" {
 		t.Errorf("%+v", want)
 	}
-	for _, args := range [][]any{{p.PID}, {"-p", p.PID}, {"-x", p.PID}, {p.PID, p.PID}} {
+	for _, args := range [][]any{{p.PID}, {"-p", p.PID}, {"-x", p.PID}, {p.PID, p.PID}, {fmt.Sprintf("%d,%[1]d", p.PID)}} {
 		if got := testprog.Fpstack(t, append(args, "--no-lines")...); got != want {
 			t.Errorf("%v: %+v", args, got)
 		}
 	}
-	if got := testprog.Fpstack(t, p.PID, 99999999, "--no-lines"); got.Stdout != want.Stdout || got.Status != 1 {
+	// Two lines, as from "$(pgrep name)".
+	if got := testprog.Fpstack(t, "-p", fmt.Sprintf("%d\n99999999", p.PID), "--no-lines"); got.Stdout != want.Stdout || got.Status != 1 {
 		t.Errorf("beside a missing PID: %+v", got)
 	}
 }
@@ -123,11 +143,55 @@ func TestVersionIsACommandToo(t *testing.T) {
 func TestFlagValuesAreCompleted(t *testing.T) {
 	for _, c := range [][3]string{
 		{"record", "--mode", "cpu wall :4"},
+		{"4242", "--stop", "auto never always :4"},
 		{"dump", "--format", "text json :4"},
 		{"report", "--format", "text json folded pprof html svg speedscope :4"},
 	} {
 		if got := testprog.Fpstack(t, "__complete", c[0], c[1], ""); strings.Join(strings.Fields(got.Stdout), " ") != c[2] {
 			t.Errorf("%s %s: %+v", c[0], c[1], got)
+		}
+	}
+}
+
+func TestPIDsAreCompleted(t *testing.T) {
+	if got := testprog.Fpstack(t, "__complete", "top", "-p", ""); !strings.Contains("\n"+got.Stdout, fmt.Sprintf("\n%d\t", os.Getpid())) {
+		t.Errorf("ours is not among them: %+v", got)
+	}
+}
+
+// A flag that several commands have takes the same value in each, with the same default and short form.
+func TestFlagsAgree(t *testing.T) {
+	first := map[string]string{}
+	for _, cmd := range newRoot().Commands() {
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			shape := fmt.Sprint(flag.Name, " ", flag.Shorthand, " ", flag.Value.Type(), " ", flag.DefValue)
+			for _, key := range []string{"--" + flag.Name, "-" + flag.Shorthand} {
+				if first[key] = cmp.Or(first[key], shape); key != "-" && first[key] != shape {
+					t.Errorf("%s is %q in %s, and %q elsewhere", key, shape, cmd.Name(), first[key])
+				}
+			}
+		})
+	}
+}
+
+func TestColorFollowsTheTerminalAndNoColor(t *testing.T) {
+	for _, c := range []struct {
+		flag, noColor, term string
+		terminal, want      bool
+	}{
+		{"auto", "", "xterm", true, true},
+		{"auto", "", "xterm", false, false},
+		{"auto", "1", "xterm", true, false},
+		{"auto", "", "dumb", true, false},
+		{"always", "1", "dumb", false, true},
+		{"never", "", "xterm", true, false},
+	} {
+		t.Setenv("NO_COLOR", c.noColor)
+		t.Setenv("TERM", c.term)
+		var f outputFlags
+		f.register(pflag.NewFlagSet("", pflag.ContinueOnError), plainFormats)
+		if err := f.color.Set(c.flag); err != nil || f.colored(c.terminal) != c.want {
+			t.Errorf("%+v: %v", c, err)
 		}
 	}
 }

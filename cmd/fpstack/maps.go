@@ -3,7 +3,6 @@ package main
 import (
 	"io"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -13,8 +12,6 @@ import (
 	"github.com/fpstack/fpstack/internal/report/dumpview"
 	"github.com/fpstack/fpstack/internal/session"
 )
-
-func init() { commands = append(commands, newMaps) }
 
 type mapsFlags struct {
 	target  targetFlags
@@ -26,23 +23,23 @@ type mapsFlags struct {
 func newMaps() *cobra.Command {
 	var f mapsFlags
 	cmd := &cobra.Command{
-		Use:   "maps PID [ADDR]",
+		Use:   "maps [flags] PID [ADDR]",
 		Short: "List a process's mappings, or say why an address cannot be read",
-		Long: `List a process's mappings. With an address, in hexadecimal, say whether it can be read and if not why:
-its mapping, permissions, symbol, and whether its page is resident. No page is faulted in.`,
+		Long: `List a process's mappings. With an address, in hexadecimal, say whether it can be read and if
+not why: its mapping, permissions, symbol, and whether its page is resident. No page is faulted in.`,
 		Example: `  fpstack maps 4242
   fpstack maps 4242 0x7f3a1c000ff8`,
 		RunE: f.run,
 	}
 	f.target.registerPIDs(cmd.Flags())
-	f.output.register(cmd.Flags(), "text or json")
-	cmd.Flags().BoolVar(&f.full, "full", false, "list all the kernel's flags, not only the notable ones")
+	f.output.register(cmd.Flags(), plainFormats)
+	cmd.Flags().BoolVar(&f.full, "full", false, "leave nothing out: all the kernel's flags, not only the notable ones")
 	f.symbols.register(cmd.Flags())
 	return cmd
 }
 
-func (f *mapsFlags) run(_ *cobra.Command, args []string) error {
-	pid, addr, err := parseMapsArguments(slices.Concat(f.target.pids, f.target.morePIDs), args)
+func (f *mapsFlags) run(cmd *cobra.Command, args []string) error {
+	pid, addr, err := parseMapsArguments(cmd, f.target.pids, args)
 	if err != nil {
 		return err
 	}
@@ -66,11 +63,11 @@ func (f *mapsFlags) run(_ *cobra.Command, args []string) error {
 	})
 }
 
-func parseMapsArguments(pidWords, args []string) (pid int, addr *uint64, err error) {
+func parseMapsArguments(cmd *cobra.Command, pidWords, args []string) (pid int, addr *uint64, err error) {
 	if len(pidWords) == 0 && len(args) > 0 {
 		pidWords, args = args[:1], args[1:]
 	}
-	pids, err := parsePIDs(pidWords)
+	pids, err := parsePIDs(cmd, pidWords)
 	switch {
 	case err != nil:
 		return 0, nil, err

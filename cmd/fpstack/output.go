@@ -6,12 +6,18 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"github.com/fpstack/fpstack/internal/report"
+	"github.com/fpstack/fpstack/internal/report/dumpview"
+	"github.com/fpstack/fpstack/internal/stack"
 )
+
+// plainFormats are those of all but profiles.
+const plainFormats = "text or json"
 
 // outputFlags say where a report goes, and in which format.
 type outputFlags struct {
@@ -23,7 +29,16 @@ type outputFlags struct {
 func (f *outputFlags) register(flags *pflag.FlagSet, formats string) {
 	flags.StringVarP(&f.path, "output", "o", "", "write to `FILE`, whose ending gives the format")
 	flags.StringVar(&f.format, "format", "", "the `FORMAT`: "+formats)
+	offer(flags, "format", strings.Split(strings.Replace(formats, " or ", ", ", 1), ", "))
 	f.color.register(flags, "color", "auto follows the terminal and NO_COLOR", "auto", "always", "never")
+}
+
+// colored reports whether to use colour on a terminal, or on something else.
+func (f *outputFlags) colored(terminal bool) bool {
+	if f.color.String() == "auto" {
+		return terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	}
+	return f.color.String() == "always"
 }
 
 // An output is ready to take one report.
@@ -42,7 +57,7 @@ func (f *outputFlags) open(stream *os.File) (*output, error) {
 	if err != nil {
 		return nil, &exit{misuse, err}
 	}
-	o := &output{format: format, stream: stream, color: f.color.String() == "always"}
+	o := &output{format: format, stream: stream, color: f.colored(false)}
 	if f.path != "" {
 		o.file, err = report.Create(f.path)
 		return o, err
@@ -51,8 +66,7 @@ func (f *outputFlags) open(stream *os.File) (*output, error) {
 		if format.Binary() {
 			return nil, usagef("%s is not for a terminal; give -o FILE", format)
 		}
-		o.width = width
-		o.color = o.color || f.color.String() == "auto" && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+		o.width, o.color = width, f.colored(true)
 	}
 	return o, nil
 }
@@ -60,7 +74,7 @@ func (f *outputFlags) open(stream *os.File) (*output, error) {
 // openPlain is open for a command that writes only text and JSON.
 func (f *outputFlags) openPlain(stream *os.File) (*output, error) {
 	if format, err := report.ChooseFormat(f.format, f.path); err != nil || format != report.Text && format != report.JSON {
-		return nil, usagef("this is written as text or json; the other formats are for profiles, as from fpstack record")
+		return nil, usagef("this is written as " + plainFormats + "; the other formats are for profiles, as from fpstack record")
 	}
 	return f.open(stream)
 }
@@ -79,6 +93,35 @@ func (o *output) write(content func(io.Writer) error) error {
 		return err
 	}
 	return o.file.Commit()
+}
+
+// writeProfile writes a profile, and its notes where the user will see them.
+func (o *output) writeProfile(profile *stack.Profile, view report.Options) error {
+	view.Format, view.Color, view.Width = o.format, o.color, o.width
+	err := o.write(func(w io.Writer) error { return report.WriteProfile(w, profile, view) })
+	if !o.isTextOnStream() && o.leavesStderrFree() { // text holds its notes
+		for _, note := range profile.Notes {
+			say(note)
+		}
+	}
+	return err
+}
+
+func (o *output) isTextOnStream() bool { return o.file == nil && o.format == report.Text }
+
+// leavesStderrFree reports whether messages may go to stderr: data that goes there must be alone.
+func (o *output) leavesStderrFree() bool {
+	return o.file != nil || o.stream != os.Stderr || o.format == report.Text
+}
+
+func (o *output) writeDump(dump *stack.Dump, view dumpview.Options) error {
+	view.Color, view.Width = o.color, o.width
+	return o.write(func(w io.Writer) error {
+		if o.format == report.JSON {
+			return dumpview.JSON(w, dump)
+		}
+		return dumpview.Text(w, dump, view)
+	})
 }
 
 func buffered(w io.Writer, content func(io.Writer) error) error {

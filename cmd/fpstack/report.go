@@ -1,10 +1,8 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"regexp"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -14,33 +12,26 @@ import (
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
-func init() { commands = append(commands, newReport) }
-
 type reportFlags struct {
-	output               outputFlags
-	view                 viewFlags
-	symbols              symbolFlags
-	base, metric, thread string
-	normalize            bool
+	output       outputFlags
+	view         viewFlags
+	symbols      symbolFlags
+	thread       pattern
+	base, metric string
+	normalize    bool
 }
 
 func newReport() *cobra.Command {
 	var f reportFlags
 	cmd := &cobra.Command{
-		Use:   "report FILE",
+		Use:   "report [flags] FILE",
 		Short: "Show, convert or compare saved profiles: pprof or folded, from any tool",
-		Example: `  fpstack report cpu.pb.gz
-  fpstack report cpu.pb.gz -o flame.html
-  fpstack report new.pb.gz --base old.pb.gz
-  fpstack report cpu.pb.gz --debug-dir ./symbols
+		Example: `  fpstack report cpu.pb.gz                       as text
+  fpstack report cpu.pb.gz -o flame.html         as a flame graph
+  fpstack report new.pb.gz --base old.pb.gz      what changed
+  fpstack report cpu.pb.gz --debug-dir ./debug   with the names that a stripped program lacked
   grep worker all.folded | fpstack report -`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return errors.New("give one FILE, or - for standard input; an older one to compare it with goes after --base")
-			}
-			return nil
-		},
-		RunE: func(_ *cobra.Command, args []string) error { return f.run(args[0]) },
+		RunE: f.run,
 	}
 	flags := cmd.Flags()
 	f.output.register(flags, report.FormatNames)
@@ -48,19 +39,18 @@ func newReport() *cobra.Command {
 	flags.StringVar(&f.base, "base", "", "show the difference from the older profile in `FILE`")
 	flags.BoolVar(&f.normalize, "normalize", false, "scale the base to the same total, to compare shares")
 	flags.StringVar(&f.metric, "metric", "", "show the values called `NAME`, where a file has several kinds")
-	flags.StringVar(&f.thread, "thread", "", "only the threads whose name or ID matches `REGEX`")
+	f.thread.registerThread(flags)
 	f.symbols.register(flags)
 	return cmd
 }
 
-func (f *reportFlags) run(path string) error {
+func (f *reportFlags) run(_ *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return usagef("give one FILE, or - for standard input; an older one to compare it with goes after --base")
+	}
 	options, err := f.view.options()
 	if err != nil {
-		return &exit{misuse, err}
-	}
-	threads, err := regexp.Compile(f.thread)
-	if err != nil {
-		return usagef("--thread: %w", err)
+		return err
 	}
 	if f.normalize && f.base == "" {
 		return usagef("--normalize needs --base")
@@ -69,20 +59,20 @@ func (f *reportFlags) run(path string) error {
 	if err != nil {
 		return err
 	}
-	profile, err := f.load(path, threads)
+	profile, err := f.load(args[0])
 	if err == nil && f.base != "" {
 		var base *stack.Profile
-		if base, err = f.load(f.base, threads); err == nil {
+		if base, err = f.load(f.base); err == nil {
 			profile, err = report.Compare(profile, base, f.normalize)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return writeProfile(out, profile, options)
+	return out.writeProfile(profile, options)
 }
 
-func (f *reportFlags) load(path string, threads *regexp.Regexp) (*stack.Profile, error) {
+func (f *reportFlags) load(path string) (*stack.Profile, error) {
 	where, err := f.symbols.options()
 	if err != nil {
 		return nil, err
@@ -94,8 +84,8 @@ func (f *reportFlags) load(path string, threads *regexp.Regexp) (*stack.Profile,
 	if err == nil && f.metric != "" {
 		err = report.ShowMetric(profile, f.metric)
 	}
-	if err == nil && f.thread != "" {
-		err = report.KeepThreads(profile, threads)
+	if err == nil && f.thread.Regexp != nil {
+		err = report.KeepThreads(profile, f.thread.Regexp)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)

@@ -8,62 +8,62 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// commands holds a constructor for each command; the command's file adds it.
-var commands []func() *cobra.Command
-
 func newRoot() *cobra.Command {
+	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "fpstack",
 		Short: "Dump and sample the stacks of Linux processes, with nothing but ptrace",
-		Example: `  fpstack 4242                     every thread's stack, and why it hangs
-  fpstack -c './prog args'         run a command, and see where its time goes or why it crashes
-  fpstack record -p 4242 -d 10s -o flame.html
-  fpstack doctor                   is tracing allowed here?`,
-		Version:       version(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Example: `  fpstack 4242                                 every thread's stack, and why it hangs
+  fpstack -c './prog args'                     run a command: where its time goes, or why it crashes
+  fpstack record 4242 -d 10s -o flame.html     a flame graph
+  fpstack doctor                               is tracing allowed here?`,
+		Version:                    version(),
+		SilenceErrors:              true,
+		SilenceUsage:               true,
+		SuggestionsMinimumDistance: 2,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cmd.SetOut(os.Stderr)
 			return &exit{misuse, cmd.Help()}
 		},
 	}
+	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v too
 	root.SetHelpFunc(help)
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return usagef("%w; see %s --help", err, cmd.CommandPath())
-	})
-	for _, newCommand := range commands {
-		cmd := newCommand()
+	root.SetFlagErrorFunc(flagError)
+	root.AddCommand(newDump(), newRecord(), newTop(), newTrace(), newReport(), newMaps(), newDoctor(), newCompletion())
+	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false
-		if check := cmd.Args; check != nil {
-			cmd.Args = func(cmd *cobra.Command, args []string) error {
-				if err := check(cmd, args); err != nil {
-					return usagef("%w; see %s --help", err, cmd.CommandPath())
-				}
-				return nil
-			}
-		}
-		root.AddCommand(cmd)
 	}
-	addCompletion(root)
 	return root
 }
 
-// expand puts the command in front of a short form: "PID" is a dump, and "-c CMD" a recording.
+// expand spells out a short form: "PID" is a dump, "-c CMD" a recording, and "help X" is "X --help".
 func expand(root *cobra.Command, args []string) []string {
-	own := []string{"help", cobra.ShellCompRequestCmd, cobra.ShellCompNoDescRequestCmd, "-h", "--help", "-v", "--version"}
-	for _, cmd := range root.Commands() {
-		own = append(own, cmd.Name())
+	if len(args) == 0 {
+		return []string{} // cobra takes nil for the process's own arguments
 	}
-	if slices.Equal(args, []string{"version"}) {
+	first, rest := args[0], args[1:]
+	switch {
+	case strings.HasPrefix(first, cobra.ShellCompRequestCmd):
+		if len(rest) > 1 && rest[0] != "help" { // the first word is complete
+			return append([]string{first}, expand(root, rest)...)
+		}
+		return args
+	case isCommand(root, first), first == "-h", first == "--help", first == "--version":
+		return args
+	case first == "help" && len(rest) > 0 && isCommand(root, rest[0]):
+		return []string{rest[0], "--help"}
+	case first == "help":
+		return []string{"--help"}
+	case first == "version" && len(rest) == 0:
 		return []string{"--version"}
-	}
-	if len(args) == 0 || slices.Contains(own, args[0]) {
-		return append([]string{}, args...) // cobra takes nil for the process's own arguments
-	}
-	if slices.ContainsFunc(args, onlyForRecord) {
+	case slices.ContainsFunc(args, onlyForRecord):
 		return append([]string{"record"}, args...)
 	}
 	return append([]string{"dump"}, args...)
+}
+
+func isCommand(root *cobra.Command, word string) bool {
+	return slices.ContainsFunc(root.Commands(), func(cmd *cobra.Command) bool { return cmd.Name() == word })
 }
 
 func onlyForRecord(arg string) bool {

@@ -4,11 +4,8 @@ import (
 	"bufio"
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -25,8 +22,6 @@ import (
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
-func init() { commands = append(commands, newTrace) }
-
 type traceFlags struct {
 	session.TraceOptions
 	target      targetFlags
@@ -36,14 +31,14 @@ type traceFlags struct {
 	breakpoints choice
 
 	filters      []string
-	comm         string
+	comm         pattern
 	events, list bool
 }
 
 func newTrace() *cobra.Command {
 	var f traceFlags
 	cmd := &cobra.Command{
-		Use:   "trace PROBE... -p PID | -c 'CMD ARGS' | -- CMD ARGS",
+		Use:   "trace [flags] PROBE... (PID... | -c 'CMD ARGS' | -- CMD ARGS)",
 		Short: "Take a stack at each hit of a function, marker or system call",
 		Long: `Take a stack at each hit of a function, marker or system call. This is the one command
 that changes its target; all is put back at the end, even if fpstack is killed.
@@ -55,26 +50,25 @@ A PROBE is 'PLACE [NAME=VALUE[:TYPE]...] [if FILTER]'.
   TYPE    u8 to u64  s8 to s64  x8 to x64  string
   FILTER  size > 4096 && comm == make || path ~ "/etc/*"; also pid, tid and thread`,
 		Example: `  fpstack trace malloc -c './prog args'     who calls it, and how often
-  fpstack trace 'malloc size=arg1:u64' --sum size -p 4242 -d 10s -o bytes.html
+  fpstack trace 'malloc size=arg1:u64' --sum size 4242 -d 10s -o bytes.html
   fpstack trace 'syscall:openat path=arg2:string if ret < 0' --events -- make
   fpstack trace --list 'usdt:*' /usr/bin/python3`,
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
 	f.target.register(flags)
-	flags.BoolVarP(&f.list, "list", "l", false, "show what can be probed: --list [PATTERN] FILE, or --list [PATTERN] -p PID")
+	flags.BoolVarP(&f.list, "list", "l", false, "show what can be probed: --list [PATTERN] FILE, or --list [PATTERN] PID")
 	flags.BoolVar(&f.events, "events", false, "write each hit as it comes, as text or JSON lines")
 	flags.StringVar(&f.Sum, "sum", "", "weight each hit by the argument called `NAME`")
 	flags.StringArrayVar(&f.filters, "filter", nil, "only the hits that pass `FILTER`, of the probes that have its arguments")
-	flags.StringVar(&f.comm, "comm", "", "only the processes whose command name matches `REGEX`")
+	flags.Var(&f.comm, "comm", "only the processes whose command name matches REGEX")
 	flags.IntVarP(&f.Most, "max-hits", "n", 0, "stop after `N` hits")
-	flags.VarP((*duration)(&f.Duration), "duration", "d", "stop after this long, such as 10s or 2m")
+	(*duration)(&f.Duration).register(flags)
 	flags.BoolVar(&f.Wait, "wait", false, "accept a probe that matches nothing in a PID until a library is loaded")
 	f.breakpoints.register(flags, "breakpoints", "auto takes debug registers while they last", "auto", "hardware", "software")
 	f.output.register(flags, report.FormatNames)
 	f.view.register(flags)
 	f.stacks.register(flags)
-	_ = flags.MarkHidden("stop")
 	return cmd
 }
 
@@ -86,24 +80,20 @@ func (f *traceFlags) run(cmd *cobra.Command, args []string) error {
 	if f.list {
 		return f.listProbes(target, words)
 	}
-	if err := f.complete(target, words); err != nil {
+	view, err := f.view.options()
+	if err != nil {
 		return err
 	}
-	launching, stream := len(target.Command) > 0, os.Stdout
-	if launching {
-		stream = os.Stderr
-	}
-	if front := helper.Started(); front != nil {
-		err = f.trace(front, target, stream)
-	} else if status, failure := helper.Run(launching); failure != nil {
-		err = failure
-	} else if status != 0 {
-		err = &exit{status: status}
-	}
-	if launching {
-		return asLauncher(err)
-	}
-	return err
+	return runOn(target, func(stream *os.File) error {
+		if err := f.complete(target, words); err != nil {
+			return err
+		}
+		if front := helper.Started(); front != nil {
+			return f.trace(front, target, view, stream)
+		}
+		status, err := helper.Run(len(target.Command) > 0)
+		return awaitCommand(func() int { return status }, err)
+	})
 }
 
 // complete checks the command line, and fills in the options.
@@ -117,8 +107,6 @@ func (f *traceFlags) complete(target session.Target, words []string) (err error)
 		return usagef("--max-hits takes a number of hits")
 	case f.events && f.Sum != "":
 		return usagef("--sum weights a profile, and --events writes none")
-	case f.stacks.stop.String() == "never":
-		return usagef("a probe stops its thread, so --stop never cannot be kept")
 	}
 	if f.Probes, err = probe.ParseAll(words, f.filters); err != nil {
 		return &exit{misuse, err}
@@ -126,12 +114,8 @@ func (f *traceFlags) complete(target session.Target, words []string) (err error)
 	if f.Sum != "" && !slices.ContainsFunc(f.Probes, func(p *probe.Probe) bool { has, text := p.Has(f.Sum); return has && !text }) {
 		return usagef("--sum %s: no probe has such a number; name it as in '%s %[1]s=arg1:u64'", f.Sum, f.Probes[0].Where)
 	}
-	if f.comm != "" {
-		pattern, err := regexp.Compile(f.comm)
-		if err != nil {
-			return usagef("--comm: %w", err)
-		}
-		f.Commands = pattern.MatchString
+	if f.comm.Regexp != nil {
+		f.Commands = f.comm.MatchString
 	}
 	f.Breakpoints = [...]engine.Policy{engine.HardwareFirst, engine.HardwareOnly, engine.SoftwareOnly}[f.breakpoints.index]
 	f.Options, err = f.stacks.options()
@@ -139,11 +123,7 @@ func (f *traceFlags) complete(target session.Target, words []string) (err error)
 }
 
 // trace is the helper's part.
-func (f *traceFlags) trace(front *helper.Front, target session.Target, stream *os.File) error {
-	view, err := f.view.options()
-	if err != nil {
-		return &exit{misuse, err}
-	}
+func (f *traceFlags) trace(front *helper.Front, target session.Target, view report.Options, stream *os.File) (err error) {
 	var out *output
 	if f.events {
 		out, err = f.openEvents(stream)
@@ -153,8 +133,8 @@ func (f *traceFlags) trace(front *helper.Front, target session.Target, stream *o
 	if err != nil {
 		return err
 	}
-	// Data that goes to stderr must be alone there.
-	if f.Timeline = out.format.NeedsTimeline(); out.file != nil || out.stream != os.Stderr || out.format == report.Text {
+	f.Timeline = out.format.NeedsTimeline()
+	if out.leavesStderrFree() {
 		f.Say = say
 	}
 	tracing, err := session.Trace(front, target, f.TraceOptions)
@@ -167,18 +147,12 @@ func (f *traceFlags) trace(front *helper.Front, target session.Target, stream *o
 			say(note)
 		}
 	case !f.events && (tracing.Failure == nil || len(tracing.Profile.Samples) > 0):
-		err = writeProfile(out, tracing.Profile, view)
+		err = out.writeProfile(tracing.Profile, view)
 	}
 	if !errors.Is(tracing.Failure, syscall.EPIPE) { // a reader such as head has had enough
 		err = errors.Join(err, tracing.Failure)
 	}
-	if tracing.Wait == nil {
-		return err
-	}
-	if status := tracing.Wait(); err == nil && status != 0 {
-		return &exit{status: status}
-	}
-	return err
+	return awaitCommand(tracing.Wait, err)
 }
 
 // openEvents sets f.Event. Unlike a report, a stream is to be seen in its file while it grows.
@@ -219,7 +193,7 @@ func (f *traceFlags) listProbes(target session.Target, words []string) error {
 		file, words = words[last], words[:last]
 	}
 	if len(words) > 1 || file == "" && len(target.PIDs) == 0 {
-		return usagef("write --list [PATTERN] FILE, or --list [PATTERN] -p PID")
+		return usagef("write --list [PATTERN] FILE, or --list [PATTERN] PID")
 	}
 	options, err := f.stacks.symbols.options()
 	if err != nil {
@@ -237,12 +211,6 @@ func (f *traceFlags) listProbes(target session.Target, words []string) error {
 		if out.format == report.JSON {
 			return printable.WriteJSON(w, map[string]any{"schema": stack.Schema, "probes": append([]probe.Entry{}, entries...)})
 		}
-		for _, e := range entries {
-			if file == "" && e.Module != "" {
-				e.Detail = path.Base(e.Module) + "  " + e.Detail
-			}
-			fmt.Fprintln(w, printable.Text(strings.TrimSpace(fmt.Sprintf("%-40s %s", e.Probe, e.Detail))))
-		}
-		return nil
+		return probe.WriteList(w, entries, file == "")
 	})
 }

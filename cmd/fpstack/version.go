@@ -4,12 +4,18 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 )
 
 func version() string {
 	info, _ := debug.ReadBuildInfo()
-	return fmt.Sprintf("%s %s/%s %s", describeSource(info), runtime.GOOS, runtime.GOARCH, runtime.Version())
+	text := fmt.Sprintf("%s %s/%s %s", describeSource(info), runtime.GOOS, runtime.GOARCH, runtime.Version())
+	// The flag parser imports net, which links the C library wherever cgo is on.
+	if info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "CGO_ENABLED", Value: "1"}) {
+		text += ", built with cgo (for a static binary, set CGO_ENABLED=0)"
+	}
+	return text
 }
 
 // describeSource goes by what Go recorded: the tag, or else a version made from the

@@ -1,9 +1,6 @@
 package main
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/spf13/pflag"
 
 	"github.com/fpstack/fpstack/internal/report"
@@ -13,20 +10,21 @@ import (
 type viewFlags struct {
 	set        *pflag.FlagSet
 	by         []string
-	fullNames  bool
+	full       bool
 	minPercent float64
 }
 
 func (v *viewFlags) register(set *pflag.FlagSet) {
 	v.set = set
-	set.StringSliceVar(&v.by, "by", nil, "a `LIST` of line, thread, process or state to split the report by, and callee to turn it over")
-	set.Float64Var(&v.minPercent, "min-percent", 0, "hide text rows under this `percent`; 0 shows all (default: what fits a screen)")
-	set.BoolVar(&v.fullNames, "full-names", false, "keep parameters and template arguments in names")
+	set.StringSliceVar(&v.by, "by", nil, "split the report by a `LIST` of line, thread, process and state; callee turns it over")
+	offer(set, "by", []string{"line", "thread", "process", "state", "callee"})
+	set.Float64Var(&v.minPercent, "min-percent", 0, "hide text rows under `N` percent; 0 shows all (default: what fits a screen)")
+	set.BoolVar(&v.full, "full", false, "leave nothing out: whole names, and every row")
 }
 
 // options leaves the format, the colour and the width to the output.
 func (v *viewFlags) options() (report.Options, error) {
-	o := report.Options{FullNames: v.fullNames}
+	o := report.Options{FullNames: v.full}
 	for _, word := range v.by {
 		switch word {
 		case "line":
@@ -39,14 +37,13 @@ func (v *viewFlags) options() (report.Options, error) {
 			o.States = true
 		case "callee":
 			o.Invert = true
-		case "caller", "function":
 		default:
-			return o, fmt.Errorf("--by %q: use line, thread, process, state, caller or callee", word)
+			return o, usagef("--by %q: use line, thread, process, state or callee", word)
 		}
 	}
-	if v.set.Changed("min-percent") {
+	if v.full || v.set.Changed("min-percent") {
 		if !(v.minPercent >= 0 && v.minPercent <= 100) {
-			return o, errors.New("--min-percent must be from 0 to 100")
+			return o, usagef("--min-percent must be from 0 to 100")
 		}
 		o.MinPercent = &v.minPercent
 	}

@@ -3,9 +3,12 @@ package probe
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/fpstack/fpstack/internal/printable"
 )
 
 // An Entry is one thing that can be probed. Its text is untrusted.
@@ -165,4 +168,17 @@ func distance(a, b string) int {
 		}
 	}
 	return row[len(b)]
+}
+
+// WriteList writes a line for each entry, with its module's name if several were searched.
+func WriteList(w io.Writer, entries []Entry, withModules bool) error {
+	for _, e := range entries {
+		if withModules && e.Module != "" {
+			e.Detail = path.Base(e.Module) + "  " + e.Detail
+		}
+		if _, err := fmt.Fprintln(w, printable.Text(strings.TrimSpace(fmt.Sprintf("%-40s %s", e.Probe, e.Detail)))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
