@@ -15,7 +15,8 @@ var ErrRunning = errors.New("it is running")
 
 var errIOWorker = errors.New("it is a worker of io_uring, with no stack outside the kernel")
 
-// A Capture is a thread's registers and stack at one moment. It can be used again and again.
+// A Capture is a thread's registers and stack at one moment. The zero Capture is ready
+// for use, and each use overwrites the last. The caller may set the first four fields.
 type Capture struct {
 	// StackLimit is the most bytes to copy from the stack pointer up; zero means 64 KiB.
 	// The copy also ends with the stack's mapping.
@@ -29,9 +30,9 @@ type Capture struct {
 
 	// Regs holds only pc, sp and a system call's arguments unless the thread was stopped.
 	Regs        regs.Set
-	Stack       vmem.Snapshot
-	Syscall     int // the number of the call that the thread is in, or -1
-	SyscallArgs [6]uint64
+	Stack       vmem.Snapshot // the stack, and what More has added
+	Syscall     int           // the number of the call that the thread is in, or -1
+	SyscallArgs [6]uint64     // the argument registers of that call
 
 	// Pause is the time from asking the thread to stop until letting it go.
 	Pause time.Duration
@@ -81,7 +82,7 @@ func (t *Thread) whyNoStack() error {
 // thread's activity at that moment, or [ErrRunning].
 func (t *Thread) Peek(c *Capture) (Activity, error) {
 	const tries = 3
-	if file := &t.files[schedstatFile]; file.fd == 0 && t.open(schedstatFile) == nil {
+	if file := &t.files[schedstatFile]; !file.open && t.open(schedstatFile) == nil {
 		defer file.done()
 	}
 	before, err := t.Activity()
@@ -165,6 +166,8 @@ func (t *Thread) ReadStopped(c *Capture) error {
 }
 
 func (p *Process) copyStack(c *Capture) error {
+	p.capturing = true
+	defer func() { p.capturing = false }()
 	sp := c.Regs.SP()
 	start, end := sp-min(sp, uint64(p.arch.RedZone)), sp+uint64(c.StackLimit)
 	if c.StackEnd > sp {

@@ -21,9 +21,9 @@ var threadFiles = [...]string{"/schedstat", "/syscall", "/stat"}
 
 // A keptFile stays open once it has been opened often, since opening costs ten times as much as reading.
 type keptFile struct {
-	fd    int // zero while it is closed
-	opens int
-	kept  bool
+	fd         int
+	opens      int
+	open, kept bool
 }
 
 // keptFiles counts the open keptFiles, which may take half of the descriptor limit.
@@ -40,7 +40,7 @@ var (
 func (t *Thread) read(which threadFile) ([]byte, error) {
 	const longest = 2048
 	p, file := t.process, &t.files[which]
-	if file.fd == 0 {
+	if !file.open {
 		if err := t.open(which); err != nil {
 			return nil, err
 		}
@@ -62,7 +62,7 @@ func (t *Thread) open(which threadFile) error {
 		return t.explain(err)
 	}
 	file := &t.files[which]
-	file.fd = fd
+	file.fd, file.open = fd, true
 	if file.opens++; file.opens > often && keptFiles.Load() < keptAllowed() {
 		keptFiles.Add(1)
 		file.kept = true
@@ -73,7 +73,7 @@ func (t *Thread) open(which threadFile) error {
 func (f *keptFile) done() {
 	if !f.kept {
 		_ = unix.Close(f.fd)
-		f.fd = 0
+		f.open = false
 	}
 }
 

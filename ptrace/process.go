@@ -5,7 +5,9 @@
 // one is stopped alone, only for the copy: see [Tracer.Stop]. If the caller dies
 // at any moment, the target is not left stopped and loses no signal.
 //
-// Nothing here is safe for concurrent use.
+// A capture goes on to package unwind, whose example has the whole way from a PID to a stack.
+//
+// Nothing here is safe for concurrent use, not even [Process.ReadAt].
 package ptrace
 
 import (
@@ -43,6 +45,7 @@ type Process struct {
 	mappings vmem.Map
 	// A read between the main stack and the mapping below it would grow the stack.
 	gapStart, gapEnd uint64
+	capturing        bool // a thread may be waiting, so the mappings are not read again
 
 	scratch []byte // for the text of /proc files
 }
@@ -155,7 +158,7 @@ func (p *Process) Mappings() (vmem.Map, error) {
 	if !p.Alive() {
 		return nil, ErrGone // what was read belongs to the next program
 	}
-	p.mappings = mappings
+	p.mappings, p.gapStart, p.gapEnd = mappings, 0, 0
 	for i, m := range p.mappings {
 		if m.Path == "[stack]" && i > 0 {
 			p.gapStart, p.gapEnd = p.mappings[i-1].End, m.Start
@@ -175,34 +178,6 @@ func (p *Process) Alive() bool {
 func (p *Process) stillForked() bool {
 	stat, _ := p.Thread(p.pid).stat()
 	return stat.Forked
-}
-
-// ReadAt reads memory at an address. Pages that are not resident are faulted in,
-// as they would be for the process itself. It allocates nothing.
-func (p *Process) ReadAt(buf []byte, addr int64) (int, error) {
-	want := len(buf)
-	if at := uint64(addr); at < p.gapEnd {
-		buf = buf[:min(uint64(want), p.gapStart-min(at, p.gapStart))]
-	}
-	n := 0
-	for n < len(buf) {
-		// mem rather than process_vm_readv, which can hang on a userfaultfd page and goes by PID.
-		got, err := unix.Pread(p.memory, buf[n:], addr+int64(n))
-		if err == unix.EINTR {
-			continue
-		}
-		if err != nil {
-			break
-		}
-		if got == 0 {
-			return n, ErrGone
-		}
-		n += got
-	}
-	if n < want {
-		return n, unix.EFAULT
-	}
-	return n, nil
 }
 
 func goneIfMissing(err error) error {

@@ -2,6 +2,7 @@ package ptrace_test
 
 import (
 	"errors"
+	"os"
 	"strconv"
 	"testing"
 
@@ -33,8 +34,15 @@ func TestReadBelowTheStackDoesNotGrowIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	start := mappings.Find(c.Regs.SP()).Start
-	if n, err := process.ReadAt(make([]byte, 8), int64(start-64<<10)); n != 0 || err == nil {
-		t.Errorf("read %d bytes, %v", n, err)
+	unmapped, err := ptrace.Open(p.PID) // its mappings are never asked for
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unmapped.Close()
+	for _, each := range []*ptrace.Process{process, unmapped} {
+		if n, err := each.ReadAt(make([]byte, 8), int64(start-64<<10)); n != 0 || err == nil {
+			t.Errorf("read %d bytes, %v", n, err)
+		}
 	}
 	if mappings, _ = process.Mappings(); mappings.Find(c.Regs.SP()).Start != start {
 		t.Error("the stack has grown")
@@ -63,17 +71,15 @@ func TestVforkedChildIsGoneAfterAnExec(t *testing.T) {
 	}
 }
 
-func TestOnCPU(t *testing.T) {
-	p := testprog.Start(t, testprog.C(t, "awkward/awkward.c"), "plain")
-	p.AwaitBlocked(2)
-	process, _ := open(t, p.PID)
-	threads, err := process.Threads()
-	if err != nil || len(threads) != 3 {
-		t.Fatal(threads, err)
+func TestASecondCloseSparesOtherDescriptors(t *testing.T) {
+	process, _ := open(t, os.Getpid())
+	_ = process.Close()
+	other, _ := open(t, os.Getpid()) // it gets the same numbers
+	_ = process.Close()
+	if _, err := other.Threads(); err != nil {
+		t.Error(err)
 	}
-	if threads[1].OnCPU() {
-		t.Error("a blocked thread is on a CPU")
+	if _, err := process.Threads(); err == nil {
+		t.Error("a closed process lists threads")
 	}
-	testprog.Pin(t, 1, testprog.Command("true")) // on one CPU, it is we who are on it
-	testprog.Eventually(t, "the spinning thread is seen on a CPU", threads[2].OnCPU)
 }

@@ -14,15 +14,13 @@ import (
 
 // A Thread is one thread of a [Process].
 type Thread struct {
-	TID int
+	TID int // as the caller's PID namespace numbers it
 
 	process  *Process
 	files    [len(threadFiles)]keptFile
 	halter   tracee.Halter
 	ioWorker bool // once found out, so that it is not stopped again
 	running  bool // at the last look, so any call that a stop finds it in has only just begun
-	// uncounted is how many of its turns the kernel is known to have left out of Activity.Turns.
-	uncounted int64
 }
 
 // Threads lists the threads anew, the leader first. One that was listed before keeps its *Thread.
@@ -66,23 +64,13 @@ func (p *Process) Thread(tid int) *Thread {
 // ThreadCount returns the number of threads, much faster than listing them.
 func (p *Process) ThreadCount() int { return p.tasks.Count() }
 
-// CPUTime returns the time on a CPU of all the threads that the process has had.
-func (p *Process) CPUTime() (time.Duration, error) {
-	const schedulerClock = 2
-	var now unix.Timespec
-	if unix.ClockGettime(int32(^p.pid<<3|schedulerClock), &now) != nil {
-		return 0, ErrGone
-	}
-	return time.Duration(now.Nano()), nil
-}
-
 // Status is what the kernel says of a thread.
 type Status struct {
-	Name         string
-	State        byte // as ps shows it: R, S, D, T, t, Z
-	User, System time.Duration
-	CPU          int  // where it last ran
-	Dying        bool // of a signal; a stop would cut its core file short
+	Name         string        // of the thread's own choosing, so it may hold any bytes
+	State        byte          // as ps shows it: R, S, D, T, t, Z
+	User, System time.Duration // its CPU time outside and inside the kernel
+	CPU          int           // where it last ran
+	Dying        bool          // of a signal; a stop would cut its core file short
 }
 
 // Status reads the thread's name and state.
@@ -138,32 +126,15 @@ func (t *Thread) coarseActivity() (Activity, error) {
 	if err != nil {
 		return Activity{}, err
 	}
-	turns, err := t.turnsEnded()
+	p := t.process
+	if p.scratch, err = p.tasks.Read(strconv.Itoa(t.TID)+"/status", p.scratch); err != nil {
+		return Activity{}, goneIfMissing(err)
+	}
+	turns := procfs.Status(p.scratch).TurnsEnded()
 	if stat.State == 'R' {
 		turns++
 	}
-	return Activity{Running: stat.User + stat.System, Turns: turns}, err
-}
-
-// OnCPU reports whether the thread is on a CPU now, which its state does not tell from waiting for one.
-// It is, if it has begun more turns than it has ended. In doubt the answer is no.
-func (t *Thread) OnCPU() bool {
-	ended, err := t.turnsEnded()
-	now, later := t.Activity()
-	if err != nil || later != nil {
-		return false
-	}
-	t.uncounted = max(t.uncounted, int64(ended-now.Turns))
-	return now.Turns+uint64(t.uncounted) > ended
-}
-
-func (t *Thread) turnsEnded() (_ uint64, err error) {
-	p := t.process
-	if p.scratch, err = p.tasks.Read(strconv.Itoa(t.TID)+"/status", p.scratch); err != nil {
-		return 0, goneIfMissing(err)
-	}
-	fields := procfs.Status(p.scratch)
-	return uint64(fields.Int("voluntary_ctxt_switches") + fields.Int("nonvoluntary_ctxt_switches")), nil
+	return Activity{Running: stat.User + stat.System, Turns: turns}, nil
 }
 
 // explain recognises the several errors that the kernel gives for a thread that is on its way out.

@@ -8,19 +8,20 @@ import (
 )
 
 // An Arch is the facts of one architecture. All supported ones are little-endian.
+// There is one of each, so pointers to them can be compared. They must not be changed.
 type Arch struct {
 	Name     string // as GOARCH spells it
 	WordSize int    // bytes in a pointer
 
-	PC, SP, FP Reg
+	PC, SP, FP Reg // the program counter, stack pointer and frame pointer
 	Link       Reg // where a call leaves its return address; None if it is pushed
 
 	Names       []string // indexed by Reg
 	CalleeSaved uint64   // a bit for each Reg that survives a call
 	CallArgs    []Reg    // a C function's integer arguments; empty if they go on the stack
-	SyscallArgs [6]Reg
-	Result      Reg // of a function, and of a system call
-	RedZone     int // bytes below sp that a function may use
+	SyscallArgs [6]Reg   // a system call's arguments
+	Result      Reg      // of a function, and of a system call
+	RedZone     int      // bytes below sp that a function may use
 
 	machine elf.Machine
 	// kernelOrder gives the register in each word of the kernel's NT_PRSTATUS set.

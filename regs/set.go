@@ -20,7 +20,7 @@ const (
 // thread that is read without a stop reveals only a few, and a caller's frame
 // has only those that its callees saved.
 type Set struct {
-	Arch   *Arch
+	Arch   *Arch // it must be set before any other use
 	known  uint64
 	values [ThreadPointer + 1]uint64
 }

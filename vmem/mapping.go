@@ -7,7 +7,7 @@ import "sort"
 
 // A Mapping is one line of /proc/PID/maps.
 type Mapping struct {
-	Start, End uint64
+	Start, End uint64 // End is the first address past it
 	Offset     uint64 // of Start in the file
 	Perm       Perm
 	Dev, Inode uint64 // Dev as stat gives it; both are zero where unknown

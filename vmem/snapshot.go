@@ -40,7 +40,7 @@ func (s *Snapshot) Reset(size int) {
 }
 
 // Copy adds up to size bytes at addr, and returns those that it got. They are
-// fewer where memory ends or the room runs out.
+// fewer where memory ends or the room runs out, and none once it holds 64 ranges.
 func (s *Snapshot) Copy(memory io.ReaderAt, addr uint64, size int) []byte {
 	if size <= 0 || s.count == maxWindows {
 		return nil
@@ -57,7 +57,7 @@ func (s *Snapshot) Copy(memory io.ReaderAt, addr uint64, size int) []byte {
 	return data[:n:n]
 }
 
-// Overflowed reports whether a Copy was cut short for lack of room.
+// Overflowed reports whether more was asked of the snapshot than it has room for. After a Reset it will have.
 func (s *Snapshot) Overflowed() bool { return s.wanted > len(s.room) }
 
 // Bytes implements [Frozen]. Of ranges that overlap, it takes the one that reaches furthest.

@@ -29,8 +29,11 @@ func OpenDir(path string) (*Dir, error) {
 	return &Dir{fd, path}, nil
 }
 
-// Close closes the directory.
-func (d *Dir) Close() { _ = unix.Close(d.fd) }
+// Close closes the directory. Any later use of it fails.
+func (d *Dir) Close() {
+	_ = unix.Close(d.fd)
+	d.fd = -1
+}
 
 // Open returns a descriptor for reading a file of the directory.
 func (d *Dir) Open(name string) (int, error) {

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/syscalls"
 )
 
@@ -23,6 +24,8 @@ type account struct {
 	idle bool
 	// turnOver is the last of its turns on a CPU that is known to have ended.
 	turnOver uint64
+	// uncounted is how many of its turns the kernel is known to have left out of its activity.
+	uncounted int64
 	// inCalls is the share of its recent samples that were in a system call.
 	inCalls float64
 	beside  bool
@@ -45,6 +48,19 @@ func (a *account) split(user, system time.Duration) {
 
 func (a *account) contended() bool { return a.queued*20 > a.ran }
 
+// onCPU reports whether the thread is on a CPU now, which its state does not tell from waiting for one.
+// It is, if it has begun more turns than it has ended. In doubt the answer is no.
+func (t *sampled) onCPU() bool {
+	status, err := procfs.ReadStatus(t.TID)
+	now, later := t.Activity()
+	if err != nil || later != nil {
+		return false
+	}
+	ended := status.TurnsEnded()
+	t.uncounted = max(t.uncounted, int64(ended-now.Turns))
+	return now.Turns+uint64(t.uncounted) > ended
+}
+
 // weight returns the number of periods that a sample would stand for, if the thread is found running now.
 func (s *sampler) weight(t *sampled, beside bool) int64 {
 	const lag = 4 * time.Millisecond // of the scheduler's account
@@ -57,7 +73,7 @@ func (s *sampler) weight(t *sampled, beside bool) int64 {
 	limit := time.Duration(2*s.slots+8)*period + 4*lag
 	t.owed = min(t.owed, limit)
 	if t.turnOver != t.seen.Turns {
-		if t.OnCPU() {
+		if t.onCPU() {
 			return min(s.slots, 1+int64(t.seen.Running/period), int64((t.owed+limit)/period))
 		}
 		t.turnOver = t.seen.Turns

@@ -90,9 +90,9 @@ func (w *watched) close() {
 func (w *watched) refresh(now time.Time) (used time.Duration, err error) {
 	const staysHot = time.Second
 	// The clock is read first, so that the hot threads explain no less than their part of it.
-	cpu, err := w.process.CPUTime()
-	if err != nil {
-		return 0, err
+	cpu, exists := procfs.CPUTime(w.pid)
+	if !exists {
+		return 0, ptrace.ErrGone
 	}
 	if w.cpuKnown {
 		used = max(cpu-w.cpu, 0)

@@ -407,6 +407,14 @@ static void hungers(void) {
 	assert(read(supply[0], &byte, 1) == 1);
 }
 
+// dives meets probes on a part of the main stack that was not there when they were armed.
+static void dives(void) {
+	char *volatile room = memset(alloca(1 << 20), 0, 1 << 20);
+	calls();
+	markers();
+	arguments(0, strcpy(room, "deep"), NULL, 0, 0, 0, 0, 0, 0);
+}
+
 static void secretive(void) { prctl(PR_SET_DUMPABLE, 0); }
 static void mixes(void) { printf("mix %u\n", mix(12345, site_add)); }
 static void state(void) { printf("semaphore %d\n", subject_typed_semaphore); }
@@ -420,7 +428,7 @@ static const struct {
 } plays[] = {
 	PLAY(calls), PLAY(markers), PLAY(race), PLAY(alarms), PLAY(forks), PLAY(vforks), PLAY(spawns), PLAY(thread_execs),
 	PLAY(spin), PLAY(epoll), PLAY(company), PLAY(churn), PLAY(lingers), PLAY(beheads), PLAY(secretive), PLAY(restless), PLAY(naps), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
-	PLAY(litters), PLAY(crowds), PLAY(hogs), PLAY(hungers), PLAY(obscure), PLAY(swells), PLAY(aborts),
+	PLAY(litters), PLAY(crowds), PLAY(hogs), PLAY(hungers), PLAY(obscure), PLAY(swells), PLAY(aborts), PLAY(dives),
 	PLAY(handle), PLAY(ignore), PLAY(block), PLAY(block_all), PLAY(unblock), PLAY(raises), PLAY(own_trap), PLAY(contend),
 	PLAY(keep_ignoring), PLAY(enter_handler), PLAY(confine), PLAY(traps),
 };

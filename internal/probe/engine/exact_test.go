@@ -157,6 +157,12 @@ func TestArguments(t *testing.T) {
 	})
 }
 
+func TestProbesWorkWhereTheStackHasGrown(t *testing.T) {
+	t.Parallel()
+	build{}.launch(t, "dives", "--breakpoints=software", "site_empty", "mark:bare", "arguments s=arg2:string if s == deep").
+		want(t, map[string]int{"site_empty": calls, "markers;mark:bare": 1, "arguments": 1})
+}
+
 func TestASystemCallHasItsOwnArguments(t *testing.T) {
 	t.Parallel()
 	r := build{}.launch(t, "fault", "--events", "syscall:mprotect", "-n", 1)
