@@ -40,14 +40,14 @@ func notAPID(cmd *cobra.Command, word string) error {
 // notASource explains the word that made the arguments of a dump wrong. It may be any command, mistyped.
 func notASource(cmd *cobra.Command, word string, args []string) error {
 	err := usagef("%q is not a command, a PID or a file", word)
-	switch near, launch := cmd.Root().SuggestionsFor(word), launchHint(cmd, args); {
-	case slices.Contains(near, word):
+	near, launch := cmd.Root().SuggestionsFor(word), launchHint(cmd, args)
+	if slices.Contains(near, word) {
 		return usagef("the command comes first: fpstack %s ...", word)
-	case len(near) > 0 && launch == "":
-		return withHint(err, "did you mean "+near[0]+"?")
-	default:
-		return withHint(withHint(err, pidofHint(cmd, word)), launch)
 	}
+	if len(near) > 0 && launch == "" {
+		err = withHint(err, "the nearest command is "+near[0])
+	}
+	return withHint(withHint(err, pidofHint(cmd, word)), launch)
 }
 
 func pidofHint(cmd *cobra.Command, word string) string {

@@ -56,7 +56,7 @@ func expand(root *cobra.Command, args []string) []string {
 		return []string{"--help"}
 	case first == "version" && len(rest) == 0:
 		return []string{"--version"}
-	case slices.ContainsFunc(args, onlyForRecord):
+	case strings.IndexAny(first, "-0123456789") == 0 && slices.ContainsFunc(args, onlyForRecord): // in "sh -c CMD", the flag is not ours
 		return append([]string{"record"}, args...)
 	}
 	return append([]string{"dump"}, args...)
