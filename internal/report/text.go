@@ -11,6 +11,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/report/calls"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -37,7 +38,7 @@ func newTextReport(out *bufio.Writer, p *stack.Profile, o Options) *textReport {
 func writeText(w io.Writer, p *stack.Profile, o Options) error {
 	r := newTextReport(bufio.NewWriter(w), p, o)
 	if p.Title != "" {
-		fmt.Fprintf(r, "%s: ", r.paint(bold, calls.Clip(printable.Text(p.Title), 100)))
+		fmt.Fprintf(r, "%s: ", r.paint(typeset.Bold, typeset.Clip(printable.Text(p.Title), 100)))
 	}
 	fmt.Fprintln(r, r.table.Summary(p))
 	waited := p.Waits != nil && len(p.Waits.Samples) > 0

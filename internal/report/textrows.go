@@ -5,16 +5,7 @@ import (
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/report/calls"
-)
-
-// The terminal's styles, by their SGR numbers.
-const (
-	plain  = ""
-	bold   = "1"
-	faint  = "2"
-	red    = "31"
-	green  = "32"
-	yellow = "33"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 )
 
 // A textRow is one line of a table of functions.
@@ -44,24 +35,24 @@ func (r *textReport) section(title string, rows []textRow) {
 	} {
 		for _, row := range rows {
 			if row.function != nil {
-				c.width = max(c.width, min(c.widest, calls.Columns(c.text(row.function))))
+				c.width = max(c.width, min(c.widest, typeset.Columns(c.text(row.function))))
 			}
 		}
 		if c.width > 0 {
 			c.width = max(c.width, len(c.heading))
 			columns = append(columns, c)
-			heading += calls.Pad(c.heading, c.width+2)
+			heading += typeset.Pad(c.heading, c.width+2)
 		}
 	}
-	fmt.Fprintf(r, "\n%s\n%s\n", r.paint(bold, title), r.paint(faint, heading+"Symbol"))
+	fmt.Fprintf(r, "\n%s\n%s\n", r.paint(typeset.Bold, title), r.paint(typeset.Faint, heading+"Symbol"))
 	for _, row := range rows {
 		if row.function == nil {
-			fmt.Fprintln(r, calls.Pad("", len(heading))+r.paint(faint, row.indent+row.remark))
+			fmt.Fprintln(r, typeset.Pad("", len(heading))+r.paint(typeset.Faint, row.indent+row.remark))
 			continue
 		}
 		r.figures(row)
 		for _, c := range columns {
-			fmt.Fprint(r, r.paint(faint, calls.Pad(calls.Clip(c.text(row.function), c.width), c.width+2)))
+			fmt.Fprint(r, r.paint(typeset.Faint, typeset.Pad(typeset.Clip(c.text(row.function), c.width), c.width+2)))
 		}
 		r.symbol(row, r.Width-len(heading))
 	}
@@ -72,18 +63,12 @@ func (r *textReport) figures(row textRow) {
 		fmt.Fprintf(r, "%7.2f%% %7.2f%%  ", r.percent(row.children.Base), r.percent(row.children.Value))
 	}
 	for _, weight := range []calls.Weight{row.children, row.self} {
-		percent, format, style := r.percent(weight.Change()), "%7.2f%% ", plain
-		switch {
-		case percent == 0:
-			style = faint
-		case r.table.Compared && percent < 0:
-			style = green
-		case r.table.Compared:
-			format, style = "%+7.2f%% ", red
-		case percent >= 20:
-			style = red
-		case percent >= 5:
-			style = yellow
+		percent := r.percent(weight.Change())
+		format, style := "%7.2f%% ", typeset.Heat(percent)
+		if r.table.Compared && percent < 0 {
+			style = typeset.Green
+		} else if r.table.Compared && percent > 0 {
+			format, style = "%+7.2f%% ", typeset.Red
 		}
 		fmt.Fprint(r, r.paint(style, fmt.Sprintf(format, percent)))
 	}
@@ -93,24 +78,21 @@ func (r *textReport) figures(row textRow) {
 // symbol ends a row, within room columns if the width is known.
 func (r *textReport) symbol(row textRow, room int) {
 	const shortestName = 24
-	name, remark, style := row.function.Name, "", plain
+	name, remark, style := row.function.Name, "", typeset.Plain
 	if row.remark != "" {
 		remark = " " + row.remark
 	}
 	if r.Width > 0 && !r.FullNames {
-		room -= calls.Columns(row.indent)
-		name = calls.Clip(name, max(shortestName, room-calls.Columns(remark)))
-		remark = strings.TrimRight(calls.Clip(remark, room-calls.Columns(name)), " ")
+		room -= typeset.Columns(row.indent)
+		name = typeset.Clip(name, max(shortestName, room-typeset.Columns(remark)))
+		remark = strings.TrimRight(typeset.Clip(remark, room-typeset.Columns(name)), " ")
 	}
 	if r.percent(row.self.Size()) >= 5 || row.function.Kind == calls.Owner {
-		style = bold
+		style = typeset.Bold
 	}
-	fmt.Fprintln(r, r.paint(faint, row.indent)+r.paint(style, name)+r.paint(faint, remark))
+	fmt.Fprintln(r, r.paint(typeset.Faint, row.indent)+r.paint(style, name)+r.paint(typeset.Faint, remark))
 }
 
-func (r *textReport) paint(style, text string) string {
-	if !r.Color || style == plain || text == "" {
-		return text
-	}
-	return "\x1b[" + style + "m" + text + "\x1b[0m"
+func (r *textReport) paint(style typeset.Style, text string) string {
+	return style.Paint(text, r.Color)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/report/calls"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 )
 
 // deepestIndent keeps the names of a much-branched tree on the screen.
@@ -128,7 +129,7 @@ func (l *treeLayout) chain(nodes []*calls.Node, first, rest string) {
 			run++
 		}
 		if run > 1 {
-			l.rows = append(l.rows, textRow{indent: indent, remark: "⋮ " + calls.Count(int64(run)) + " calls"})
+			l.rows = append(l.rows, textRow{indent: indent, remark: "⋮ " + typeset.Count(run) + " calls"})
 			i += run - 1
 			continue
 		}

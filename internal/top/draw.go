@@ -8,11 +8,12 @@ import (
 	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/report"
 	"github.com/fpstack/fpstack/internal/report/calls"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 )
 
 // draw returns one line for each row of the screen.
 func (v *view) draw(s screen) []string {
-	lines := []string{s.line(cell{text: "Waiting for the first samples…", style: faint})}
+	lines := []string{s.line(cell{text: "Waiting for the first samples…", style: typeset.Faint})}
 	if v.profile != nil {
 		lines = v.header(s)
 		if room := s.height - len(lines) - 1; v.callersOf != nil {
@@ -34,15 +35,15 @@ func (v *view) header(s screen) []string {
 	if v.sinceStart {
 		figures += ", since the start"
 	}
-	status := []cell{{text: fmt.Sprintf("%.0f%% running", v.load(v.table.Running())), style: bold}, {text: "  " + figures}}
+	status := []cell{{text: fmt.Sprintf("%.0f%% running", v.load(v.table.Running())), style: typeset.Bold}, {text: "  " + figures}}
 	if v.paused {
-		status = slices.Insert(status, 0, cell{text: " PAUSED ", style: reverse}, cell{text: " "})
+		status = slices.Insert(status, 0, cell{text: " PAUSED ", style: typeset.Reverse}, cell{text: " "})
 	}
-	title := []cell{{text: printable.Text(v.profile.Title), style: bold}}
+	title := []cell{{text: printable.Text(v.profile.Title), style: typeset.Bold}}
 	if v.thread != nil {
-		title = slices.Insert(title, 0, cell{text: "Only " + v.table.ThreadName(v.thread), style: yellow}, cell{text: " of "})
+		title = slices.Insert(title, 0, cell{text: "Only " + v.table.ThreadName(v.thread), style: typeset.Yellow}, cell{text: " of "})
 	}
-	notes := cell{text: printable.Text(strings.Join(v.profile.Notes, "; ")), style: yellow}
+	notes := cell{text: printable.Text(strings.Join(v.profile.Notes, "; ")), style: typeset.Yellow}
 	return []string{s.line(title...), s.line(status...), s.line(notes)}
 }
 
@@ -69,7 +70,7 @@ func (v *view) callers(s screen, room int) []string {
 	}
 	o := v.options
 	o.Color, o.Width = s.color, s.width
-	lines := report.Callers(through, "Callers of "+calls.Clip(v.callersOf.name, s.width/3), room, o)
+	lines := report.Callers(through, "Callers of "+typeset.Clip(v.callersOf.name, s.width/3), room, o)
 	for i := range lines {
 		lines[i] = s.fit(lines[i])
 	}
@@ -85,18 +86,18 @@ func (v *view) footer(s screen) string {
 	hints := []string{"q", "quit", "Enter", "callers", "Tab", "threads", "←→", "sort", "/", "filter", "Space", "pause", "a", span}
 	switch {
 	case v.typing:
-		cells, hints = []cell{{text: "/" + v.query}, {text: " ", style: reverse}, {text: "  "}}, []string{"Enter", "keep", "Esc", "clear"}
+		cells, hints = []cell{{text: "/" + v.query}, {text: " ", style: typeset.Reverse}, {text: "  "}}, []string{"Enter", "keep", "Esc", "clear"}
 	case v.callersOf != nil:
 		hints = []string{"q", "quit", "Esc", "back", "Space", "pause", "a", span}
 	case v.active == &v.threads:
 		hints = []string{"q", "quit", "Enter", "only this thread", "Tab", "functions", "←→", "sort", "Space", "pause"}
 	case v.query != "":
-		cells, hints = []cell{{text: "/" + v.query + "  ", style: yellow}}, slices.Insert(hints, 2, "Esc", "clear")
+		cells, hints = []cell{{text: "/" + v.query + "  ", style: typeset.Yellow}}, slices.Insert(hints, 2, "Esc", "clear")
 	case v.thread != nil:
 		hints = slices.Insert(hints, 2, "Esc", "all threads")
 	}
 	for pair := range slices.Chunk(hints, 2) {
-		cells = append(cells, cell{text: pair[0], style: bold}, cell{text: " " + pair[1] + "  ", style: faint})
+		cells = append(cells, cell{text: pair[0], style: typeset.Bold}, cell{text: " " + pair[1] + "  ", style: typeset.Faint})
 	}
 	return s.line(cells...)
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fpstack/fpstack/internal/report/calls"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 )
 
 // A list is a table that can be sorted, with one row selected.
@@ -33,21 +33,13 @@ type row struct {
 
 // A cell sorts by its falling rank, and then by its text.
 type cell struct {
-	text, style string
-	rank        float64
+	text  string
+	style typeset.Style
+	rank  float64
 }
 
 func percentCell(percent float64) cell {
-	c := cell{text: fmt.Sprintf("%.1f%%", percent), rank: percent}
-	switch {
-	case percent >= 20:
-		c.style = red
-	case percent >= 5:
-		c.style = yellow
-	case percent == 0:
-		c.style = faint
-	}
-	return c
+	return cell{text: fmt.Sprintf("%.1f%%", percent), style: typeset.Heat(percent), rank: percent}
 }
 
 func (l *list) fill(rows []row) {
@@ -83,16 +75,16 @@ func (l *list) lines(s screen, height int, active bool) []string {
 	shown := l.rows[l.first:min(len(l.rows), l.first+room)]
 	widths, heading := make([]int, len(l.columns)), make([]cell, len(l.columns))
 	for i, c := range l.columns {
-		heading[i] = cell{text: c.heading, style: faint}
+		heading[i] = cell{text: c.heading, style: typeset.Faint}
 		if i == l.sortedBy {
-			heading[i] = cell{text: "▾" + c.heading, style: bold}
+			heading[i] = cell{text: "▾" + c.heading, style: typeset.Bold}
 		}
 		widths[i] = len(c.heading) + 1
 		if c.numeric {
 			widths[i] = max(widths[i], len("100.0%"))
 		}
 		for _, r := range shown {
-			widths[i] = max(widths[i], min(c.widest, calls.Columns(r.cells[i].text)))
+			widths[i] = max(widths[i], min(c.widest, typeset.Columns(r.cells[i].text)))
 		}
 	}
 	lines := []string{s.line(l.layOut(heading, widths)...)}
@@ -111,11 +103,11 @@ func (l *list) lines(s screen, height int, active bool) []string {
 func (l *list) layOut(cells []cell, widths []int) []cell {
 	cells = slices.Clone(cells)
 	for i := range len(cells) - 1 {
-		text := calls.Clip(cells[i].text, widths[i])
+		text := typeset.Clip(cells[i].text, widths[i])
 		if l.columns[i].numeric {
-			text = strings.Repeat(" ", widths[i]-calls.Columns(text)) + text
+			text = strings.Repeat(" ", widths[i]-typeset.Columns(text)) + text
 		}
-		cells[i].text = calls.Pad(text, widths[i]+2)
+		cells[i].text = typeset.Pad(text, widths[i]+2)
 	}
 	return cells
 }

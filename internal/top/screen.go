@@ -1,18 +1,10 @@
 package top
 
 import (
+	"strconv"
 	"strings"
 
-	"github.com/fpstack/fpstack/internal/report/calls"
-)
-
-// The terminal's styles, by their SGR numbers.
-const (
-	bold    = "1"
-	faint   = "2"
-	reverse = "7"
-	red     = "31"
-	yellow  = "33"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 )
 
 // A screen makes lines that fit a terminal.
@@ -26,12 +18,9 @@ func (s screen) line(cells ...cell) string {
 	var out strings.Builder
 	room := s.width
 	for _, c := range cells {
-		text := calls.Clip(c.text, room)
-		room -= calls.Columns(text)
-		if c.style == reverse || c.style != "" && s.color {
-			text = "\x1b[" + c.style + "m" + text + "\x1b[0m"
-		}
-		out.WriteString(text)
+		text := typeset.Clip(c.text, room)
+		room -= typeset.Columns(text)
+		out.WriteString(c.style.Paint(text, s.color || c.style == typeset.Reverse))
 	}
 	return out.String()
 }
@@ -41,8 +30,9 @@ func (s screen) fit(line string) string {
 	pieces := strings.Split(line, "\x1b[")
 	cells := []cell{{text: pieces[0]}}
 	for _, piece := range pieces[1:] {
-		style, text, _ := strings.Cut(piece, "m")
-		cells = append(cells, cell{text: text, style: style})
+		code, text, _ := strings.Cut(piece, "m")
+		style, _ := strconv.Atoi(code)
+		cells = append(cells, cell{text: text, style: typeset.Style(style)})
 	}
 	return s.line(cells...)
 }
@@ -53,5 +43,5 @@ func (s screen) bar(cells ...cell) string {
 	for _, c := range cells {
 		text += c.text
 	}
-	return s.line(cell{text: calls.Pad(text, s.width), style: reverse})
+	return s.line(cell{text: typeset.Pad(text, s.width), style: typeset.Reverse})
 }

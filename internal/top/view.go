@@ -11,6 +11,7 @@ import (
 	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/report"
 	"github.com/fpstack/fpstack/internal/report/calls"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -78,7 +79,7 @@ func (v *view) functionRows() (rows []row) {
 		rows = append(rows, row{idOf(f), []cell{
 			percentCell(calls.Percent(cost.Self.Value, v.table.Total.Value)),
 			percentCell(calls.Percent(cost.Children.Value, v.table.Total.Value)),
-			{text: f.Origin(), style: faint}, {text: strings.TrimSpace(f.Name + " " + cost.State)},
+			{text: f.Origin(), style: typeset.Faint}, {text: strings.TrimSpace(f.Name + " " + cost.State)},
 		}})
 	}
 	return rows
@@ -96,7 +97,7 @@ func (v *view) threadRows(tables map[stack.Task]*calls.Table) (rows []row) {
 		}
 		t := tables[task]
 		rows = append(rows, row{task, []cell{
-			percentCell(v.load(t.Running())), {text: strconv.Itoa(task.TID), rank: -float64(task.TID), style: faint},
+			percentCell(v.load(t.Running())), {text: strconv.Itoa(task.TID), rank: -float64(task.TID), style: typeset.Faint},
 			{text: printable.Text(name)}, {text: t.Hottest()},
 		}})
 	}

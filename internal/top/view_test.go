@@ -10,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/fpstack/fpstack/internal/report"
-	"github.com/fpstack/fpstack/internal/report/calls"
 	"github.com/fpstack/fpstack/internal/report/profiletest"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -136,7 +136,7 @@ func TestEveryScreenFitsAndIsPlainText(t *testing.T) {
 				}
 				for _, line := range lines {
 					line = styles.ReplaceAllString(line, "")
-					if calls.Columns(line) > size[0] || strings.ContainsFunc(line, unicode.IsControl) {
+					if typeset.Columns(line) > size[0] || strings.ContainsFunc(line, unicode.IsControl) {
 						t.Fatalf("%s: %q", name, line)
 					}
 				}

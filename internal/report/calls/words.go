@@ -3,11 +3,11 @@ package calls
 import (
 	"fmt"
 	"math"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -22,9 +22,9 @@ func Amount(value int64, m stack.Metric) string {
 		if value == 1 && (m.Name == "samples" || m.Name == "hits") {
 			return "1 " + strings.TrimSuffix(m.Name, "s")
 		}
-		return Count(value) + " " + printable.Text(m.Name)
+		return typeset.Count(value) + " " + printable.Text(m.Name)
 	}
-	return Count(value) + " " + printable.Text(m.Unit)
+	return typeset.Count(value) + " " + printable.Text(m.Unit)
 }
 
 func scaled(value int64, step float64, units ...string) string {
@@ -36,15 +36,6 @@ func scaled(value int64, step float64, units ...string) string {
 		return fmt.Sprintf("%.0f %s", v, units[i])
 	}
 	return fmt.Sprintf("%.3g %s", v, units[i])
-}
-
-// Count writes n with its thousands apart.
-func Count(n int64) string {
-	digits := strconv.FormatInt(n, 10)
-	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
 }
 
 // Percent is part's share of whole, or 0 if there is no whole.
@@ -80,43 +71,4 @@ func (t *Table) Summary(p *stack.Profile) string {
 		text += " over " + Amount(int64(p.Duration), stack.Metric{Unit: "nanoseconds"})
 	}
 	return text
-}
-
-// Clip shortens printable text to at most width terminal columns, with an ellipsis at the end.
-func Clip(text string, width int) string {
-	if Columns(text) <= width {
-		return text
-	}
-	used := 1
-	for i, r := range text {
-		if used += runeColumns(r); used > width {
-			return text[:i] + strings.Repeat("…", max(0, min(width, 1)))
-		}
-	}
-	return text
-}
-
-// Pad fills printable text with spaces up to width terminal columns.
-func Pad(text string, width int) string {
-	return text + strings.Repeat(" ", max(0, width-Columns(text)))
-}
-
-// Columns is the width of printable text in a terminal.
-func Columns(text string) (n int) {
-	for _, r := range text {
-		n += runeColumns(r)
-	}
-	return n
-}
-
-// runeColumns knows the large blocks of wide characters: Hangul, CJK, full-width forms and emoji.
-func runeColumns(r rune) int {
-	switch {
-	case r >= 0x300 && r <= 0x36f:
-		return 0
-	case r >= 0x1100 && r <= 0x115f, r >= 0x2e80 && r <= 0xa4cf, r >= 0xac00 && r <= 0xd7a3,
-		r >= 0xf900 && r <= 0xfaff, r >= 0xff01 && r <= 0xff60, r >= 0x1f300 && r <= 0x3fffd:
-		return 2
-	}
-	return 1
 }

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -58,16 +58,16 @@ func (v *view) finding(f *stack.Finding) {
 		if t := v.thread(tid); t != nil {
 			row := [3]string{strconv.Itoa(tid) + prefixed(" ", printable.Text(t.Name)), v.culprit(t.Frames), activity(t)}
 			for i := range widths {
-				widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
+				widths[i] = max(widths[i], typeset.Columns(row[i]))
 			}
 			rows = append(rows, row)
 		}
 	}
 	for _, row := range rows {
-		v.line("  ", pad(row[0], widths[0]), "  ", pad(row[1], widths[1]), "  ", row[2])
+		v.line("  ", typeset.Pad(row[0], widths[0]), "  ", typeset.Pad(row[1], widths[1]), "  ", row[2])
 	}
 	if more := len(f.Threads) - len(rows); more > 0 {
-		v.note("  … and %s more", count(more))
+		v.note("  … and %s more", typeset.Count(more))
 	}
 }
 

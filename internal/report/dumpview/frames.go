@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -44,14 +44,14 @@ func (v *view) frames(frames []stack.Frame) {
 	for _, r := range slices.Concat(head, tail) {
 		layout.number = len(strconv.Itoa(r.start+r.length-1)) + 1
 		for i := range r.length {
-			if width := utf8.RuneCountInString(v.name(&frames[r.start+i])); width <= maxNameColumn && !v.plumbing(frames, r.start+i) {
+			if width := typeset.Columns(v.name(&frames[r.start+i])); width <= maxNameColumn && !v.plumbing(frames, r.start+i) {
 				layout.name = max(layout.name, width)
 			}
 		}
 	}
 	v.runs(frames, head, layout)
 	if len(tail) > 0 {
-		v.note("  … %s more frames (--full shows them)", count(tail[0].start-head[len(head)-1].end()))
+		v.note("  … %s more frames (--full shows them)", typeset.Count(tail[0].start-head[len(head)-1].end()))
 		v.runs(frames, tail, layout)
 	}
 }
@@ -89,9 +89,9 @@ func (v *view) runs(frames []stack.Frame, runs []run, layout frameLayout) {
 		switch {
 		case r.repeats == 1:
 		case r.length == 1:
-			v.line("  ", v.paint(notice, fmt.Sprintf("↻ recursion: #%d comes %s times, down to #%d", last, count(r.repeats), r.end()-1)))
+			v.line("  ", v.paint(notice, fmt.Sprintf("↻ recursion: #%d comes %s times, down to #%d", last, typeset.Count(r.repeats), r.end()-1)))
 		default:
-			v.line("  ", v.paint(notice, fmt.Sprintf("↻ recursion: the cycle #%d to #%d comes %s times, down to #%d", r.start, last, count(r.repeats), r.end()-1)))
+			v.line("  ", v.paint(notice, fmt.Sprintf("↻ recursion: the cycle #%d to #%d comes %s times, down to #%d", r.start, last, typeset.Count(r.repeats), r.end()-1)))
 		}
 	}
 }
@@ -121,16 +121,16 @@ func (v *view) frame(index int, f *stack.Frame, layout frameLayout) {
 	if where == "" {
 		marks = strings.TrimPrefix(marks, " ")
 	}
-	name := v.fit(v.name(f), layout.number+5+utf8.RuneCountInString(where+marks+guess))
+	name := v.fit(v.name(f), layout.number+5+typeset.Columns(where+marks+guess))
 	if where+marks+guess != "" {
-		name = pad(name, layout.name) + "  "
+		name = typeset.Pad(name, layout.name) + "  "
 	}
 	if f.Lang != stack.Native && layout.mixed {
 		name = v.paint(language, name)
 	} else if v.Color && systemFrame(f) {
 		name = v.paint(faint, name)
 	}
-	v.line("  ", v.paint(faint, pad("#"+strconv.Itoa(index), layout.number)), " ", name,
+	v.line("  ", v.paint(faint, typeset.Pad("#"+strconv.Itoa(index), layout.number)), " ", name,
 		v.paint(source, where), v.paint(faint, marks), v.paint(notice, guess))
 	v.variables("", f.Args, layout.number)
 	v.variables("local ", f.Locals, layout.number)
@@ -142,7 +142,7 @@ func (v *view) variables(prefix string, variables []stack.Variable, indent int) 
 		if variable.Missing != "" {
 			value = v.paint(faint, "<"+printable.Text(variable.Missing)+">")
 		}
-		v.line(pad("", indent+5), v.paint(faint, prefix), printable.Text(variable.Name), " = ", value)
+		v.line(typeset.Pad("", indent+5), v.paint(faint, prefix), printable.Text(variable.Name), " = ", value)
 	}
 }
 

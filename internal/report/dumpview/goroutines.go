@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -58,7 +59,7 @@ func (v *view) goroutineGroup(group []*stack.Goroutine) {
 	}
 	who, what := "goroutine "+ids[0], printable.Text(first.State)
 	if len(ids) > 1 {
-		who = count(len(ids)) + " goroutines (" + v.span(ids) + ")"
+		who = typeset.Count(len(ids)) + " goroutines (" + v.span(ids) + ")"
 	} else if first.TID != 0 {
 		what += " on thread " + strconv.Itoa(first.TID)
 	}

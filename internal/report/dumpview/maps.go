@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -43,7 +45,7 @@ func (v *view) address(a *stack.Address, holders []stack.Mapping) {
 	}
 	field := func(name, value string) {
 		if value != "" {
-			v.line("  ", v.paint(faint, pad(name, len("permissions"))), "  ", printable.Text(value))
+			v.line("  ", v.paint(faint, typeset.Pad(name, len("permissions"))), "  ", printable.Text(value))
 		}
 	}
 	for i := range holders {
@@ -106,30 +108,14 @@ func mappingPath(m *stack.Mapping) string {
 
 // notableFlags puts in words the kernel's flags that bear on reading, dumping or inheriting memory.
 func notableFlags(flags []string) (words []string) {
+	meanings := map[string]string{
+		"gd": "grows down", "lo": "locked", "io": "I/O", "pf": "raw page frames", "dd": "not in cores", "dc": "not inherited",
+		"wf": "wiped on fork", "ht": "huge pages", "um": "userfaultfd", "uw": "userfaultfd", "ui": "userfaultfd",
+		"ss": "shadow stack", "sl": "sealed",
+	}
 	for _, flag := range flags {
-		switch flag {
-		case "gd":
-			words = append(words, "grows down")
-		case "lo":
-			words = append(words, "locked")
-		case "io":
-			words = append(words, "I/O")
-		case "pf":
-			words = append(words, "raw page frames")
-		case "dd":
-			words = append(words, "not in cores")
-		case "dc":
-			words = append(words, "not inherited")
-		case "wf":
-			words = append(words, "wiped on fork")
-		case "ht":
-			words = append(words, "huge pages")
-		case "um", "uw", "ui":
-			words = append(words, "userfaultfd")
-		case "ss":
-			words = append(words, "shadow stack")
-		case "sl":
-			words = append(words, "sealed")
+		if word := meanings[flag]; word != "" && !slices.Contains(words, word) {
+			words = append(words, word)
 		}
 	}
 	return words

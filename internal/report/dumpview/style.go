@@ -2,26 +2,25 @@ package dumpview
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/fatih/color"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 )
 
-// Colour only stresses what the words already say.
+// The styles, by what they are for.
 const (
-	plain    = color.Reset
-	title    = color.Bold
-	faint    = color.Faint
-	alarm    = color.FgHiRed
-	notice   = color.FgYellow
-	active   = color.FgGreen
-	source   = color.FgCyan
-	language = color.FgMagenta
+	plain    = typeset.Plain
+	title    = typeset.Bold
+	faint    = typeset.Faint
+	alarm    = typeset.BrightRed
+	notice   = typeset.Yellow
+	active   = typeset.Green
+	source   = typeset.Cyan
+	language = typeset.Magenta
 )
 
-func styleOf(r rank) color.Attribute {
+func styleOf(r rank) typeset.Style {
 	switch r {
 	case rankCrashed, rankInFinding:
 		return alarm
@@ -33,14 +32,7 @@ func styleOf(r rank) color.Attribute {
 	return notice
 }
 
-func (v *view) paint(style color.Attribute, text string) string {
-	if !v.Color || style == plain || text == "" {
-		return text
-	}
-	c := color.New(style)
-	c.EnableColor()
-	return c.Sprint(text)
-}
+func (v *view) paint(style typeset.Style, text string) string { return style.Paint(text, v.Color) }
 
 func (v *view) line(parts ...string) {
 	for _, part := range parts {
@@ -87,10 +79,6 @@ func (v *view) span(items []string) string {
 
 func join(items []string) string { return strings.Join(items, ", ") }
 
-func pad(text string, width int) string {
-	return text + strings.Repeat(" ", max(0, width-utf8.RuneCountInString(text)))
-}
-
 // prefixed puts a prefix before text, unless there is no text.
 func prefixed(prefix, text string) string { return enclosed(prefix, text, "") }
 
@@ -101,17 +89,9 @@ func enclosed(before, text, after string) string {
 	return before + text + after
 }
 
-func count(n int) string {
-	text := strconv.Itoa(n)
-	for at := len(text) - 3; at > 0; at -= 3 {
-		text = text[:at] + "," + text[at:]
-	}
-	return text
-}
-
 func plural(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
-	return count(n) + " " + noun
+	return typeset.Count(n) + " " + noun
 }

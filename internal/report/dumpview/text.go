@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -39,7 +40,7 @@ func Text(w io.Writer, dump *stack.Dump, options Options) error {
 	if len(families) == 1 {
 		v.line(v.paint(title, v.heading(families[0])))
 	} else {
-		v.line(v.paint(title, count(len(dump.Processes))+" processes"))
+		v.line(v.paint(title, typeset.Count(len(dump.Processes))+" processes"))
 	}
 	for i := range dump.Processes {
 		p := &dump.Processes[i]
@@ -86,7 +87,7 @@ func (v *view) heading(f *family) string {
 	if len(pids) == 1 {
 		text += " (pid " + pids[0] + v.parent(first) + ")"
 	} else {
-		text += ", " + count(len(pids)) + " processes alike (pids " + v.span(pids) + ")"
+		text += ", " + typeset.Count(len(pids)) + " processes alike (pids " + v.span(pids) + ")"
 	}
 	text += ", " + plural(threads, "thread")
 	if len(first.Goroutines) > 0 {
@@ -107,8 +108,8 @@ func (v *view) command(f *family) string {
 	const longest = 80
 	first := f.processes[0].Command
 	text := printable.Text(strings.Join(first, " "))
-	if runes := []rune(text); len(runes) > longest && !v.Full {
-		text = string(runes[:longest]) + "…"
+	if !v.Full {
+		text = typeset.Clip(text, longest)
 	}
 	if slices.ContainsFunc(f.processes, func(p *stack.Process) bool { return !slices.Equal(p.Command, first) }) {
 		return enclosed("", text, ", or the like")

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -23,7 +24,7 @@ func (v *view) threadGroup(g *threadGroup) {
 				names = append(names, printable.Text(t.Name))
 			}
 		}
-		who = count(len(tids)) + " threads (" + enclosed("", v.span(slices.Compact(names)), "; ") + v.span(tids) + ")"
+		who = typeset.Count(len(tids)) + " threads (" + enclosed("", v.span(slices.Compact(names)), "; ") + v.span(tids) + ")"
 	}
 	what, each := v.activities(g.threads)
 	switch {
@@ -75,7 +76,7 @@ func (v *view) activities(threads []*stack.Thread) (common string, each []string
 		each = append(each, v.span(doing[what])+": "+what)
 	}
 	if more := len(kinds) - len(each); more > 0 {
-		each = append(each, v.paint(faint, "… and "+count(more)+" other waits"))
+		each = append(each, v.paint(faint, "… and "+typeset.Count(more)+" other waits"))
 	}
 	return "", each
 }

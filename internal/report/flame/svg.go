@@ -9,6 +9,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/report/calls"
+	"github.com/fpstack/fpstack/internal/report/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -54,7 +55,7 @@ func SVG(w io.Writer, p *stack.Profile, o Options) error {
 <rect width="100%%" height="100%%" fill="#fcfbf9"/>
 <text x="%[3]d" y="30" font-size="17" font-weight="600" fill="#211d1a">%[4]s</text>
 <text x="%[3]d" y="50">%[5]s</text>
-`, pictureWidth, height, margin, html.EscapeString(calls.Clip(title(p), 110)), html.EscapeString(pic.table.Summary(p)))
+`, pictureWidth, height, margin, html.EscapeString(typeset.Clip(title(p), 110)), html.EscapeString(pic.table.Summary(p)))
 	pic.legend(legendTop)
 	fmt.Fprintln(pic, `<g font-family="ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace" font-size="11" fill="#211d1a">`)
 	for _, b := range boxes {
@@ -94,7 +95,7 @@ func (pic picture) legend(top int) {
 	x := margin
 	for _, s := range swatches {
 		pic.hues[s.Name] = s.Hue
-		width := 34 + 7*calls.Columns(s.Name)
+		width := 34 + 7*typeset.Columns(s.Name)
 		if s.Name == "" || x+width > pictureWidth {
 			continue
 		}
@@ -119,8 +120,8 @@ func (pic picture) box(b box) {
 		b.x, y, max(b.width-1, thinnestBox), rowHeight-1, pic.fill(f, b.node.Weight))
 	if room := int((b.width - 9) / glyphWidth); room >= 3 {
 		label := f.Name
-		if calls.Columns(label) > room {
-			label = calls.Clip(brief(f), room)
+		if typeset.Columns(label) > room {
+			label = typeset.Clip(brief(f), room)
 		}
 		fmt.Fprintf(pic, `<text x="%.1f" y="%d">%s</text>`, b.x+5, y+13, html.EscapeString(label))
 	}
