@@ -9,9 +9,6 @@ import (
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
-// jsonSchema changes only when a field is removed or changes its meaning.
-const jsonSchema = 1
-
 type jsonProfile struct {
 	Schema    int            `json:"schema"`
 	Title     string         `json:"title"`
@@ -25,7 +22,7 @@ type jsonProfile struct {
 	BaseTotal int64          `json:"base_total,omitempty"`
 	Notes     []string       `json:"notes"`
 	Functions []jsonFunction `json:"functions"`
-	Frames    []stack.Frame  `json:"frames"`
+	Frames    []jsonFrame    `json:"frames"`
 	Samples   []jsonSample   `json:"samples"`
 	Waits     *jsonProfile   `json:"waits,omitempty"`
 }
@@ -46,12 +43,25 @@ type jsonFunction struct {
 	BaseChildren int64  `json:"base_children,omitempty"`
 }
 
+// A jsonFrame has what holds for every process and sample that passes through it, which a pc does not.
+type jsonFrame struct {
+	Name     string    `json:"name"`
+	Function string    `json:"function"`
+	Module   string    `json:"module"`
+	BuildID  string    `json:"build_id,omitempty"`
+	Offset   stack.Hex `json:"offset,omitempty"`
+	File     string    `json:"file"`
+	Line     int       `json:"line"`
+	Inlined  bool      `json:"inlined"`
+	Lang     string    `json:"lang"`
+}
+
 type jsonSample struct {
 	Stack   []int   `json:"stack"` // indexes into Frames, innermost first
 	Values  []int64 `json:"values"`
 	PID     int     `json:"pid,omitempty"`
 	TID     int     `json:"tid,omitempty"`
-	Command string  `json:"command,omitempty"`
+	Process string  `json:"process,omitempty"`
 	Thread  string  `json:"thread,omitempty"`
 	State   string  `json:"state,omitempty"`
 	End     string  `json:"end,omitempty"`
@@ -66,9 +76,9 @@ func newJSONProfile(p *stack.Profile, o Options) *jsonProfile {
 		return nil
 	}
 	t := calls.Flatten(p, o.split())
-	out := &jsonProfile{Schema: jsonSchema, Title: p.Title, Mode: p.Mode, Start: p.Start.UTC(), Duration: p.Duration, Period: p.Period,
+	out := &jsonProfile{Schema: stack.Schema, Title: p.Title, Mode: p.Mode, Start: p.Start.UTC(), Duration: p.Duration, Period: p.Period,
 		Shown: p.Shown, Total: t.Total.Value, BaseTotal: t.Total.Base, Notes: append([]string{}, p.Notes...),
-		Metrics: []jsonMetric{}, Functions: []jsonFunction{}, Frames: []stack.Frame{}, Samples: []jsonSample{},
+		Metrics: []jsonMetric{}, Functions: []jsonFunction{}, Frames: []jsonFrame{}, Samples: []jsonSample{},
 		Waits: newJSONProfile(p.Waits, o)}
 	for _, m := range p.Metrics {
 		out.Metrics = append(out.Metrics, jsonMetric(m))
@@ -82,13 +92,13 @@ func newJSONProfile(p *stack.Profile, o Options) *jsonProfile {
 	for _, s := range p.Samples {
 		sample := jsonSample{Stack: make([]int, 0, len(s.Stack)), Values: s.Values, State: s.State, End: s.End}
 		if task := s.Task; task != nil {
-			sample.PID, sample.TID, sample.Command, sample.Thread = task.PID, task.TID, task.Command, task.Thread
+			sample.PID, sample.TID, sample.Process, sample.Thread = task.PID, task.TID, task.Command, task.Thread
 		}
 		for _, location := range s.Stack {
 			first, known := firstFrame[location]
 			if !known {
 				first = len(out.Frames)
-				firstFrame[location], out.Frames = first, append(out.Frames, location.Frames...)
+				firstFrame[location], out.Frames = first, appendFrames(out.Frames, location)
 			}
 			for i := range location.Frames {
 				sample.Stack = append(sample.Stack, first+i)
@@ -97,4 +107,15 @@ func newJSONProfile(p *stack.Profile, o Options) *jsonProfile {
 		out.Samples = append(out.Samples, sample)
 	}
 	return out
+}
+
+func appendFrames(frames []jsonFrame, l *stack.Location) []jsonFrame {
+	for _, f := range l.Frames {
+		out := jsonFrame{f.Label(), f.Function, f.Module, f.BuildID, f.Offset, f.File, f.Line, f.Inlined, f.Lang}
+		if f.Module == "" && l.Module != nil { // a runtime named it
+			out.Module, out.BuildID, out.Offset = l.Module.Path, l.Module.BuildID, stack.Hex(l.Address)
+		}
+		frames = append(frames, out)
+	}
+	return frames
 }

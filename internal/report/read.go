@@ -1,9 +1,7 @@
 package report
 
 import (
-	"bufio"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -16,9 +14,6 @@ import (
 	"github.com/fpstack/fpstack/internal/report/pprof"
 	"github.com/fpstack/fpstack/internal/stack"
 )
-
-// maxInput limits a saved profile's size, after inflating.
-const maxInput = 512 << 20
 
 // ReadFile is ReadProfile for a path, or "-" for standard input. Its errors leave the path to the caller.
 func ReadFile(path string) (p *stack.Profile, err error) {
@@ -52,30 +47,6 @@ func ReadProfile(r io.Reader) (*stack.Profile, error) {
 	return p, checkTotals(p)
 }
 
-func readInflated(r io.Reader) ([]byte, error) {
-	buffered := bufio.NewReader(r)
-	r = buffered
-	magic, err := buffered.Peek(2)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	zipped := string(magic) == "\x1f\x8b"
-	var data []byte
-	if err = nil; zipped {
-		r, err = gzip.NewReader(r)
-	}
-	if err == nil {
-		data, err = io.ReadAll(io.LimitReader(r, maxInput+1))
-	}
-	switch {
-	case err != nil && zipped:
-		return nil, fmt.Errorf("its gzip data is damaged or cut short: %w", err)
-	case len(data) > maxInput:
-		return nil, fmt.Errorf("it holds more than %d MiB, the limit for a profile", maxInput>>20)
-	}
-	return data, err
-}
-
 func parse(data []byte) (*stack.Profile, error) {
 	p, notPprof := pprof.Parse(data)
 	if notPprof == nil {
@@ -90,16 +61,19 @@ func parse(data []byte) (*stack.Profile, error) {
 			return p, nil
 		}
 	}
+	_, tooLarge := errors.AsType[*pprof.TooLarge](notPprof)
 	const wanted = "report reads pprof and folded files"
 	switch head = bytes.TrimSpace(head); {
 	case bytes.HasPrefix(head, []byte("\x7fELF")):
 		return nil, errors.New("it is an ELF file, and " + wanted + `; for a core file, use "fpstack dump"`)
 	case bytes.HasPrefix(head, []byte("PERFILE2")):
 		return nil, errors.New("it is perf's own data, and " + wanted + `; fold it first, as "perf script report stackcollapse" does`)
+	case binary && tooLarge:
+		return nil, notPprof
 	case binary:
 		return nil, fmt.Errorf("not a valid pprof profile: %w", notPprof)
 	case bytes.HasPrefix(head, []byte("{")), bytes.HasPrefix(head, []byte("<!")), bytes.HasPrefix(head, []byte("<?")):
-		return nil, fmt.Errorf("%w; %s, not JSON, HTML or SVG: record with -o FILE.pb.gz", notFolded, wanted)
+		return nil, errors.New(wanted + ", not JSON, HTML or SVG: record with -o FILE.pb.gz")
 	}
 	return nil, notFolded
 }

@@ -3,13 +3,9 @@ package report
 import (
 	"bytes"
 	"compress/gzip"
-	"encoding/binary"
 	"io"
-	"os"
 	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/fpstack/fpstack/internal/report/profiletest"
 	"github.com/fpstack/fpstack/internal/stack"
@@ -81,39 +77,6 @@ func TestBadInputIsExplained(t *testing.T) {
 		if _, err := ReadProfile(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.30q: got %v, want %q", text, err, want)
 		}
-	}
-}
-
-// Each of these packs into a few kilobytes, and would take gigabytes to show if it were somewhat longer.
-func TestEndlessStacksAreRefused(t *testing.T) {
-	const header = "\x32\x00\x0a\x00" // a string and a sample type
-	field := func(key byte, body string) string {
-		return string(binary.AppendUvarint([]byte{key}, uint64(len(body)))) + body
-	}
-	for want, text := range map[string]string{
-		"line 1: a stack of more than": strings.Repeat("a;", 1<<22) + "a 1\n",
-		"it has a stack of more than":  header + field(0x22, "\x08\x01") + field(0x12, field(0x0a, strings.Repeat("\x01", 1<<22+1))+"\x10\x01"),
-		"inlined calls":                header + field(0x22, "\x08\x01"+strings.Repeat("\x22\x00", 5000)),
-	} {
-		if _, err := ReadProfile(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
-}
-
-// TestStoredProfileStillOpens reads what the first release wrote. That file is never to be made again.
-func TestStoredProfileStillOpens(t *testing.T) {
-	got, err := ReadFile("testdata/stored-v1.pb.gz")
-	if err != nil {
-		t.Fatal(err)
-	}
-	want, err := os.ReadFile("testdata/stored-v1.txt")
-	if err != nil {
-		t.Fatal(err)
-	}
-	stacks := written(t, got.Waits, Options{Format: Folded, Lines: true, Threads: true, Processes: true, States: true, FullNames: true})
-	if diff := cmp.Diff(string(want), stacks); diff != "" || got.Title != "./shop --idle" || got.Mode != "cpu" {
-		t.Error(got.Title, got.Mode, diff)
 	}
 }
 

@@ -39,6 +39,10 @@ type speedscopeThread struct {
 	busy int64
 }
 
+func newSpeedscopeThread(name, unit string) *speedscopeThread {
+	return &speedscopeThread{Type: "sampled", Name: name, Unit: unit, Samples: [][]int32{}, Weights: []int64{}}
+}
+
 // add appends a stack, or lengthens the last one if it is the same.
 func (t *speedscopeThread) add(frames []int32, weight int64) {
 	t.End += weight
@@ -82,7 +86,7 @@ func speedscopeThreads(p *stack.Profile, t *calls.Table) []*speedscopeThread {
 			ticks = append(ticks, stack.Tick{Sample: i, Weight: s.Value})
 		}
 	}
-	threads := []*speedscopeThread{}
+	var threads []*speedscopeThread
 	byTask := map[*stack.Task]*speedscopeThread{}
 	for _, tick := range ticks {
 		weight, task := tick.Weight*worth, t.Stacks[tick.Sample].Task
@@ -91,7 +95,7 @@ func speedscopeThreads(p *stack.Profile, t *calls.Table) []*speedscopeThread {
 		}
 		thread := byTask[task]
 		if thread == nil {
-			thread = &speedscopeThread{Type: "sampled", Name: t.ThreadName(task), Unit: unit}
+			thread = newSpeedscopeThread(t.ThreadName(task), unit)
 			byTask[task], threads = thread, append(threads, thread)
 		}
 		// An empty stack fills the time that the thread was not running. Less than a period is the timer's jitter.
@@ -100,6 +104,9 @@ func speedscopeThreads(p *stack.Profile, t *calls.Table) []*speedscopeThread {
 		}
 		thread.add(frames[tick.Sample], weight)
 		thread.busy += weight
+	}
+	if len(threads) == 0 { // speedscope opens the first, and fails if there is none
+		threads = append(threads, newSpeedscopeThread("no samples", unit))
 	}
 	slices.SortStableFunc(threads, func(a, b *speedscopeThread) int { return cmp.Compare(b.busy, a.busy) })
 	return threads

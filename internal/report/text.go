@@ -41,10 +41,13 @@ func writeText(w io.Writer, p *stack.Profile, o Options) error {
 		fmt.Fprintf(r, "%s: ", r.paint(typeset.Bold, typeset.Clip(printable.Text(p.Title), 100)))
 	}
 	fmt.Fprintln(r, r.table.Summary(p))
-	waited := p.Waits != nil && len(p.Waits.Samples) > 0
+	waited, rows := p.Waits != nil && len(p.Waits.Samples) > 0, treeRows
+	if waited {
+		rows -= waitRows
+	}
 	if r.table.Total.Size() > 0 {
-		r.hottest()
-		r.tree(r.directed("Call tree"), treeRows-waitRows*btoi(waited))
+		r.hottest(p.Mode == "trace" && !r.table.Compared)
+		r.tree(r.directed("Call tree"), rows)
 	}
 	if waited {
 		newTextReport(r.Writer, p.Waits, o).tree(r.directed("Where it waited"), waitRows)
@@ -59,14 +62,7 @@ func writeText(w io.Writer, p *stack.Profile, o Options) error {
 	return r.Flush()
 }
 
-func btoi(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
-}
-
-func (r *textReport) hottest() {
+func (r *textReport) hottest(traced bool) {
 	title := "Hottest functions"
 	if r.table.Compared {
 		title = "Largest changes, in percent of the base's total"
@@ -81,9 +77,11 @@ func (r *textReport) hottest() {
 		rows = append(rows, textRow{function: &r.table.Functions[cost.Function],
 			children: cost.Children, self: cost.Self, remark: cost.State})
 	}
-	if len(rows) > 0 {
+	switch {
+	case len(rows) == 1 && traced && rows[0].self == r.table.Total: // every hit is at the one probe
+	case len(rows) > 0:
 		r.section(title, rows)
-	} else if r.table.Compared {
+	case r.table.Compared:
 		fmt.Fprintln(r, "\nNo function changed.")
 	}
 }

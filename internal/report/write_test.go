@@ -93,6 +93,34 @@ func TestEveryFormatTakesAnEmptyProfile(t *testing.T) {
 	}
 }
 
+func TestSpeedscopeAlwaysHasAProfileToOpen(t *testing.T) {
+	got := written(t, &stack.Profile{Metrics: profiletest.Shop().Metrics}, Options{Format: Speedscope})
+	if !strings.Contains(got, `"samples":[],"weights":[]`) {
+		t.Error(got)
+	}
+}
+
+func TestADifferenceTellsAThreadFromAFunctionOfItsName(t *testing.T) {
+	p := profiletest.Shop()
+	p.Samples = p.Samples[5:6]
+	p.Samples[0].End, p.Samples[0].Task.Thread = stack.Root, "memcpy"
+	both, err := Compare(p, profiletest.Shop(), false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := written(t, both, Options{Format: JSON, Threads: true}); !strings.Contains(got, `"lang":"native","self":3,"children":3,"base_self":38`) {
+		t.Error(got)
+	}
+}
+
+func TestATraceOfOneProbeIsOnlyItsTree(t *testing.T) {
+	p := profiletest.Shop()
+	p.Mode, p.Samples, p.Metrics[1], p.Shown = "trace", p.Samples[3:5], stack.Metric{Name: "size", Unit: "bytes"}, 1
+	if got := written(t, p, Options{}); strings.Contains(got, "Hottest") || !strings.Contains(got, ": size sums to 334 MiB over 1 s\n") {
+		t.Error(got)
+	}
+}
+
 func TestAProgramThatNeverRanShowsItsWaits(t *testing.T) {
 	for _, format := range []Format{Text, JSON, HTML, SVG, Speedscope} {
 		if !strings.Contains(written(t, profiletest.Waiting(), Options{Format: format}), "sleeping in futex") {

@@ -120,7 +120,7 @@ func (n *namer) frames(physical []lang.Frame) []stack.Frame {
 		from := &physical[i]
 		for _, frame := range l.Frames {
 			frame.PC, frame.Via = stack.Hex(from.PC), from.Via.String()
-			if image := from.Image; image != nil && (from.Site == nil || frame.Module == "") {
+			if image := from.Image; image != nil && (from.Site == nil || frame.Module == "" || frame.Module == image.Path) {
 				frame.Module, frame.BuildID, frame.Offset = image.Path, image.BuildID(), stack.Hex(from.PC-image.Bias)
 			}
 			frames = append(frames, frame)

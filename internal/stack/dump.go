@@ -72,7 +72,7 @@ type Wait struct {
 // The values of Wait.OwnerGone.
 const (
 	Exited = "exited"
-	Forked = "left behind by fork"
+	Forked = "forked" // the owner was left behind by fork
 )
 
 // A WaitKind sorts waits for scripts.

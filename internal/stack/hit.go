@@ -8,7 +8,7 @@ type Hit struct {
 	Elapsed time.Duration `json:"elapsed_ns"` // since the probes were armed
 	PID     int           `json:"pid"`
 	TID     int           `json:"tid"`
-	Command string        `json:"comm"`
+	Command string        `json:"process"`
 	Thread  string        `json:"thread"`
 	Probe   string        `json:"probe"` // the one place, where the probe is a pattern
 	Args    []HitArg      `json:"-"`

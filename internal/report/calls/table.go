@@ -240,10 +240,10 @@ func (n *numberer) function(f Function) int32 {
 	for _, text := range []*string{&f.Name, &f.Full, &f.Module, &f.File, &f.Lang, &f.Command} {
 		*text = printable.Text(*text)
 	}
-	key := Function{Name: f.Name}
+	key := Function{Name: f.Name, Kind: f.Kind}
 	// Two runs that are compared may differ in their paths, or one may have none.
 	if !n.Compared {
-		key.Kind, key.Module, key.Command = f.Kind, f.Module, f.Command
+		key.Module, key.Command = f.Module, f.Command
 		if scripted(f.Lang) {
 			key.File = f.File
 		}

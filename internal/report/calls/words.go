@@ -57,6 +57,8 @@ func (t *Table) Summary(p *stack.Profile) string {
 		text = Amount(t.Total.Value*int64(p.Period), stack.Metric{Unit: "nanoseconds"})
 	}
 	switch {
+	case p.Mode == "trace" && p.Shown > 0: // an argument that was summed
+		text = t.Metric.Name + " sums to " + strings.TrimSuffix(text, " "+t.Metric.Name)
 	case measure == "cpu":
 		text += " of CPU time"
 	case measure == "wall":

@@ -16,7 +16,7 @@ import (
 
 // A few bytes of a file can stand for much memory, so their numbers are limited.
 const (
-	maxStacks = 1 << 22
+	maxLines  = 1 << 22
 	maxNames  = 1 << 20
 	maxFrames = 1 << 25
 	maxDepth  = 1 << 22 // frames of one stack
@@ -27,30 +27,36 @@ const fractionScale = 1000
 
 type parser struct {
 	samples   []stack.Sample
-	fractions map[int]int64 // thousandths, by sample
-	locations map[string]*stack.Location
-	frames    int
-	twoCounts int // lines that end in two numbers
+	fractions map[int]int64              // thousandths, by sample
+	locations map[string]*stack.Location // with no frames until all lines are read
+	twoCounts int                        // lines that end in two numbers
 }
 
 // Parse reads folded stacks. It takes any line ending, a byte-order mark, UTF-16,
 // blank lines, comments that start with "#" and spaces in names.
 func Parse(data []byte) (*stack.Profile, error) {
 	p := parser{locations: map[string]*stack.Location{}, fractions: map[int]int64{}}
-	number := 0
-	for line := range strings.Lines(decode(data)) {
+	text, number := decode(data), 0
+	// Counting comes first, so that a refusal takes no more memory than the text.
+	if lines := strings.Count(text, "\n"); lines > maxLines || lines+strings.Count(text, ";") > maxFrames {
+		return nil, fmt.Errorf("it has more than %d lines or %d frames, the limit for a profile", maxLines, maxFrames)
+	}
+	for line := range strings.Lines(text) {
 		number++
 		// Files that were joined have a mark at the start of each.
 		line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
 		if line == "" || line == "#" || strings.HasPrefix(line, "# ") {
 			continue
 		}
-		if err := p.line(line); err != nil && line[0] != '#' {
+		if err := p.line(line); err != nil {
 			return nil, fmt.Errorf("line %d: %w", number, err)
 		}
 	}
 	if len(p.samples) == 0 {
 		return nil, errors.New("it is empty")
+	}
+	for name, l := range p.locations {
+		l.Frames = []stack.Frame{{Function: name}}
 	}
 	metric := stack.Metric{Name: "samples", Unit: "count"}
 	if len(p.fractions) > 0 {
@@ -91,6 +97,9 @@ func (p *parser) line(line string) error {
 	cut := strings.LastIndexAny(line, " \t")
 	whole, thousandths, err := parseCount(line[cut+1:])
 	if cut < 0 || errors.Is(err, strconv.ErrSyntax) {
+		if line[0] == '#' { // a comment; with a count, it starts with a private method of JavaScript
+			return nil
+		}
 		return fmt.Errorf(`want "root;caller;leaf COUNT", found %q`, excerpt(line))
 	} else if err != nil {
 		return fmt.Errorf("the count %s is too large", excerpt(line[cut+1:]))
@@ -98,9 +107,6 @@ func (p *parser) line(line string) error {
 	depth := strings.Count(line, ";") + 1
 	if depth > maxDepth {
 		return fmt.Errorf("a stack of more than %d frames", maxDepth)
-	}
-	if p.frames += depth; p.frames > maxFrames || len(p.samples) == maxStacks {
-		return fmt.Errorf("more than %d stacks or %d frames", maxStacks, maxFrames)
 	}
 	if rest := strings.TrimRight(line[:cut], "0123456789"); len(rest) < cut && strings.HasSuffix(rest, " ") {
 		p.twoCounts++
@@ -119,7 +125,7 @@ func (p *parser) line(line string) error {
 			if len(p.locations) == maxNames {
 				return fmt.Errorf("more than %d different names", maxNames)
 			}
-			p.locations[name] = &stack.Location{Frames: []stack.Frame{{Function: name}}}
+			p.locations[name] = new(stack.Location)
 		}
 		sample.Stack = append(sample.Stack, p.locations[name])
 	}

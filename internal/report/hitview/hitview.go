@@ -53,10 +53,15 @@ func where(f *stack.Frame) (text string) {
 
 // JSON writes the hit as one line.
 func JSON(w io.Writer, hit *stack.Hit) error {
-	return printable.WriteJSON(w, struct {
+	line := struct {
+		Schema int `json:"schema"`
+		stack.Hit
 		Args arguments `json:"args"`
-		*stack.Hit
-	}{hit.Args, hit})
+	}{stack.Schema, *hit, hit.Args}
+	if line.Time = hit.Time.UTC(); hit.Frames == nil {
+		line.Frames = []stack.Frame{}
+	}
+	return printable.WriteJSON(w, line)
 }
 
 // arguments are an object in JSON, in their own order.

@@ -137,15 +137,6 @@ func TestWeReadTheGoRuntimes(t *testing.T) {
 	}
 }
 
-func TestASmallFileCannotStandForEndlessText(t *testing.T) {
-	p := profiletest.Shop()
-	long := &stack.Location{Frames: []stack.Frame{{Function: strings.Repeat("x", 1<<20)}}}
-	p.Samples[0].Stack = slices.Repeat([]*stack.Location{long}, 5000)
-	if _, err := Parse(encode(p)); err == nil || !strings.Contains(err.Error(), "4 GiB") {
-		t.Error(err)
-	}
-}
-
 func inflate(data io.Reader) []byte { return must(io.ReadAll(must(gzip.NewReader(data)))) }
 
 func TestHostileTextIsValidForTheLibrary(t *testing.T) {
@@ -154,5 +145,50 @@ func TestHostileTextIsValidForTheLibrary(t *testing.T) {
 		if !utf8.ValidString(f.Name) {
 			t.Errorf("%q is not UTF-8", f.Name)
 		}
+	}
+}
+
+func TestBothNamesAreSetAndComeBack(t *testing.T) {
+	want := profiletest.Shop()
+	f := &want.Samples[0].Stack[0].Frames[0]
+	f.Function, f.Short = "_Run(int)", "_Run" // it only looks mangled
+	if got := must(Parse(encode(want))).Samples[0].Stack[0].Frames[0]; got.Function != f.Function || got.Short != f.Short {
+		t.Errorf("%+v", got)
+	}
+	for _, f := range must(profile.ParseData(encode(want))).Function {
+		if f.Name == "" || f.SystemName == "" {
+			t.Errorf("%+v", f)
+		}
+	}
+}
+
+func TestAnIDMeansOneThing(t *testing.T) {
+	for _, kind := range []int{profileMapping, profileFunction, profileLocation} {
+		for id := range uint64(2) {
+			if _, err := Parse(encode(profiletest.Shop()).bytes(kind, message{}.number(anyID, id))); err == nil || !strings.Contains(err.Error(), "not unique") {
+				t.Errorf("field %d, ID %d: %v", kind, id, err)
+			}
+		}
+	}
+}
+
+func TestACostlyPatternDropsNothing(t *testing.T) {
+	p := profiletest.Shop()
+	p.Samples[0].Stack[0].Frames[0].Function = strings.Repeat("x", 1<<20)
+	for _, pattern := range []string{strings.Repeat("x", maxPattern+1), strings.Repeat("(x?){1000}", 10)} {
+		data := encode(p)
+		var d decoder
+		index := uint64(0)
+		for f := range d.fields(data) {
+			if f.id == profileString {
+				index++
+			}
+		}
+		testprog.Capped(t, 32, func() {
+			got := must(Parse(data.bytes(profileString, []byte(pattern)).number(profileDropFrames, index)))
+			if !strings.Contains(strings.Join(got.Notes, ""), "too costly") {
+				t.Errorf("%.20s: %q", pattern, got.Notes)
+			}
+		})
 	}
 }

@@ -2,25 +2,45 @@ package pprof
 
 import (
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
-// maxPruning bounds the length of the patterns times that of all the names, which is what matching may cost.
-const maxPruning = 1 << 32
+const (
+	maxPattern = 16 << 10 // bytes
+	// maxPruning bounds the size of the compiled patterns times the length of all the names, which is what matching may cost.
+	maxPruning = 1 << 32
+)
+
+// compile returns nil for a pattern that is invalid, or that would take too long over so many bytes of names.
+func compile(pattern string, nameBytes int) *regexp.Regexp {
+	if len(pattern) > maxPattern {
+		return nil
+	}
+	pattern = "^(" + pattern + ")$"
+	parsed, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil {
+		return nil
+	}
+	if program, err := syntax.Compile(parsed.Simplify()); err != nil || len(program.Inst)*nameBytes > maxPruning {
+		return nil
+	}
+	compiled, _ := regexp.Compile(pattern)
+	return compiled
+}
 
 // prune takes off each stack the outermost function that matches drop but not keep, and all that it calls.
 // A heap profile hides the allocator so. As in pprof, matches at the very root of a stack stay.
 func (p *parser) prune(drop, keep string) {
-	dropped, errDrop := regexp.Compile("^(" + drop + ")$")
-	kept, errKeep := regexp.Compile("^(" + keep + ")$")
-	work := 0
+	nameBytes := 0
 	for _, f := range p.functions {
-		work += (len(drop) + len(keep)) * (1 + len(f.name) + len(f.systemName))
+		nameBytes += 1 + max(len(f.name), len(f.systemName))
 	}
-	if errDrop != nil || errKeep != nil || uint64(work) > maxPruning {
+	dropped, kept := compile(drop, nameBytes), compile(keep, nameBytes)
+	if dropped == nil || kept == nil {
 		p.profile.Notes = append(p.profile.Notes, "warning: the file's pattern of frames to drop is invalid or too costly, so they are shown")
 		return
 	}

@@ -9,18 +9,14 @@ import (
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
-// A few bytes of a file can stand for much memory, so their numbers are limited.
-const (
-	maxRecords = 1 << 22 // strings, samples, comments, mappings, functions and locations, together
-	maxFrames  = 1 << 25 // frames and values, over all samples
-	maxDepth   = 1 << 22 // locations of one sample
-	maxLines   = 1 << 20 // of all locations, each of which counts as at least one
-	maxInlined = 1 << 12 // lines of one location
-	maxText    = 1 << 32 // bytes of strings, each counted at every use
-)
-
 // Parse decodes a profile that is no longer compressed.
-func Parse(data []byte) (*stack.Profile, error) { return parse(data, true) }
+func Parse(data []byte) (*stack.Profile, error) {
+	var c census
+	if c.profile(data, true); c.err != nil {
+		return nil, c.err
+	}
+	return parse(data, true)
+}
 
 type parser struct {
 	decoder
@@ -31,8 +27,7 @@ type parser struct {
 	locations map[uint64]*stack.Location
 	tasks     map[stack.Task]*stack.Task
 
-	records, frames, lines int
-	textBytes              int64
+	frames, textBytes int // as reports will go through them, which the census cannot tell
 }
 
 func parse(data message, outermost bool) (*stack.Profile, error) {
@@ -49,7 +44,6 @@ func parse(data message, outermost bool) (*stack.Profile, error) {
 	} {
 		for f := range p.fields(data) {
 			if f.id == pass.id {
-				p.countRecord()
 				pass.read(f.data)
 			}
 		}
@@ -66,28 +60,9 @@ func parse(data message, outermost bool) (*stack.Profile, error) {
 	return &p.profile, nil
 }
 
-func (p *parser) countRecord() {
-	if p.records++; p.records > maxRecords {
-		p.fail(fmt.Errorf("it has more than %d records", maxRecords))
-	}
-}
-
-func (p *parser) countFrames(n int) {
-	if p.frames += n; p.frames > maxFrames {
-		p.fail(fmt.Errorf("its samples have more than %d frames", maxFrames))
-	}
-}
-
-func (p *parser) countLine() {
-	if p.lines++; p.lines > maxLines {
-		p.fail(fmt.Errorf("its locations have more than %d lines", maxLines))
-	}
-}
-
 func (p *parser) countText(n int) {
-	if p.textBytes += int64(n); p.textBytes > maxText {
-		p.fail(fmt.Errorf("its names, written out wherever they are used, come to more than %d GiB", maxText>>30))
-	}
+	p.textBytes += n
+	p.atMost(p.textBytes>>20, maxText>>20, "MiB of names, counted wherever they are used")
 }
 
 func (p *parser) text(index uint64) string {
@@ -127,7 +102,6 @@ func (p *parser) header(data message) (waits message) {
 			waits = f.data
 		case profileComment:
 			for index := range p.numbers(f) {
-				p.countRecord()
 				out.Notes = append(out.Notes, p.text(index))
 			}
 		}
@@ -167,23 +141,15 @@ func (p *parser) sample(m message) {
 	for f := range p.fields(m) {
 		switch f.id {
 		case sampleLocation:
+			s.Stack = slices.Grow(s.Stack, f.count())
 			for id := range p.numbers(f) {
-				l := find(p, p.locations, id, "location")
-				if len(s.Stack) == maxDepth {
-					p.fail(fmt.Errorf("it has a stack of more than %d frames", maxDepth))
-				}
-				if p.err != nil {
-					return
-				}
-				s.Stack = append(s.Stack, l)
-				p.countFrames(len(l.Frames))
-				for i := range l.Frames {
-					p.countText(len(l.Frames[i].Function) + len(l.Frames[i].Short))
+				if l := find(p, p.locations, id, "location"); l != nil {
+					s.Stack = append(s.Stack, l)
+					p.countUse(l)
 				}
 			}
 		case sampleValue:
 			for value := range p.numbers(f) {
-				p.countFrames(1)
 				s.Values = append(s.Values, int64(value))
 			}
 		case sampleLabel:
@@ -200,6 +166,15 @@ func (p *parser) sample(m message) {
 		s.Task = p.tasks[task]
 	}
 	p.profile.Samples = append(p.profile.Samples, s)
+}
+
+func (p *parser) countUse(l *stack.Location) {
+	p.frames += len(l.Frames)
+	p.atMost(p.frames, maxFrames, "frames")
+	for i := range l.Frames {
+		f := &l.Frames[i]
+		p.countText(len(f.Function) + len(f.Short) + len(f.File) + len(f.Module) + len(f.Lang))
+	}
 }
 
 func (p *parser) label(r record, s *stack.Sample, task *stack.Task) {
@@ -226,4 +201,12 @@ func find[T any](p *parser, defined map[uint64]T, id uint64, kind string) T {
 		p.fail(fmt.Errorf("it refers to %s %d, which it does not define", kind, id))
 	}
 	return value
+}
+
+// define refuses an ID that is taken, since nothing tells which of the two a sample means.
+func define[T any](p *parser, defined map[uint64]T, id uint64, kind string, value T) {
+	if _, taken := defined[id]; taken || id == 0 {
+		p.fail(fmt.Errorf("it has a %s whose ID, %d, is zero or not unique", kind, id))
+	}
+	defined[id] = value
 }

@@ -1,7 +1,6 @@
 package pprof
 
 import (
-	"fmt"
 	"path"
 	"strconv"
 	"strings"
@@ -11,13 +10,13 @@ import (
 
 func (p *parser) mapping(m message) {
 	r := p.record(m)
-	p.modules[r[anyID]] = &stack.Module{Path: p.text(r[mappingFile]), BuildID: p.text(r[mappingBuildID]),
-		Start: r[mappingStart], End: r[mappingLimit], Offset: r[mappingOffset]}
+	define(p, p.modules, r[anyID], "mapping", &stack.Module{Path: p.text(r[mappingFile]), BuildID: p.text(r[mappingBuildID]),
+		Start: r[mappingStart], End: r[mappingLimit], Offset: r[mappingOffset]})
 }
 
 func (p *parser) function(m message) {
 	r := p.record(m)
-	p.functions[r[anyID]] = function{p.text(r[functionName]), p.text(r[functionSystemName]), p.text(r[functionFile])}
+	define(p, p.functions, r[anyID], "function", function{p.text(r[functionName]), p.text(r[functionSystemName]), p.text(r[functionFile])})
 }
 
 func (p *parser) location(m message) {
@@ -25,26 +24,20 @@ func (p *parser) location(m message) {
 	l := &stack.Location{Module: p.modules[r[locationMapping]], Address: r[locationAddress]}
 	for f := range p.fields(m) {
 		if f.id == locationLine {
-			if len(l.Frames) == maxInlined {
-				p.fail(fmt.Errorf("it has a location with more than %d inlined calls", maxInlined))
-			}
-			p.countLine()
 			l.Frames = append(l.Frames, p.line(f.data, l))
 		}
 	}
 	if len(l.Frames) == 0 {
-		p.countLine()
 		l.Frames = append(l.Frames, p.unnamed(l))
 	}
 	for i := range len(l.Frames) - 1 {
 		l.Frames[i].Inlined = true
 	}
-	p.locations[r[anyID]] = l
+	define(p, p.locations, r[anyID], "location", l)
 }
 
 // unnamed is the frame that the standard fields of a location imply.
-func (p *parser) unnamed(l *stack.Location) stack.Frame {
-	f := stack.Frame{PC: stack.Hex(l.Address)}
+func (p *parser) unnamed(l *stack.Location) (f stack.Frame) {
 	if m := l.Module; m != nil {
 		p.countText(len(m.Path) + len(m.BuildID))
 		f.Module, f.BuildID, f.Offset = m.Path, m.BuildID, stack.Hex(l.Address-m.Start+m.Offset)
@@ -67,12 +60,6 @@ func (p *parser) line(m message, l *stack.Location) stack.Frame {
 			frame.Lang = p.text(f.number)
 		case lineModule:
 			frame.Module = p.text(f.number)
-		case lineBuildID:
-			frame.BuildID = p.text(f.number)
-		case lineVia:
-			frame.Via = p.text(f.number)
-		case linePC:
-			frame.PC = stack.Hex(f.number)
 		case lineOffset:
 			frame.Offset = stack.Hex(f.number)
 		case lineStart:
@@ -88,17 +75,20 @@ func (p *parser) line(m message, l *stack.Location) stack.Frame {
 			start, _ := strconv.ParseUint(hex, 16, 64)
 			frame.Start = stack.Hex(start)
 		}
+	} else if l.Module != nil && l.Module.Path == frame.Module {
+		frame.BuildID = l.Module.BuildID
+		p.countText(len(frame.BuildID))
 	}
 	frame.File = fn.file
 	p.countText(len(fn.name) + len(fn.systemName) + len(fn.file))
-	frame.Function, frame.Short = fn.names(frame.Label())
+	frame.Function, frame.Short = fn.names(frame.Label(), ours)
 	return frame
 }
 
 // names undoes the choice of name and system name. Other tools keep the mangled name in the latter.
-func (f function) names(unnamedLabel string) (full, short string) {
-	switch mangled := strings.HasPrefix(f.systemName, "_Z") || strings.HasPrefix(f.systemName, "_R"); {
-	case f.systemName == "" && f.name == unnamedLabel:
+func (f function) names(unnamedLabel string, ours bool) (full, short string) {
+	switch mangled := !ours && (strings.HasPrefix(f.systemName, "_Z") || strings.HasPrefix(f.systemName, "_R")); {
+	case f.name == unnamedLabel && (f.systemName == "" || f.systemName == f.name):
 		return "", ""
 	case f.name == "":
 		return f.systemName, ""

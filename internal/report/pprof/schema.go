@@ -23,7 +23,7 @@ const (
 	profileDefaultType = 14
 	profileTitle       = 1001
 	profileMode        = 1002
-	profileWaits       = 1003
+	profileWaits       = 1003 // a whole Profile
 
 	typeName = 1
 	typeUnit = 2
@@ -56,11 +56,8 @@ const (
 	lineNumber   = 2
 	lineLang     = 1001
 	lineModule   = 1002
-	lineBuildID  = 1003
-	lineVia      = 1004
-	linePC       = 1005
-	lineOffset   = 1006
-	lineStart    = 1007
+	lineOffset   = 1003
+	lineStart    = 1004
 
 	functionName       = 2
 	functionSystemName = 3

@@ -37,6 +37,17 @@ type field struct {
 	data   message
 }
 
+// count is how many elements f holds of a repeated number, packed or not.
+func (f field) count() (n int) {
+	if f.data == nil {
+		return 1
+	}
+	for _, b := range f.data {
+		n += int(^b >> 7) // the last byte of each has its top bit clear
+	}
+	return n
+}
+
 var errEncoding = errors.New("it is cut short or not a protocol buffer")
 
 // A decoder remembers its first error, after which it yields nothing.

@@ -147,12 +147,12 @@ func (e *encoder) location(l *stack.Location) uint64 {
 }
 
 func (e *encoder) line(f *stack.Frame) message {
-	key := function{f.Label(), f.Function, f.File}
+	key := function{f.Label(), cmp.Or(f.Function, f.Label()), f.File} // with only one name, the format wants it in both
 	id := intern(e.functions, key, 1, func(id uint64) {
 		e.add(profileFunction, message{}.number(anyID, id).number(functionName, e.text(key.name)).
 			number(functionSystemName, e.text(key.systemName)).number(functionFile, e.text(key.file)))
 	})
 	return message{}.number(lineFunction, id).number(lineNumber, uint64(f.Line)).
-		number(lineLang, e.text(f.Lang)).number(lineModule, e.text(f.Module)).number(lineBuildID, e.text(f.BuildID)).
-		number(lineVia, e.text(f.Via)).number(linePC, uint64(f.PC)).number(lineOffset, uint64(f.Offset)).number(lineStart, uint64(f.Start))
+		number(lineLang, e.text(f.Lang)).number(lineModule, e.text(f.Module)).
+		number(lineOffset, uint64(f.Offset)).number(lineStart, uint64(f.Start))
 }
