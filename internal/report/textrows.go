@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/fpstack/fpstack/internal/printable/typeset"
 	"github.com/fpstack/fpstack/internal/report/calls"
-	"github.com/fpstack/fpstack/internal/report/typeset"
 )
 
 // A textRow is one line of a table of functions.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fpstack/fpstack/internal/printable/typeset"
 	"github.com/fpstack/fpstack/internal/report/calls"
-	"github.com/fpstack/fpstack/internal/report/typeset"
 )
 
 // deepestIndent keeps the names of a much-branched tree on the screen.

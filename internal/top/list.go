@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fpstack/fpstack/internal/report/typeset"
+	"github.com/fpstack/fpstack/internal/printable/typeset"
 )
 
 // A list is a table that can be sorted, with one row selected.

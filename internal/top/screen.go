@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fpstack/fpstack/internal/report/typeset"
+	"github.com/fpstack/fpstack/internal/printable/typeset"
 )
 
 // A screen makes lines that fit a terminal.

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/printable/typeset"
 	"github.com/fpstack/fpstack/internal/report"
 	"github.com/fpstack/fpstack/internal/report/calls"
-	"github.com/fpstack/fpstack/internal/report/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/fpstack/fpstack/internal/printable/typeset"
 	"github.com/fpstack/fpstack/internal/report"
 	"github.com/fpstack/fpstack/internal/report/profiletest"
-	"github.com/fpstack/fpstack/internal/report/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/fpstack/fpstack/internal/printable"
-	"github.com/fpstack/fpstack/internal/report/typeset"
+	"github.com/fpstack/fpstack/internal/printable/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 

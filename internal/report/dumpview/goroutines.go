@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/fpstack/fpstack/internal/printable"
-	"github.com/fpstack/fpstack/internal/report/typeset"
+	"github.com/fpstack/fpstack/internal/printable/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 

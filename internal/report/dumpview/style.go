@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/fpstack/fpstack/internal/report/typeset"
+	"github.com/fpstack/fpstack/internal/printable/typeset"
 )
 
 // The styles, by what they are for.

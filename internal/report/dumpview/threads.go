@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/printable"
-	"github.com/fpstack/fpstack/internal/report/typeset"
+	"github.com/fpstack/fpstack/internal/printable/typeset"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
