@@ -175,6 +175,25 @@ func TestFlagsAgree(t *testing.T) {
 	}
 }
 
+func TestEveryFlagIsInTheManual(t *testing.T) {
+	pages, _ := filepath.Glob(testprog.Path("docs/*.md"))
+	var manual []byte
+	for _, page := range pages {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		manual = append(manual, text...)
+	}
+	for _, cmd := range newRoot().Commands() {
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if !flag.Hidden && !regexp.MustCompile("--"+flag.Name+`[^\w-]`).Match(manual) {
+				t.Errorf("%s --%s", cmd.Name(), flag.Name)
+			}
+		})
+	}
+}
+
 func TestColorFollowsTheTerminalAndNoColor(t *testing.T) {
 	for _, c := range []struct {
 		flag, noColor, term string

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -82,15 +81,7 @@ func (f *recordFlags) record(ctx context.Context, target session.Target, stream 
 	if err != nil {
 		return err
 	}
-	// Beside a crash, the profile of a moment is only noise.
-	const moment = 250 * time.Millisecond
-	if recording.Crash == nil || recording.Profile.Duration > moment || !s.out.isTextOnStream() {
-		err = s.out.writeProfile(recording.Profile, s.view)
-	}
-	if recording.Crash != nil {
-		s.dumps.show(recording.Crash)
-	}
-	return awaitCommand(recording.Wait, errors.Join(err, s.dumps.save()))
+	return awaitCommand(recording.Wait, s.show(recording, true))
 }
 
 const clearLine = "\r\x1b[K"

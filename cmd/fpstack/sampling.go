@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"os"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -60,6 +62,20 @@ func (f *samplingFlags) prepare(stream *os.File) (s *sampling, err error) {
 	f.Wall, f.Timeline = f.mode.String() == "wall", s.out.format.NeedsTimeline()
 	f.Warn, f.Dumped = say, s.dumps.show
 	return s, nil
+}
+
+// show writes a recording's profile, if it is wanted, and then its crash.
+func (s *sampling) show(recording *session.Recording, withProfile bool) (err error) {
+	// Beside a crash, the profile of a moment is only noise.
+	const moment = 250 * time.Millisecond
+	noise := recording.Crash != nil && recording.Profile.Duration <= moment && s.out.isTextOnStream()
+	if withProfile && !noise {
+		err = s.out.writeProfile(recording.Profile, s.view)
+	}
+	if recording.Crash != nil {
+		s.dumps.show(recording.Crash)
+	}
+	return errors.Join(err, s.dumps.save())
 }
 
 // dumps shows the dumps of a launched command as they come, and keeps them for --dump-output.

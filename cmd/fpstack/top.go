@@ -56,12 +56,7 @@ func (f *topFlags) run(ctx context.Context, target session.Target, stream *os.Fi
 		return err
 	}
 	// Whoever quits has seen enough, unless the profile has somewhere else to go.
-	if !quit || s.out.file != nil || !term.IsTerminal(int(stream.Fd())) {
-		err = s.out.writeProfile(recording.Profile, s.view)
-	}
-	if recording.Crash != nil {
-		s.dumps.show(recording.Crash)
-	}
+	err = s.show(recording, !quit || s.out.file != nil || !term.IsTerminal(int(stream.Fd())))
 	if quit && recording.Wait != nil {
 		say("the command runs on; Ctrl-C ends it")
 	}

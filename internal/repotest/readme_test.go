@@ -33,7 +33,7 @@ func TestREADMECommands(t *testing.T) {
 	testprog.Must(t, exec.Command("sh", "-ec", blocks[0][1]))
 
 	commands := strings.Split(strings.TrimSpace(blocks[1][1]), "\n")
-	wants := []string{"fpstack -c works", "of CPU time over", "samples in", "openat", "#0 "}
+	wants := []string{"fpstack -c works", "", "of CPU time over", "samples in", "openat", "#0 "}
 	if len(commands) != len(wants) {
 		t.Fatalf("%d commands, and this test knows %d", len(commands), len(wants))
 	}
@@ -49,7 +49,7 @@ func TestREADMECommands(t *testing.T) {
 			t.Errorf("%s: want %q, got %+v", command, wants[i], got)
 		}
 	}
-	if !strings.Contains(read(t, filepath.Join(dir, "flame.html")), "awk") {
+	if !strings.Contains(read(t, filepath.Join(dir, "flame.html")), "job.py") {
 		t.Error("the flame graph does not name its program")
 	}
 }
