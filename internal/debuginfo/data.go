@@ -49,7 +49,7 @@ type Data struct {
 // New returns the Data of a source. It reads nothing yet.
 func New(source Source) *Data {
 	d := &Data{
-		source: source, allowance: 1 << 20,
+		source: source, allowance: 1 << 20, units: unitMap{isListed: map[uint64]bool{}},
 		warned: map[string]bool{}, strings: map[stringKey]string{}, sourceNames: map[Entry]string{},
 	}
 	d.main = d.newFile(source.File, "", "")

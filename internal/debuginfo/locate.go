@@ -12,36 +12,34 @@ import (
 type unitMap struct {
 	listed   spans[uint64] // to the offsets of units
 	isListed map[uint64]bool
+	nextSet  uint64 // the offset in .debug_aranges of what has not been read
 	swept    spans[uint64]
 	next     int // the first unit that the sweep has not come to
 }
 
-func (d *Data) readAranges() {
-	m := &d.units
-	m.isListed = map[uint64]bool{}
-	all := d.main.aranges.All()
-	for start := uint64(0); start < uint64(len(all)); {
-		c := cursor{data: all, at: start}
+// listedUnit reads .debug_aranges only as far as the first unit that has vaddr.
+func (d *Data) listedUnit(vaddr uint64) (start uint64, ok bool) {
+	m, section := &d.units, d.main.aranges
+	start, ok = m.listed.find(vaddr)
+	for !ok && m.nextSet < section.Size() {
+		c := cursorAt(section, m.nextSet, maxUnitHeader)
 		end, offsetSize := c.length()
+		c.data = section.Prefix(end)
 		c.limit(end)
 		version, unit, size, segment := c.fixed(2), c.fixed(offsetSize), c.fixed(1), c.byte()
 		if c.failed || version != 2 || (size != 4 && size != 8) || segment != 0 {
-			return // the sweep makes up for it
+			m.nextSet = section.Size() // the sweep makes up for it
+			break
 		}
-		for c.bytes(-(c.at - start) % (2 * size)); c.more(); {
+		for c.bytes(-(c.at - m.nextSet) % (2 * size)); c.more(); {
 			if low, length := c.fixed(size), c.fixed(size); d.isLive(low, low+length) && d.spend(rangeCost) {
 				m.listed.add(low, low+length, unit)
+				start, ok = unit, ok || vaddr-low < length
 			}
 		}
-		m.isListed[unit], start = true, end
+		m.isListed[unit], m.nextSet = true, end
 	}
-}
-
-func (d *Data) listedUnit(vaddr uint64) (start uint64, ok bool) {
-	if d.units.isListed == nil {
-		d.readAranges()
-	}
-	return d.units.listed.find(vaddr)
+	return start, ok
 }
 
 // sweep asks units for their addresses until one has vaddr.

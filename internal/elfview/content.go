@@ -6,17 +6,18 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/inflate"
 )
 
 const (
 	maxInflated = 4 << 30
 	// Real debug sections stay under a ratio of 50, but for small ones. The higher is deflate's own limit.
 	maxRatio, maxSmallRatio, small = 128, 1032, 64 << 20
-	inflateStep                    = 32 << 10
+	inflateStep                    = 2 << 10
 )
 
 // A Content is a section's bytes, inflated only as far as they have been asked for.
@@ -107,7 +108,8 @@ func (c *Content) Prefix(n uint64) []byte {
 	defer c.mu.Unlock()
 	if have := uint64(len(c.ready)); have < min(n, c.size) && !c.front.failed {
 		c.inflate(&c.front, have, min(min(n, c.size)+inflateStep, c.size))
-		c.ready = c.buffer[:c.front.at:c.front.at]
+		have = min(c.front.at, c.size)
+		c.ready = c.buffer[:have:have]
 	}
 	return c.ready
 }
@@ -171,10 +173,7 @@ func (c *Content) inflate(s *stream, start, end uint64) {
 	var err error
 	fault := Guard(func() {
 		if err = c.open(s); err == nil {
-			err = s.skipTo(start)
-		}
-		if err == nil {
-			_, err = io.ReadFull(s, c.buffer[start:end])
+			err = s.fill(c.buffer, start, end)
 		}
 	})
 	if err = errors.Join(err, fault); err != nil {
@@ -187,10 +186,10 @@ func (c *Content) open(s *stream) (err error) {
 		return fmt.Errorf("it claims %d bytes, which is over the limit", c.size)
 	}
 	if c.buffer == nil {
-		c.buffer, err = unix.Mmap(-1, 0, int(c.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+		c.buffer, err = unix.Mmap(-1, 0, int(c.size)+inflate.Slack, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
 	}
-	if err == nil && s.output == nil {
-		err = s.open(c.packed, c.method, c.mapped)
+	if err == nil && s.consumed == nil {
+		err = s.open(c, s == &c.front)
 	}
 	return err
 }

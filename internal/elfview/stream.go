@@ -8,59 +8,79 @@ import (
 	"os"
 	"unsafe"
 
-	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/inflate"
 )
 
 const (
 	maxZstdWindow = 128 << 20
-	releaseEvery  = 4 << 20
+	releaseEvery  = 2 << 20
 )
 
 // A stream inflates a section from its start.
 type stream struct {
-	output io.Reader
+	// Deflate whose output is all kept needs no window but that output. The rest goes through a reader.
+	inPlace  *inflate.Decoder
+	reader   io.Reader
+	consumed func() int
+
 	at     uint64 // how much it has given
 	failed bool
 
-	input *bytes.Reader
-	held  []byte // the input from the last release on; nil if it is not mapped
+	held     []byte // the input, if it is mapped
+	released int
 }
 
-func (s *stream) open(packed []byte, method elf.CompressionType, mapped bool) error {
-	if mapped {
-		s.held = packed
+func (s *stream) open(c *Content, keepsAll bool) error {
+	if c.mapped {
+		s.held = c.packed
 	}
-	switch method {
-	case elf.COMPRESS_ZLIB:
-		// Past zlib's header is plain deflate. Its checksum is at an end that is seldom reached.
-		s.input = bytes.NewReader(from(packed, 2))
-		s.output = flate.NewReader(s.input)
-		return nil
-	case elf.COMPRESS_ZSTD:
-		s.input = bytes.NewReader(packed)
-		output, err := zstd.NewReader(s.input, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
-		if err == nil {
-			s.output = output
+	// Past zlib's header is plain deflate. Its checksum is at an end that is seldom reached.
+	switch deflated := from(c.packed, 2); {
+	case c.method == elf.COMPRESS_ZLIB && keepsAll:
+		s.inPlace = inflate.New(deflated)
+		s.consumed = s.inPlace.Consumed
+	case c.method == elf.COMPRESS_ZLIB:
+		reader := inflate.NewReader(deflated)
+		s.reader, s.consumed = reader, reader.Consumed
+	case c.method == elf.COMPRESS_ZSTD:
+		input := bytes.NewReader(c.packed)
+		reader, err := zstd.NewReader(input, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+		if err != nil {
+			return err
 		}
-		return err
+		s.reader, s.consumed = reader, func() int { return len(c.packed) - input.Len() }
+	default:
+		return errors.New("unknown compression")
 	}
-	return errors.New("unknown compression")
+	return nil
 }
 
-func (s *stream) Read(p []byte) (int, error) {
-	n, err := s.output.Read(p)
-	s.at += uint64(n)
-	if used := len(s.held) - s.input.Len(); used > releaseEvery {
-		release(s.held[:used])
-		s.held = s.held[used:]
+// fill gives buffer the output from start to at least end. Beyond that it needs room for inflate.Slack.
+func (s *stream) fill(buffer []byte, start, end uint64) (err error) {
+	for s.at < end && err == nil {
+		goal := min(end, s.at+releaseEvery)
+		switch {
+		case s.inPlace != nil:
+			var filled []byte
+			filled, err = s.inPlace.Extend(buffer[:s.at], int(goal))
+			s.at = uint64(len(filled))
+		case s.at < start:
+			var n int64
+			n, err = io.CopyN(io.Discard, s.reader, int64(min(start, goal)-s.at))
+			s.at += uint64(n)
+		default:
+			var n int
+			n, err = io.ReadFull(s.reader, buffer[s.at:goal])
+			s.at += uint64(n)
+		}
+		if used := s.consumed(); s.held != nil && used > s.released+releaseEvery {
+			release(s.held[s.released:used])
+			s.released = used
+		}
 	}
-	return n, err
-}
-
-func (s *stream) skipTo(offset uint64) error {
-	_, err := io.CopyN(io.Discard, s, int64(offset-s.at))
 	return err
 }
 
