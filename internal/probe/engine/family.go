@@ -1,13 +1,9 @@
 package engine
 
 import (
-	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/fpstack/fpstack/internal/procfs"
-	"github.com/fpstack/fpstack/internal/syscalls"
 	"github.com/fpstack/fpstack/internal/tracee"
 )
 
@@ -128,29 +124,12 @@ func (e *engine) spawned(parent *task) {
 	if err != nil || status.Int("TracerPid") == 0 {
 		return // it has been and gone
 	}
-	e.adopt(tid, parent.process, status.Int("Tgid") != tid, parent.sharesMemory())
-}
-
-// sharesMemory reports whether the call that the task is in makes a child in the same memory.
-func (t *task) sharesMemory() bool {
-	text, _ := os.ReadFile(procfs.Path(t.tid) + "/syscall")
-	call, _ := procfs.ParseSyscall(text)
-	flags := call.Args[0]
-	switch s := t.space(); syscalls.Name(s.arch, call.Number) {
-	case "vfork":
-		return true
-	case "clone":
-	case "clone3":
-		flags, _ = s.load(flags, 8)
-	default:
-		return false
-	}
-	return flags&unix.CLONE_VM != 0
+	e.adopt(tid, parent.process, status.Int("Tgid") != tid, parent.birth() == childInSameMemory)
 }
 
 func (e *engine) adopt(tid int, p *process, isThread, sharesMemory bool) {
+	parent := p
 	if !isThread {
-		parent := p
 		p = &process{pid: tid, space: p.space, unwatched: p.unwatched || !e.Follow, onTrap: p.onTrap}
 		if !sharesMemory {
 			var err error
@@ -162,6 +141,9 @@ func (e *engine) adopt(tid int, p *process, isThread, sharesMemory bool) {
 		p.actionLost = p.lacksAction(tid)
 	}
 	t := e.addTask(tid, p)
+	if p.space != parent.space && !p.stranger && len(parent.space.withdrawn) > 0 {
+		e.sync(t, whileLoading) // it may have a module that its parent has unloaded
+	}
 	status, _ := procfs.ReadStatus(tid)
 	t.startMask(status, len(p.space.sites) > 0)
 	// Its first stop counts as an interrupt's.

@@ -111,8 +111,8 @@ func (e *engine) hitAt(st *stop, site *site) bool {
 					s.registers[i] = 0
 				}
 			}
-		} else if _, patched := s.patches[site.addr]; patched {
-			s.restore(site.addr)
+		} else if p, patched := s.patches[site.addr]; patched {
+			s.restore(site.addr, p)
 		}
 	}
 	st.left = spot{st.regs.PC(), st.regs.SP()}

@@ -89,7 +89,7 @@ func (e *engine) anyAtRisk() bool {
 			continue
 		}
 		stat, err := procfs.ReadStat(t.tid)
-		if err == nil && !stat.Dead() && !stat.Dying && (stat.State != 'D' || t.registers != tracee.Breakpoints{} || t.trapPending()) {
+		if err == nil && !stat.Dead() && !stat.Dying && (stat.State != 'D' || t.registers != tracee.Breakpoints{} || t.trapPending() || t.copyingChanges()) {
 			return true
 		}
 	}

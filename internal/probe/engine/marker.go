@@ -83,7 +83,7 @@ func (e *engine) drainMarkers() {
 	for _, t := range e.tasks {
 		for addr, p := range t.space().patches {
 			if p.pointer {
-				t.space().restore(addr) // the patch stays known, for a child that was forked a moment ago
+				t.space().restore(addr, p) // the patch stays known, for a child that was forked a moment ago
 				t.space().hadMarkers = true
 			}
 		}

@@ -84,7 +84,7 @@ func (e *engine) clearLoaders() {
 // parents' memory, so they meet the same breakpoints. Such a parent is one that did not halt.
 func (e *engine) seizeLodgers() {
 	for _, parent := range slices.Collect(maps.Values(e.tasks)) {
-		if parent.held != nil || !parent.sharesMemory() {
+		if parent.held != nil || parent.birth() != childInSameMemory {
 			continue
 		}
 		for _, pid := range procfs.Descendants([]int{parent.process.pid}) {

@@ -33,6 +33,7 @@ type space struct {
 	sites     map[uint64]*site
 	patches   map[uint64]patch
 	counters  map[uint64]image // the semaphores that we have raised
+	withdrawn map[withdrawal]patch
 	spare     map[image]spare
 	registers tracee.Breakpoints
 	calls     map[int][]binding
@@ -81,18 +82,6 @@ func (s *space) close() {
 	}
 }
 
-// forked returns the space of a child, which has a copy of every change.
-func (s *space) forked(pid int) (*space, error) {
-	child := *s
-	child.process, child.memory, child.symbols, child.tasks = nil, nil, nil, 0
-	child.images, child.patches, child.counters, child.spare = slices.Clone(s.images), maps.Clone(s.patches), maps.Clone(s.counters), maps.Clone(s.spare)
-	child.sites = make(map[uint64]*site, len(s.sites))
-	for addr, site := range s.sites {
-		child.sites[addr] = site.clone()
-	}
-	return &child, child.open(pid)
-}
-
 // remap reads the mappings again, and returns the images that are there now.
 func (s *space) remap() ([]image, bool) {
 	mappings, err := s.process.Mappings()
@@ -115,8 +104,7 @@ func (s *space) unload(present []image) (changed bool) {
 	}
 	s.images = slices.DeleteFunc(s.images, gone)
 	maps.DeleteFunc(s.sites, func(_ uint64, site *site) bool { return gone(site.image) })
-	maps.DeleteFunc(s.patches, func(_ uint64, p patch) bool { return gone(p.image) })
-	maps.DeleteFunc(s.counters, func(_ uint64, i image) bool { return gone(i) })
+	s.withdraw(gone)
 	maps.DeleteFunc(s.spare, func(i image, _ spare) bool { return gone(i) })
 	for _, site := range s.sites {
 		site.plan = nil // its scratch area may have been a neighbour's
@@ -138,14 +126,13 @@ func (s *space) disarm() {
 	if present, ok := s.remap(); ok {
 		s.unload(present)
 	}
-	for addr := range s.patches {
-		s.restore(addr)
+	for addr, p := range s.patches {
+		s.restore(addr, p)
 	}
-	clear(s.patches)
 	for addr := range s.counters {
 		_ = s.count(addr, -1)
 	}
-	clear(s.counters)
+	s.withdraw(func(image) bool { return true })
 }
 
 // patch writes bytes, and keeps what was there at first. The same address always takes as many.
@@ -167,8 +154,7 @@ func (s *space) patch(addr uint64, ours []byte, in image) error {
 
 // restore leaves alone what the program has changed since. A scratch area is always
 // put back, since a child may have been forked with any of its contents.
-func (s *space) restore(addr uint64) {
-	p := s.patches[addr]
+func (s *space) restore(addr uint64, p patch) {
 	now := make([]byte, len(p.ours))
 	if _, err := s.process.ReadAt(now, int64(addr)); err == nil && (bytes.Equal(now, p.ours) || addr == s.spare[p.image].scratch) {
 		_, _ = s.memory.WriteAt(p.original, int64(addr))
