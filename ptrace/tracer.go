@@ -61,6 +61,8 @@ func (tr *Tracer) Stop(t *Thread, c *Capture) error {
 	if stat.Dying {
 		return ErrDying
 	}
+	var witness tracee.Witness
+	witness.Look(t.TID)
 	start := time.Now()
 	event, err := t.halter.Halt(tr.thread, t.TID, t.state)
 	if err != nil {
@@ -76,7 +78,7 @@ func (tr *Tracer) Stop(t *Thread, c *Capture) error {
 	c.registers.Call.Number = -1
 	err = t.ReadStopped(c)
 	if c.registers.Call.Number >= 0 && event.Kind != tracee.GroupStopped {
-		effect := c.registers.Mend()
+		effect := c.registers.Mend(&witness)
 		c.Repaired, c.Disturbed = effect == tracee.Repaired, effect == tracee.Disturbed
 	}
 	tr.spent = tracee.Detach(t.TID, event.Pass()) != nil

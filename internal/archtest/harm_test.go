@@ -40,8 +40,8 @@ func (p platform) registersInASystemCall(t *testing.T) {
 }
 
 // fragile starts a thread in each call that a stop can disturb. noticed names those that have returned.
-func (p platform) fragile(t *testing.T) (pid int, noticed func() string) {
-	target := testprog.Spawn(t, testprog.Command(p.program(t, "fragile")))
+func (p platform) fragile(t *testing.T, args ...string) (pid int, noticed func() string) {
+	target := testprog.Spawn(t, testprog.Command(p.program(t, "fragile"), args...))
 	t.Cleanup(func() { _, _ = target.Stdin.Close(), target.Cmd.Wait() }) // it removes its semaphore
 	threads, _ := strconv.Atoi(target.Expect("ready"))
 	target.AwaitBlocked(threads)
@@ -71,9 +71,9 @@ func (p platform) blockedCallsNoticeNothing(t *testing.T) {
 	expect(t, noticed(), "epoll_wait semop .*timed_recv pipe_write")
 }
 
-// The control is in blockedCallsNoticeNothing.
+// The program has a signal handler, which on arm64 leaves doubt as to whose an EINTR is.
 func (p platform) interruptedCallsAreRepaired(t *testing.T) {
-	pid, noticed := p.fragile(t)
+	pid, noticed := p.fragile(t, "handlers")
 	for range 2 {
 		succeed(t, pid, "--no-lines", "--stop", "always", "--thread", "^(nanosleep|futex|pause|read|recv|accept|epoll_wait|semop|sigwaitinfo|io_.*|timed_recv)$")
 		if calls := noticed(); calls != "" {
@@ -82,6 +82,26 @@ func (p platform) interruptedCallsAreRepaired(t *testing.T) {
 	}
 	result := succeed(t, pid, "--no-lines", "--stop", "always", "--thread", "^pipe_write$")
 	expect(t, result.Stdout+noticed(), "1 system call may have been disturbed", "pipe_write$")
+	succeed(t, "trace", "syscall:chdir", "-p", pid, "-d", "10ms", "--no-lines")
+	expect(t, noticed(), "^pipe_write ") // those before it can be repaired
+	testprog.Run(t, testprog.Command(p.program(t, "naive"), "once", strconv.Itoa(pid)))
+	expect(t, noticed(), "epoll_wait semop .*timed_recv pipe_write")
+}
+
+func (p platform) onlyAHandlerEndsAWait(t *testing.T) {
+	const right = `^(\w+: ended by the handler\n){10}$`
+	for range rounds(1, 25) {
+		expect(t, succeed(t, "record", "-F", 999, "--no-lines", "--", p.program(t, "handling")).Stdout, right)
+	}
+
+	control := testprog.Start(t, p.program(t, "handling"), "wait")
+	testprog.Spawn(t, testprog.Command(p.program(t, "naive"), "stay", strconv.Itoa(control.PID)))
+	testprog.Eventually(t, "the control is traced", func() bool {
+		status, _ := procfs.ReadStatus(control.PID)
+		return status.Int("TracerPid") != 0
+	})
+	control.Send("")
+	expect(t, control.Line(), "ended by an ignored signal")
 }
 
 func (p platform) ignoredSignalsStayUnseen(t *testing.T) {

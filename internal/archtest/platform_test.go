@@ -52,6 +52,7 @@ var programs = map[string]string{
 	"fragile":    "harm/fragile.c -O2",
 	"ignoring":   "harm/ignoring.c -O2",
 	"brood":      "harm/brood.c -O2",
+	"handling":   "harm/handling.c -O2",
 	"counter":    "harm/counter.c -O2",
 	"naive":      "harm/naive.c -O2",
 	"hang":       "explain/hang.c -g -O2",

@@ -103,6 +103,19 @@ func (p platform) leavingWakesNoWait(t *testing.T) {
 	}
 }
 
+// To learn the action for SIGTRAP, fpstack has a thread make a system call in the middle of its own.
+func (p platform) aBorrowedThreadKeepsItsWait(t *testing.T) {
+	target := testprog.Start(t, p.program(t, "subject"))
+	target.Send("ignore")
+	target.Expect("done")
+	target.Send("listens")
+	target.Expect("listening")
+	target.AwaitBlocked(1)
+	succeed(t, "trace", "site_add", "-p", target.PID, "-d", "10ms", "--no-lines")
+	target.Send("calls")
+	expect(t, target.Line(), "^epoll_wait returned 1$")
+}
+
 // Each kind of instruction that depends on its address has to be carried out in another way.
 func (p platform) probeOnEveryInstruction(t *testing.T) {
 	args := []any{"--format", "folded"}

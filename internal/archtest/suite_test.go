@@ -22,6 +22,7 @@ func (p platform) basics(t *testing.T) {
 	t.Run("blocked calls", p.blockedCallsNoticeNothing)
 	t.Run("repair", p.interruptedCallsAreRepaired)
 	t.Run("ignored signals", p.ignoredSignalsStayUnseen)
+	t.Run("handled signals", p.onlyAHandlerEndsAWait)
 	t.Run("killed tracer", p.killedTracerLeavesNoTrace)
 	t.Run("deadlock", p.deadlock)
 	t.Run("record", p.record)
@@ -33,6 +34,7 @@ func (p platform) suite(t *testing.T) {
 	t.Run("crashes", p.crashes)
 	t.Run("probes", p.probes)
 	t.Run("leaving", p.leavingWakesNoWait)
+	t.Run("borrowed wait", p.aBorrowedThreadKeepsItsWait)
 	t.Run("every instruction probed", p.probeOnEveryInstruction)
 	if *long || p.arch != regs.I386 { // building its standard library takes longer than all the rest
 		t.Run("go", p.golang)

@@ -21,10 +21,13 @@ type Task struct {
 	Resumed time.Time
 
 	halter   tracee.Halter
+	witness  tracee.Witness
 	syscalls bool      // it is to stop at each system call
 	waitEnds time.Time // when a timed wait that we restarted must end
 	// continued says that its last event was the end of a group-stop, whose EINTR is genuine.
 	continued bool
+	// owesStop says that a stop at a system call has used up an interrupt, which may yet fail the call.
+	owesStop bool
 }
 
 // An Observer hears of each event while the task is stopped at it.
@@ -66,6 +69,7 @@ func (tr *Tracer) Add(pid, tid int) error {
 		return err
 	}
 	tr.tasks[tid] = &Task{TID: tid, PID: pid}
+	tr.tasks[tid].witness.Look(tid)
 	return nil
 }
 
@@ -93,6 +97,7 @@ func (tr *Tracer) Hold(tid int, held func() (resume bool)) error {
 	if task == nil {
 		return tracee.ErrGone
 	}
+	task.witness.Look(tid)
 	event, err := task.halter.Halt(tr.thread, tid, func() byte {
 		stat, _ := procfs.ReadStat(tid)
 		return stat.State
@@ -103,6 +108,7 @@ func (tr *Tracer) Hold(tid int, held func() (resume bool)) error {
 	if event.Kind == tracee.Exited || event.Kind == tracee.Execed {
 		return tracee.ErrGone
 	}
+	task.owesStop = event.Kind == tracee.AtSyscall
 	if held() && event.Kind == tracee.Interrupted {
 		tr.handle(event)
 	}
@@ -134,19 +140,25 @@ func (tr *Tracer) handle(event tracee.Event) {
 			tr.forget(tr.tasks[former])
 		}
 		tr.endWait(task)
+		task.witness.Started()
 		tr.observer.Execed(task)
 	case tracee.Signalled:
 		if signal = tr.observer.Signalled(task, signal); signal != 0 && (signal != unix.SIGCONT || !justContinued) {
 			tr.mendIfIgnored(task, signal)
 		}
+		task.witness.Signalled(task.TID, func() bool { return signal != 0 && DispositionOf(task, signal) == Handled })
 	case tracee.Interrupted:
 		if !task.continued && tr.registers.Read(task.TID) == nil {
 			tr.mend(task)
 		}
 	case tracee.AtSyscall:
+		task.witness.AtSyscall(task.TID)
 		if tr.timed[task] && tracee.LeavingSyscall(task.TID) && tr.registers.Read(task.TID) == nil {
 			tr.leaveWait(task)
 		}
+	}
+	if task.owesStop = task.owesStop && event.Kind == tracee.AtSyscall; task.owesStop {
+		_ = tracee.Interrupt(task.TID)
 	}
 	tr.resume(task, signal)
 	if tr.frozen != 0 {
@@ -163,7 +175,7 @@ func (tr *Tracer) resume(task *Task, signal unix.Signal) {
 		_ = tracee.Detach(task.TID, signal)
 		tr.forget(task)
 		tr.observer.Exited(task, 128+int(signal))
-	case task.syscalls || tr.timed[task]:
+	case task.syscalls || tr.timed[task] || task.witness.WantsCalls():
 		_ = tracee.ContinueToSyscall(task.TID, signal) // to see the wait end
 	default:
 		_ = tracee.Continue(task.TID, signal)
@@ -179,6 +191,11 @@ func (tr *Tracer) adopt(tid int) *Task {
 	parent := 0
 	if task.PID == tid {
 		parent = status.Int("PPid")
+	}
+	if parent == 0 {
+		task.witness.Started()
+	} else if from := tr.tasks[parent]; from != nil {
+		task.witness.Forked(&from.witness)
 	}
 	tr.observer.Started(task, parent)
 	return task

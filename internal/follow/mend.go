@@ -44,10 +44,11 @@ func (tr *Tracer) mend(task *Task) {
 			return
 		}
 	}
-	switch r.Mend() {
+	switch r.Mend(&task.witness) {
 	case tracee.Repaired:
 		tr.Repaired++
 	case tracee.Disturbed:
+		tr.endWait(task)
 		tr.Disturbed++
 	}
 }

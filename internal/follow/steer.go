@@ -43,6 +43,14 @@ func (tr *Tracer) TimedOut(tid int) bool {
 	return tr.timed[task] && !time.Now().Before(task.waitEnds)
 }
 
+// Interrupt asks a task to stop.
+func (tr *Tracer) Interrupt(tid int) {
+	if task := tr.tasks[tid]; task != nil {
+		task.witness.Look(tid)
+	}
+	_ = tracee.Interrupt(tid)
+}
+
 // Mend repairs the call that an event has interrupted, and leaves its task stopped.
 func (tr *Tracer) Mend(event tracee.Event) {
 	if task := tr.tasks[event.TID]; task != nil && event.Kind == tracee.Interrupted && tr.registers.Read(task.TID) == nil {

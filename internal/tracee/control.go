@@ -47,12 +47,12 @@ func Segfault(addr uint64) (s Siginfo) {
 
 // SyscallInfo is the kernel's struct ptrace_syscall_info.
 type SyscallInfo struct {
-	op    uint8
-	_     [3]byte
-	ABI   uint32 // an AUDIT_ARCH value
-	_, _  uint64
-	Value int64 // the call's number at its entry, and its result at its exit
-	Args  [6]uint64
+	op     uint8
+	_      [3]byte
+	ABI    uint32 // an AUDIT_ARCH value
+	pc, sp uint64
+	Value  int64 // the call's number at its entry, and its result at its exit
+	Args   [6]uint64
 }
 
 // Read describes the system-call stop that a thread is at.

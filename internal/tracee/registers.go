@@ -86,9 +86,9 @@ const (
 )
 
 // Mend undoes what our stop did to the thread's system call, where that is safe.
-func (r *Registers) Mend() Effect {
+func (r *Registers) Mend(w *Witness) Effect {
 	switch {
-	case r.Failed() && r.Call.Repeatable() && r.repeatCall() == nil:
+	case r.Failed() && r.Call.Repeatable() && r.repeatCall(w) == nil:
 		return Repaired
 	case r.Failed() || r.Call.MayBeCutShort(r.Result()):
 		return Disturbed

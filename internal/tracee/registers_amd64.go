@@ -18,5 +18,3 @@ func (r *Registers) readExtras() {
 	}
 	r.Call.Number = int(int32(r.Arch.Word(r.raw[at:])))
 }
-
-func (r *Registers) repeatCall() error { return r.SetResult(-restartUnlessHandled) }

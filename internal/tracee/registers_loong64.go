@@ -13,5 +13,3 @@ func (r *Registers) readExtras() {
 		r.Call.Args[0] = r.Arch.Word(r.raw[firstArgumentAt:])
 	}
 }
-
-func (r *Registers) repeatCall() error { return r.SetResult(-restartUnlessHandled) }

@@ -3,8 +3,8 @@ package tracee
 import (
 	"errors"
 	"os"
-	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -12,30 +12,42 @@ import (
 	"github.com/fpstack/fpstack/internal/syscalls"
 )
 
-var errMayBeGenuine = errors.New("a signal handler may have caused the EINTR")
+var (
+	errMayBeGenuine  = errors.New("a signal handler may have caused the EINTR")
+	errMayMissSignal = errors.New("a signal could be handled before the call is made again")
+)
 
 // repeatCall puts the thread back before its system call, since it is too late to ask the kernel to.
-//
-// A thread that has just returned from a signal handler looks the same as one
-// that we interrupted, but its EINTR is genuine and its first argument is lost.
-// So with handlers about, only a wait for epoll is repeated, where both can be checked.
-func (r *Registers) repeatCall() error {
+func (r *Registers) repeatCall(w *Witness) error {
 	status, err := procfs.ReadStatus(r.tid)
 	if err != nil {
 		return err
 	}
-	caught := status.Mask("SigCgt")
-	due := (status.Mask("SigPnd") | status.Mask("ShdPnd")) &^ status.Mask("SigBlk")
-	if caught&(due|r.signalInHand()) != 0 {
+	caught, blocked := status.Mask("SigCgt"), status.Mask("SigBlk")
+	own, shared := status.Mask("SigPnd")&^blocked|r.signalInHand(), status.Mask("ShdPnd")&^blocked
+	switch ours, doubtful := w.judge(r); {
+	case caught&own != 0 || caught&shared != 0 && status.Int("Threads") == 1:
 		return nil // a handler is about to run, so EINTR is right
-	}
-	if r.handlerRanHere() || caught&^neverInAWait != 0 && !r.inPlainEpoll() {
+	case caught&shared != 0 || doubtful || !ours && r.mayHaveLeftHandler(caught):
 		return errMayBeGenuine
+	}
+	// A call such as epoll_pwait may have unblocked signals. They must wait until it is made again,
+	// but one that is already due would then interrupt it for ever.
+	if outer, _ := SignalMask(r.tid); caught&outer&^blocked != 0 {
+		if outer&(own|shared) != 0 || SetSignalMask(r.tid, outer) != nil {
+			return errMayMissSignal
+		}
 	}
 	r.Put(r.Arch.PC, r.PC()-svcSize)
 	r.Put(r.Arch.SyscallArgs[0], r.Call.Args[0])
 	r.rewound = true
 	return r.Write()
+}
+
+// mayHaveLeftHandler judges with no witness. A return from a handler loses the call's first argument, and
+// leaves no frame to be found if it ran on another stack. Only a wait for epoll has an argument that can be checked.
+func (r *Registers) mayHaveLeftHandler(caught uint64) bool {
+	return r.handlerRanHere() || caught&^neverInAWait != 0 && !r.inEpoll()
 }
 
 // neverInAWait is the faults, and glibc's own 32 and 33, whose handlers run on the thread's stack or end it.
@@ -57,10 +69,8 @@ func (r *Registers) handlerRanHere() bool {
 	return r.peek(at) == r.SP() && r.peek(at+8) == r.PC()
 }
 
-// inPlainEpoll excludes a wait with a signal mask of its own, which must not miss a signal that comes now.
-func (r *Registers) inPlainEpoll() bool {
-	const maskArgument = 4
-	if !slices.Contains([]string{"epoll_pwait", "epoll_pwait2"}, syscalls.Name(r.Arch, r.Call.Number)) || r.Call.Args[maskArgument] != 0 {
+func (r *Registers) inEpoll() bool {
+	if !strings.HasPrefix(syscalls.Name(r.Arch, r.Call.Number), "epoll_") {
 		return false
 	}
 	file, _ := os.Readlink(procfs.Path(r.tid) + "/fd/" + strconv.Itoa(int(int32(r.Call.Args[0]))))

@@ -104,7 +104,11 @@ KEEP static void *run(void *arg) {
 		pause();
 }
 
-int main(void) {
+static void on_signal(int signal) {}
+
+int main(int argc, char **argv) {
+	if (argc > 1 && !strcmp(argv[1], "handlers"))
+		signal(SIGUSR1, on_signal);
 	semaphore = semget(IPC_PRIVATE, 1, 0600);
 	for (int i = 0; i < CALLS; i++)
 		start(run, &calls[i]);

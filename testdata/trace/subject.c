@@ -167,7 +167,7 @@ static void spin(void) {
 static void *sleeper(void *unused) {
 	struct epoll_event event;
 	int result = epoll_wait(epoll_create1(0), &event, 1, -1);
-	printf("epoll_wait returned %d\n", result);
+	printf("epoll_wait returned %d: %m\n", result);
 	return unused;
 }
 
@@ -182,6 +182,15 @@ static void naps(void) {
 	int nothing = epoll_create1(0);
 	puts("napping");
 	assert(epoll_wait(nothing, &event, 1, 700) == 0);
+}
+
+// listens answers "listening", and waits for more input.
+static void listens(void) {
+	struct epoll_event event = {.events = EPOLLIN};
+	int input = epoll_create1(0);
+	epoll_ctl(input, EPOLL_CTL_ADD, 0, &event);
+	puts("listening");
+	printf("epoll_wait returned %d\n", epoll_wait(input, &event, 1, -1));
 }
 
 static void *idler(void *unused) {
@@ -428,7 +437,7 @@ static const struct {
 } plays[] = {
 	PLAY(calls), PLAY(markers), PLAY(race), PLAY(alarms), PLAY(forks), PLAY(vforks), PLAY(spawns), PLAY(thread_execs),
 	PLAY(spin), PLAY(epoll), PLAY(company), PLAY(churn), PLAY(lingers), PLAY(beheads), PLAY(secretive), PLAY(restless), PLAY(naps), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
-	PLAY(litters), PLAY(crowds), PLAY(hogs), PLAY(hungers), PLAY(obscure), PLAY(swells), PLAY(aborts), PLAY(dives),
+	PLAY(litters), PLAY(crowds), PLAY(hogs), PLAY(hungers), PLAY(obscure), PLAY(swells), PLAY(aborts), PLAY(dives), PLAY(listens),
 	PLAY(handle), PLAY(ignore), PLAY(block), PLAY(block_all), PLAY(unblock), PLAY(raises), PLAY(own_trap), PLAY(contend),
 	PLAY(keep_ignoring), PLAY(enter_handler), PLAY(confine), PLAY(traps),
 };

@@ -290,7 +290,7 @@ func (e *engine) resume(t *task, event tracee.Event) {
 
 func (e *engine) interrupt(t *task) {
 	t.interrupted = true
-	_ = tracee.Interrupt(t.tid)
+	e.follower.Interrupt(t.tid)
 }
 
 // report gives the observer a hit of each place. A fault in it must not leave the thread half-way.
