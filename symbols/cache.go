@@ -14,7 +14,6 @@ import (
 	"io"
 
 	"github.com/fpstack/fpstack/internal/elfview"
-	"github.com/fpstack/fpstack/internal/rootfs"
 	"github.com/fpstack/fpstack/symbols/internal/debuginfod"
 )
 
@@ -68,11 +67,11 @@ func (c *Cache) Open(path, buildID string) (*Module, error) {
 	if buildID != "" && !validBuildID(buildID) {
 		return nil, fmt.Errorf("%q is not a build ID", buildID)
 	}
-	top := c.sysroot()
-	f, err := openELF(top.tree, path)
+	at := place{c.sysroot(), path}
+	f, err := c.openELF(at)
 	if err == nil {
 		if buildID == "" || f.buildID == buildID {
-			return c.adopt(f, place{top, path}), nil
+			return c.adopt(f, at), nil
 		}
 		_ = f.Close()
 	}
@@ -81,7 +80,7 @@ func (c *Cache) Open(path, buildID string) (*Module, error) {
 	}
 	key := moduleKey{buildID: buildID}
 	if c.modules[key] == nil {
-		c.modules[key] = c.newModule(&elfview.File{}, buildID, place{top, path})
+		c.modules[key] = c.newModule(&elfview.File{}, buildID, at)
 	}
 	return c.modules[key], nil
 }
@@ -100,31 +99,6 @@ func (c *Cache) adopt(f *file, at place) *Module {
 	c.modules[key] = c.newModule(f.File, f.buildID, at)
 	return c.modules[key]
 }
-
-// A file is a mapped ELF file.
-type file struct {
-	*elfview.File
-	buildID string
-	mapped  *rootfs.File
-}
-
-func openELF(tree *rootfs.Root, path string) (*file, error) {
-	mapped, err := tree.Map(path)
-	if err != nil {
-		return nil, err
-	}
-	f := &file{mapped: mapped}
-	if fault := elfview.Guard(func() {
-		if f.File, err = elfview.Parse(mapped.Data); err == nil {
-			f.Mapped, f.buildID = true, f.BuildID()
-		}
-	}); fault != nil || err != nil {
-		return nil, errors.Join(err, fault, mapped.Close())
-	}
-	return f, nil
-}
-
-func (f *file) Close() error { return errors.Join(f.File.Close(), f.mapped.Close()) }
 
 // validBuildID keeps an ID from a saved profile from acting as a path or a URL.
 func validBuildID(id string) bool {

@@ -13,8 +13,8 @@ import (
 const (
 	// scansBeforeIndex is about how many scans of a table cost as much as sorting it.
 	scansBeforeIndex = 16
-	// maxOverlap bounds how many symbols before an address are asked whether they reach it.
-	maxOverlap = 4096
+	// maxCompared is how much of two aliases' names decides between them.
+	maxCompared = 512
 )
 
 // A symbolSet finds symbols by address: by scanning, and by an index once that pays.
@@ -22,7 +22,7 @@ type symbolSet struct {
 	loaded        bool
 	dynamic, full *elfview.Table
 	scans         int
-	index         []indexed
+	index         []stretch
 	labels        map[uint64]entry
 }
 
@@ -32,15 +32,15 @@ type entry struct {
 	elfview.Sym
 }
 
-// shownName cuts a name that is too long to demangle.
-func (e entry) shownName() string {
-	name := e.table.Name(e.Sym)
-	return string(name[:min(len(name), maxMangled+1)])
-}
+// name cuts one that is too long to demangle.
+func (e entry) name() string { return string(e.table.Name(e.Sym, maxMangled+1)) }
 
-type indexed struct {
+func (e entry) end() uint64 { return e.Addr + e.Size }
+
+// A stretch is the addresses from start up to the next stretch, with their best symbol.
+type stretch struct {
+	start uint64
 	entry
-	reach uint64 // the highest end of this symbol and all before it
 }
 
 func (s *symbolSet) all() [2]*elfview.Table { return [...]*elfview.Table{s.dynamic, s.full} }
@@ -52,29 +52,23 @@ func hasExtent(s elfview.Sym) bool {
 // cover returns the best symbol around each of some sorted addresses.
 func (s *symbolSet) cover(sorted []uint64) []entry {
 	found := make([]entry, len(sorted))
-	const manyAddresses = 1024
-	if s.scans++; s.scans <= scansBeforeIndex && len(sorted) < manyAddresses {
-		for _, table := range s.all() {
-			s.scan(table, sorted, found)
-		}
-		return found
-	}
 	if s.index == nil {
+		const manyAddresses = 1024
+		if s.scans++; s.scans <= scansBeforeIndex && len(sorted) < manyAddresses && s.scan(s.dynamic, sorted, found) && s.scan(s.full, sorted, found) {
+			return found
+		}
 		s.buildIndex()
 	}
 	for i, vaddr := range sorted {
-		after := sort.Search(len(s.index), func(i int) bool { return s.index[i].Addr > vaddr })
-		for j := after - 1; j >= max(0, after-maxOverlap) && s.index[j].reach > vaddr; j-- {
-			if e := s.index[j].entry; vaddr-e.Addr < e.Size && s.better(e, found[i]) {
-				found[i] = e
-			}
-		}
+		found[i] = s.index[sort.Search(len(s.index), func(i int) bool { return s.index[i].start > vaddr })-1].entry
 	}
 	return found
 }
 
-func (s *symbolSet) scan(table *elfview.Table, sorted []uint64, found []entry) {
-	lowest, highest := sorted[0], sorted[len(sorted)-1]
+// scan gives up, and reports false, if so many symbols overlap that the index is quicker.
+func (s *symbolSet) scan(table *elfview.Table, sorted []uint64, found []entry) bool {
+	const usualAliases = 16
+	lowest, highest, patience := sorted[0], sorted[len(sorted)-1], table.Len()+usualAliases*len(sorted)
 	for i := range table.Len() {
 		addr, size := table.Extent(i)
 		if addr > highest || addr+size <= lowest {
@@ -82,28 +76,52 @@ func (s *symbolSet) scan(table *elfview.Table, sorted []uint64, found []entry) {
 		}
 		j, _ := slices.BinarySearch(sorted, addr)
 		for ; j < len(sorted) && sorted[j]-addr < size; j++ {
+			if patience--; patience < 0 {
+				return false
+			}
 			if e := (entry{table, table.At(i)}); hasExtent(e.Sym) && s.better(e, found[j]) {
 				found[j] = e
 			}
 		}
 	}
+	return true
 }
 
+// buildIndex divides all addresses into stretches, so that a lookup costs the same however symbols overlap.
 func (s *symbolSet) buildIndex() {
-	s.index = make([]indexed, 0, s.dynamic.Len()+s.full.Len())
+	symbols := s.outermostFirst()
+	index := append(make([]stretch, 0, 2*len(symbols)+1), stretch{})
+	open := []entry{{}} // the last has the current stretch; those before it come back as it ends
+	closeUpTo := func(addr uint64) {
+		for len(open) > 1 && open[len(open)-1].end() <= addr {
+			end := open[len(open)-1].end()
+			for len(open) > 1 && open[len(open)-1].end() <= end {
+				open = open[:len(open)-1]
+			}
+			index = append(index, stretch{end, open[len(open)-1]})
+		}
+	}
+	for _, e := range symbols {
+		closeUpTo(e.Addr)
+		if s.better(e, open[len(open)-1]) {
+			open, index = append(open, e), append(index, stretch{e.Addr, e})
+		}
+	}
+	closeUpTo(^uint64(0))
+	s.index = index
+}
+
+func (s *symbolSet) outermostFirst() []entry {
+	symbols := make([]entry, 0, s.dynamic.Len()+s.full.Len())
 	for _, table := range s.all() {
 		for i := range table.Len() {
 			if sym := table.At(i); hasExtent(sym) {
-				s.index = append(s.index, indexed{entry: entry{table, sym}})
+				symbols = append(symbols, entry{table, sym})
 			}
 		}
 	}
-	slices.SortFunc(s.index, func(a, b indexed) int { return cmp.Compare(a.Addr, b.Addr) })
-	var reach uint64
-	for i := range s.index {
-		reach = max(reach, s.index[i].Addr+s.index[i].Size)
-		s.index[i].reach = reach
-	}
+	slices.SortFunc(symbols, func(a, b entry) int { return cmp.Or(cmp.Compare(a.Addr, b.Addr), cmp.Compare(b.Size, a.Size)) })
+	return symbols
 }
 
 // labelAt returns a function of no size that starts exactly at vaddr, as a signal trampoline does.
@@ -129,7 +147,7 @@ func (s *symbolSet) better(a, b entry) bool {
 	if b.table == nil || a.Addr != b.Addr {
 		return b.table == nil || a.Addr > b.Addr
 	}
-	nameA, nameB := a.table.Name(a.Sym), b.table.Name(b.Sym)
+	nameA, nameB := a.table.Name(a.Sym, maxCompared), b.table.Name(b.Sym, maxCompared)
 	return cmp.Or(
 		cmp.Compare(a.Size, b.Size),
 		cmp.Compare(isResolver(b), isResolver(a)),

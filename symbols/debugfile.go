@@ -4,11 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/crc32"
-	"io"
 	"path"
 	"strings"
-
-	"github.com/ulikunitz/xz"
 
 	"github.com/fpstack/fpstack/internal/elfview"
 )
@@ -57,7 +54,7 @@ func (m *Module) gainsFrom(f *file) bool {
 // firstOf opens the first of some files that is accepted.
 func (m *Module) firstOf(places []place, accept func(*file) bool) (*elfview.File, place) {
 	for _, at := range places {
-		f, err := openELF(at.tree, at.path)
+		f, err := m.cache.openELF(at)
 		if err != nil {
 			continue
 		}
@@ -124,50 +121,4 @@ func (m *Module) inUserDirs(name string) []place {
 		places = append(places, place{&root{}, dir + "/" + path.Base(name)})
 	}
 	return places
-}
-
-// miniDebugInfo returns the symbols that .gnu_debugdata holds, or nil.
-func (m *Module) miniDebugInfo() *elfview.Table {
-	const maxSize = 64 << 20
-	s := m.elf.Section(".gnu_debugdata")
-	if s == nil {
-		return nil
-	}
-	var data []byte
-	var f *elfview.File
-	stream, err := xz.NewReader(bytes.NewReader(s.Raw))
-	if err == nil {
-		data, err = io.ReadAll(io.LimitReader(stream, maxSize))
-	}
-	if err == nil {
-		f, err = elfview.Parse(data)
-	}
-	if err != nil {
-		m.warn("damaged .gnu_debugdata: %v", err)
-		return nil
-	}
-	return f.Symtab()
-}
-
-// Hint returns one line on how to get the symbols of a stripped module, or "" if it has them.
-// It is for the user of the fpstack command, whose flags it names, and its words may change.
-func (m *Module) Hint() string {
-	stripped := false
-	m.read(func() { stripped = m.tables().full == nil && m.home.path != vdso })
-	name := path.Base(m.label())
-	switch {
-	case !stripped:
-		return ""
-	case m.elf.Data == nil && m.buildID == "":
-		return name + " could not be opened and has no build ID, so only its exported names are known"
-	case m.elf.Data == nil:
-		return name + " could not be opened: for its names, give --debug-dir a directory with a copy or its debug file (build ID " + m.buildID + ")"
-	case m.buildID == "":
-		return name + " is stripped and has no build ID: run a build that is not stripped"
-	case len(m.cache.options.Debuginfod) > 0 && m.cache.options.Offline:
-		return name + " is stripped, and a download would hold up the program: fill debuginfod's cache with a dump or a recording (build ID " + m.buildID + ")"
-	case len(m.cache.options.Debuginfod) > 0:
-		return name + " is stripped, and debuginfod did not supply it: install its debug package, or use --debug-dir (build ID " + m.buildID + ")"
-	}
-	return name + " is stripped: install its debug package, set DEBUGINFOD_URLS, or use --debug-dir (build ID " + m.buildID + ")"
 }

@@ -1,6 +1,7 @@
 package symbols
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -46,6 +47,12 @@ func TestMiniDebugInfo(t *testing.T) {
 	original := shapes(t, "gcc")
 	program, debugFile := stripped(t, original)
 	tool(t, "", "objcopy", "--strip-debug", debugFile)
+	for _, flag := range []string{"--check=none", "--check=crc32", "--check=sha256", "--block-size=1001"} {
+		packed := tool(t, "", "xz", "--stdout", "-0", flag, debugFile)
+		if data, err := unpackXZ([]byte(packed)); err != nil || !bytes.Equal(data, readFile(t, debugFile)) {
+			t.Errorf("%s: %d bytes, with error %v", flag, len(data), err)
+		}
+	}
 	tool(t, "", "xz", debugFile)
 	tool(t, "", "objcopy", "--add-section", ".gnu_debugdata="+debugFile+".xz", program)
 	if got := nameOf(t, open(t, program, Options{}), "_ZN6shapes14wait_for_inputEl"); got.Function != "shapes::wait_for_input(long)" {

@@ -27,12 +27,14 @@ type Module struct {
 	dwarf     dwarfState
 	demangled map[string]Call
 	shortened map[string]string
-	broken    bool // the file changed under us, so nothing more is read from it
+	bodies    map[uint64]string // the symbol that starts at an address, or ""
+	broken    bool              // the file changed under us, so nothing more is read from it
 	warnings  warnings
 }
 
 func (c *Cache) newModule(f *elfview.File, buildID string, home place) *Module {
-	m := &Module{cache: c, elf: f, buildID: buildID, home: home, demangled: map[string]Call{}, shortened: map[string]string{}}
+	m := &Module{cache: c, elf: f, buildID: buildID, home: home}
+	m.demangled, m.shortened, m.bodies = map[string]Call{}, map[string]string{}, map[uint64]string{}
 	m.dwarfHolder = debuginfo.Hold(m.loadDWARF)
 	// These two cannot wait: the process's memory and its mounts go with it.
 	m.read(func() { m.dynsym = f.Dynsym() })

@@ -1,6 +1,7 @@
 package symbols
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -75,11 +76,11 @@ func (m *Module) symbolNames(sorted []uint64) []string {
 	names := make([]string, len(sorted))
 	for i, e := range m.tables().cover(sorted) {
 		if e.table != nil {
-			names[i] = e.shownName()
+			names[i] = e.name()
 		} else if target := m.stubTarget(sorted[i]); target != "" {
 			names[i] = target + stubSuffix
 		} else if label := m.tables().labelAt(sorted[i]); label.table != nil {
-			names[i] = label.shownName()
+			names[i] = label.name()
 		}
 	}
 	return names
@@ -92,10 +93,10 @@ func (m *Module) stubTarget(vaddr uint64) string {
 	case !ok || stub.Symbol >= max(m.dynsym.Len(), 1):
 		return ""
 	case stub.Symbol != 0:
-		return entry{m.dynsym, m.dynsym.At(stub.Symbol)}.shownName()
+		return entry{m.dynsym, m.dynsym.At(stub.Symbol)}.name()
 	}
 	if e := m.tables().cover([]uint64{stub.Resolver})[0]; e.table != nil && e.Addr == stub.Resolver {
-		return e.shownName()
+		return e.name()
 	}
 	return ""
 }
@@ -114,20 +115,46 @@ func (m *Module) describe(found []debuginfo.Call, symbol string) []Call {
 }
 
 // functionCall chooses between the names that DWARF and the symbol table give to a function.
+// An inlined call has no symbol.
 func (m *Module) functionCall(function debuginfo.Entry, symbol string) Call {
 	if linkage := function.LinkageName(); isMangled(linkage) {
 		return m.symbolCall(withoutClone(linkage))
 	}
-	if !isMangled(symbol) && (symbol == "" || !function.IsAssembly()) {
-		// A C library defines __libc_read, and programs call it by its alias, read.
-		if name := function.SourceName(); name != "" && (symbol == "" || !strings.HasPrefix(name, "_")) {
-			return m.sourceCall(name)
+	if !function.Valid() {
+		return m.symbolCall(symbol)
+	}
+	whole := withoutClone(symbol)
+	if isMangled(symbol) || symbol != "" && function.IsAssembly() {
+		return m.symbolCall(whole)
+	}
+	// A C library defines __libc_read, and programs call it by its alias, read.
+	name := function.SourceName()
+	isInternal := strings.HasPrefix(name, "_")
+	if isInternal && (symbol == "" || symbol != whole) && !strings.Contains(name, "::") {
+		whole = cmp.Or(m.symbolOfBody(function), whole)
+	}
+	if name == "" || isInternal && whole != "" {
+		return m.symbolCall(whole)
+	}
+	return m.sourceCall(name)
+}
+
+// symbolOfBody returns the symbol at which a function is called, given a call of it
+// that was inlined or a part that was split off; or "".
+func (m *Module) symbolOfBody(function debuginfo.Entry) string {
+	for _, start := range function.Bodies() {
+		name, known := m.bodies[start]
+		if !known {
+			if e := m.tables().cover([]uint64{start})[0]; e.table != nil && e.Addr == start {
+				name = e.name()
+			}
+			m.bodies[start] = name
+		}
+		if name != "" && name == withoutClone(name) && !isMangled(name) {
+			return name
 		}
 	}
-	if function.Valid() {
-		symbol = withoutClone(symbol)
-	}
-	return m.symbolCall(symbol)
+	return ""
 }
 
 func (m *Module) sourceCall(name string) Call {

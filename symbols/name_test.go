@@ -31,6 +31,20 @@ func TestNoBorrowedNames(t *testing.T) {
 	}
 }
 
+func TestInlinedCallHasThePublicName(t *testing.T) {
+	m := open(t, namesLibrary(t), Options{})
+	caller, _ := m.Lookup("close_twice")
+	seen := map[string]bool{}
+	for offset := range caller.Size {
+		for _, call := range m.Name([]uint64{caller.Addr + offset})[0] {
+			seen[call.Function] = true
+		}
+	}
+	if !seen["public_close"] || !seen["__only_inlined"] || seen["__internal_close"] {
+		t.Errorf("the calls are %v", seen)
+	}
+}
+
 func TestLookup(t *testing.T) {
 	for _, style := range []string{"gnu", "sysv"} {
 		m := open(t, namesLibrary(t, "-Wl,--hash-style="+style), Options{})

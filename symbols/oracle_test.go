@@ -64,7 +64,7 @@ func askLLVM(t *testing.T, file, names string, vaddrs []uint64) [][]llvmFrame {
 // An oracle compares our names with llvm-symbolizer's. It reads the symbols with debug/elf.
 type oracle struct {
 	symbols map[string][]elf.Symbol // by full name, with no clone suffix
-	raw     map[string][]elf.Symbol
+	raw     map[string][]elf.Symbol // by raw name, with no version
 }
 
 func newOracle(t *testing.T, files ...string) *oracle {
@@ -79,7 +79,7 @@ func newOracle(t *testing.T, files ...string) *oracle {
 		for _, s := range append(static, dynamic...) {
 			name, _, _ := strings.Cut(s.Name, "@")
 			o.symbols[plain(name)] = append(o.symbols[plain(name)], s)
-			o.raw[s.Name] = append(o.raw[s.Name], s)
+			o.raw[name] = append(o.raw[name], s)
 		}
 		_ = f.Close()
 	}
@@ -93,6 +93,13 @@ func plain(raw string) string {
 
 func holds(symbols []elf.Symbol, vaddr uint64) bool {
 	return slices.ContainsFunc(symbols, func(s elf.Symbol) bool { return vaddr-s.Value < s.Size })
+}
+
+// areAliases reports whether two names are symbols of one whole function.
+func (o *oracle) areAliases(a, b string) bool {
+	return slices.ContainsFunc(o.raw[a], func(x elf.Symbol) bool {
+		return slices.ContainsFunc(o.raw[b], func(y elf.Symbol) bool { return x.Value == y.Value && x.Size == y.Size && x.Size > 0 })
+	})
 }
 
 const (
@@ -121,7 +128,7 @@ func (o *oracle) compare(vaddr uint64, ours []Call, linkage, source []llvmFrame)
 		switch {
 		case call.Function == whole, call.Function == plain(theirs.FunctionName):
 		case bare != "" && !isMangled(theirs.FunctionName) && (call.Function == bare || strings.HasSuffix(call.Function, "::"+bare)):
-		case physical && holds(o.symbols[call.Function], vaddr):
+		case physical && holds(o.symbols[call.Function], vaddr), o.areAliases(call.Function, bare), o.areAliases(call.Function, theirs.FunctionName):
 			verdict = alias
 		case physical && call.Function == "" && !holds(o.raw[theirs.FunctionName], vaddr):
 			verdict = borrowed

@@ -9,7 +9,7 @@ import (
 
 // A Symbol is an entry of a symbol table.
 type Symbol struct {
-	Name       string // still mangled, but with no version suffix
+	Name       string // still mangled, but with no version suffix; cut after about 16 KiB
 	Addr, Size uint64 // for TLS, Addr is an offset in the module's block
 	Kind       SymbolKind
 }
@@ -78,9 +78,20 @@ func (m *Module) Symbols(prefixes ...string) iter.Seq[Symbol] {
 	return func(yield func(Symbol) bool) {
 		m.read(func() {
 			for _, table := range m.tables().all() {
+				// Names may share their bytes, so a small table could hold terabytes of them.
+				const sharing, slack = 16, 1 << 20
+				allowance := sharing*table.NameBytes() + slack
 				for sym := range table.Matching(prefixes) {
 					// Labels have neither type nor size: "$x", "$d", "_edata".
-					if sym.Defined() && (sym.Type() != elf.STT_NOTYPE || sym.Size != 0) && !yield(m.symbol(entry{table, sym})) {
+					if !sym.Defined() || sym.Type() == elf.STT_NOTYPE && sym.Size == 0 {
+						continue
+					}
+					symbol := m.symbol(entry{table, sym})
+					if allowance -= len(symbol.Name); allowance < 0 {
+						m.warn("its symbols' names are far longer than their table explains; the rest are not listed")
+						break
+					}
+					if !yield(symbol) {
 						return
 					}
 				}
@@ -90,7 +101,7 @@ func (m *Module) Symbols(prefixes ...string) iter.Seq[Symbol] {
 }
 
 func (m *Module) symbol(e entry) Symbol {
-	s := Symbol{Name: string(e.table.Name(e.Sym)), Addr: e.Addr, Size: e.Size, Kind: Object}
+	s := Symbol{Name: e.name(), Addr: e.Addr, Size: e.Size, Kind: Object}
 	switch kind := e.Type(); {
 	case kind == elf.STT_FUNC, kind == elf.STT_NOTYPE && m.elf.IsCode(e.Addr):
 		s.Kind = Function

@@ -13,6 +13,7 @@ type unitIndex struct {
 	functions spans[uint64] // to the offsets of entries
 	scopes    []scope       // in the order of the unit
 	bodies    map[uint64][]inlined
+	starts    map[identity][]uint64 // see Bodies
 }
 
 // A scope is an entry whose name qualifies the functions in it.

@@ -32,6 +32,7 @@ type File struct {
 	headers  []byte // the file header, then the program headers
 	others   []Segment
 	sections []Section
+	byName   map[string]int // nil if the sections are few
 	memory   *memory
 }
 

@@ -2,10 +2,15 @@ package elfview
 
 import (
 	"debug/elf"
+	"slices"
 	"strings"
 )
 
-const maxSections = 1 << 20
+const (
+	maxSections = 1 << 20
+	// fewSections is how many are searched one by one. A linked file has a few dozen.
+	fewSections = 256
+)
 
 // A Section is a section header with its content.
 type Section struct {
@@ -54,12 +59,24 @@ func (f *File) parseSections() {
 		}
 		f.sections[i] = s
 	}
+	if count > fewSections {
+		f.byName = map[string]int{}
+		for i, s := range slices.Backward(f.sections) {
+			if len(s.Raw) > 0 {
+				f.byName[string(s.name)] = i
+			}
+		}
+	}
 }
 
 // Section returns the section of this name, or nil if there is none with content.
 func (f *File) Section(name string) *Section {
-	for i := range f.sections {
-		if s := &f.sections[i]; string(s.name) == name && len(s.Raw) > 0 {
+	candidates := f.sections
+	if f.byName != nil {
+		candidates = f.sections[f.byName[name]:][:1]
+	}
+	for i := range candidates {
+		if s := &candidates[i]; string(s.name) == name && len(s.Raw) > 0 {
 			return s
 		}
 	}
@@ -69,15 +86,13 @@ func (f *File) Section(name string) *Section {
 	return nil
 }
 
-// IsCode reports whether vaddr is in an executable section or, with no sections, segment.
+// IsCode reports whether vaddr is in an executable section or, with none or very many, segment.
 func (f *File) IsCode(vaddr uint64) bool {
+	if len(f.sections) == 0 || len(f.sections) > fewSections {
+		return slices.ContainsFunc(f.Loads, func(s Segment) bool { return s.Flags&elf.PF_X != 0 && vaddr-s.Vaddr < s.MemSize })
+	}
 	for i := range f.sections {
 		if s := &f.sections[i]; s.Flags&elf.SHF_EXECINSTR != 0 && vaddr-s.Addr < s.Size {
-			return true
-		}
-	}
-	for _, s := range f.Loads {
-		if len(f.sections) == 0 && s.Flags&elf.PF_X != 0 && vaddr-s.Vaddr < s.MemSize {
 			return true
 		}
 	}

@@ -80,9 +80,20 @@ func (t *Table) At(i int) Sym {
 	return s
 }
 
-// Name returns a symbol's name with no version suffix. It points into the file.
-func (t *Table) Name(s Sym) []byte {
-	name := cString(t.names, uint64(s.name))
+// NameBytes is the size of the table's strings.
+func (t *Table) NameBytes() int {
+	if t == nil {
+		return 0
+	}
+	return len(t.names)
+}
+
+// Name returns up to limit bytes of a symbol's name, with no version suffix. It points into the file.
+func (t *Table) Name(s Sym, limit int) []byte {
+	name, _, ends := bytes.Cut(slice(t.names, uint64(s.name), uint64(limit)), []byte{0})
+	if !ends && len(name) < limit {
+		return nil
+	}
 	if at := bytes.IndexByte(name, '@'); at > 0 {
 		return name[:at]
 	}

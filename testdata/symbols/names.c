@@ -9,6 +9,12 @@ int __internal_open(int flags) { return puts("open") + flags; }
 extern int public_open(int) __attribute__((weak, alias("__internal_open")));
 extern int public_open64(int) __attribute__((weak, alias("__internal_open")));
 
+// Inlined, it is still the function that programs call public_close. The other has no body, and so no alias.
+static inline __attribute__((always_inline)) int __only_inlined(int fd) { return putchar(fd) + 1; }
+static inline __attribute__((always_inline)) int __internal_close(int fd) { return __only_inlined(fd) * 3; }
+extern int public_close(int) __attribute__((alias("__internal_close")));
+int close_twice(int fd) { return __internal_close(__internal_close(fd)); }
+
 int _version_two(const char *text) { return strlen(text) * 2; }
 asm(".symver _version_two, versioned@@V2");
 
