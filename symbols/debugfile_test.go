@@ -132,7 +132,7 @@ func TestDebuginfodFailures(t *testing.T) {
 			w.Header().Set("Content-Length", fmt.Sprint(len(sound)+1))
 			_, _ = w.Write(sound)
 		}, "no debug file from debuginfod", 2},
-		{"another file", "", func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, otherDebugFile) }, "something else", 3},
+		{"another file", "", func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, otherDebugFile) }, "something other", 3},
 	} {
 		for _, client := range []string{"curl", "wget"} {
 			t.Run(c.name+", "+client, func(t *testing.T) {

@@ -15,19 +15,16 @@ import (
 	"time"
 )
 
-// missFor is how long the cache remembers that no server has a file.
-const missFor = 10 * time.Minute
-
 // ErrNotFound means that no server that can be reached has the file.
 var ErrNotFound = errors.New("no server has it")
 
 // A Client asks servers in turn. One that fails is not asked again.
 type Client struct {
 	servers  []string
-	anyLost  bool // so a miss is not certain
+	trees    []string // directories that file: URLs name
+	anyLost  bool     // so a miss is not certain
 	progress func(string)
-	cache    string
-	scratch  string // stands in for a cache that cannot be written
+	cache    cache
 
 	silence, total time.Duration
 	maxSize        int64
@@ -38,12 +35,20 @@ func New(servers []string, progress func(string)) *Client {
 	if progress == nil {
 		progress = func(string) {}
 	}
-	return &Client{
-		servers: usable(servers, progress), progress: progress, cache: cacheDir(),
-		silence: time.Duration(setting("DEBUGINFOD_TIMEOUT", 10, int64(time.Second))),
+	c := &Client{
+		progress: progress, cache: cache{dir: cacheDir()},
+		silence: time.Duration(setting("DEBUGINFOD_TIMEOUT", 90, int64(time.Second))),
 		total:   time.Duration(setting("DEBUGINFOD_MAXTIME", 300, int64(time.Second))),
 		maxSize: setting("DEBUGINFOD_MAXSIZE", 8<<30, 1),
 	}
+	for _, url := range usable(servers, progress) {
+		if tree, ok := strings.CutPrefix(url, "file://"); ok {
+			c.trees = append(c.trees, tree)
+		} else {
+			c.servers = append(c.servers, url)
+		}
+	}
+	return c
 }
 
 // usable returns the URLs among the words of DEBUGINFOD_URLS, where a tag sets the policy for those after it.
@@ -76,43 +81,25 @@ func setting(name string, otherwise, unit int64) int64 {
 	}
 }
 
-func cacheDir() string {
-	if dir := os.Getenv("DEBUGINFOD_CACHE_PATH"); dir != "" {
-		return dir
-	}
-	if home, err := os.UserHomeDir(); err == nil {
-		old := filepath.Join(home, ".debuginfod_client_cache")
-		if _, err := os.Stat(old); err == nil {
-			return old
-		}
-	}
-	if dir, err := os.UserCacheDir(); err == nil {
-		return filepath.Join(dir, "debuginfod_client")
-	}
-	return ""
-}
-
 // Close removes what could not be cached.
-func (c *Client) Close() error { return os.RemoveAll(c.scratch) }
+func (c *Client) Close() error { return os.RemoveAll(c.cache.scratch) }
 
 // Fetch offers accept the path of the debug file with a build ID, from the cache or else from
 // each server. Only a file that it accepts is cached. The label is for progress.
 func (c *Client) Fetch(buildID, label string, accept func(path string) bool) error {
-	if c.cache != "" {
-		cached := filepath.Join(c.cache, buildID, "debuginfo")
-		if info, err := os.Stat(cached); err == nil {
-			if info.Size() == 0 && time.Since(info.ModTime()) < missFor {
-				return ErrNotFound
-			}
-			if accept(cached) {
-				return nil
-			}
+	cached, missed := c.cache.find(buildID)
+	if cached != "" && accept(cached) {
+		return nil
+	}
+	for _, tree := range c.trees {
+		if accept(tree + location(buildID)) {
+			return nil
 		}
 	}
-	if len(c.servers) == 0 {
+	if missed || len(c.servers) == 0 {
 		return ErrNotFound
 	}
-	dir, err := c.dirFor(buildID)
+	dir, err := c.cache.dirFor(buildID)
 	if err != nil {
 		return err
 	}
@@ -130,39 +117,28 @@ func (c *Client) Fetch(buildID, label string, accept func(path string) bool) err
 		}
 	}
 	if failure == nil && !c.anyLost {
-		_ = os.WriteFile(filepath.Join(dir, "debuginfo"), nil, 0o600) // an empty file records a miss
+		recordMiss(dir)
 	}
 	return cmp.Or(failure, ErrNotFound)
 }
 
-func (c *Client) dirFor(buildID string) (dir string, err error) {
-	if dir = filepath.Join(c.cache, buildID); c.cache != "" && os.MkdirAll(dir, 0o700) == nil {
-		return dir, nil
-	}
-	if c.scratch == "" {
-		if c.scratch, err = os.MkdirTemp("", "fpstack-debuginfod"); err != nil {
-			return "", err
-		}
-	}
-	dir = filepath.Join(c.scratch, buildID)
-	return dir, os.MkdirAll(dir, 0o700)
-}
+func location(buildID string) string { return "/buildid/" + buildID + "/debuginfo" }
 
 func (c *Client) fetchFrom(server, buildID, label, dir string, accept func(path string) bool) error {
-	file, err := os.CreateTemp(dir, "debuginfo.")
+	file, err := os.CreateTemp(dir, cachedName+".")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(file.Name())
-	url := strings.TrimRight(server, "/") + "/buildid/" + buildID + "/debuginfo"
+	url := strings.TrimRight(server, "/") + location(buildID)
 	what := "the debug file of " + label + " from " + withoutLogin(server)
 	if err := errors.Join(c.download(url, what, file), file.Close()); err != nil {
 		return err
 	}
 	if !accept(file.Name()) {
-		return errors.New("it sent something else than the debug file with that build ID")
+		return errors.New("it sent something other than the debug file with that build ID")
 	}
-	_ = os.Rename(file.Name(), filepath.Join(dir, "debuginfo")) // it is in use even if it cannot be kept
+	_ = os.Rename(file.Name(), filepath.Join(dir, cachedName)) // it is in use even if it cannot be kept
 	return nil
 }
 

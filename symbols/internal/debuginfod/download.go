@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
-	"strconv"
-	"strings"
 	"time"
 )
 
@@ -15,30 +12,6 @@ const progressEvery = 2 * time.Second
 
 // A serverError is a failure that the next request would meet too.
 type serverError struct{ error }
-
-// transfer returns the command that writes a URL's content to its standard output.
-// Go's own HTTP and TLS would make fpstack half as large again, and slow every start.
-func transfer(url string) (*exec.Cmd, error) {
-	if !strings.HasPrefix(url, "http://") && !strings.HasPrefix(url, "https://") {
-		return nil, errors.New("it is not an http or https URL")
-	}
-	// The URL may hold a password, and any user can read a command's arguments.
-	given := func(input string, cmd *exec.Cmd) (*exec.Cmd, error) {
-		cmd.Stdin = strings.NewReader(input + "\n")
-		return cmd, nil
-	}
-	if curl, err := exec.LookPath("curl"); err == nil {
-		return given("url = "+strconv.Quote(url),
-			exec.Command(curl, "--fail", "--silent", "--show-error", "--globoff", "--location", "--proto-redir", "=http,https", "--config", "-"))
-	}
-	if wget, err := exec.LookPath("wget"); err == nil {
-		if withoutLogin(url) == url { // BusyBox's wget has no -i
-			return exec.Command(wget, "-t", "1", "-O", "-", url), nil
-		}
-		return given(url, exec.Command(wget, "-t", "1", "-O", "-", "-i", "-"))
-	}
-	return nil, errors.New("downloading needs curl or wget; install one")
-}
 
 func (c *Client) download(url, what string, to io.Writer) error {
 	cmd, err := transfer(url)
@@ -64,12 +37,7 @@ func (c *Client) download(url, what string, to io.Writer) error {
 	if cmd.Wait() == nil {
 		return nil
 	}
-	if line := said.line(); strings.Contains(line, "error: 404") || strings.Contains(line, "404 Not Found") || strings.Contains(line, "ERROR 404") {
-		return ErrNotFound
-	} else if line != "" {
-		return serverError{errors.New(line)}
-	}
-	return serverError{errors.New("the download was interrupted")}
+	return said.failure()
 }
 
 // receive copies a body within the limits of time and size.
@@ -107,24 +75,4 @@ func (c *Client) receive(body *os.File, what string, to io.Writer) error {
 			told = now
 		}
 	}
-}
-
-// lastWords keeps the end of what a command says.
-type lastWords struct{ text string }
-
-func (w *lastWords) Write(p []byte) (int, error) {
-	const keep = 512
-	w.text += string(p)
-	w.text = w.text[max(0, len(w.text)-keep):]
-	return len(p), nil
-}
-
-func (w *lastWords) line() string {
-	lines := strings.Split(strings.TrimSpace(w.text), "\n")
-	for _, line := range lines {
-		if strings.HasPrefix(line, "curl: ") { // advice may follow it
-			return line
-		}
-	}
-	return lines[len(lines)-1]
 }
