@@ -16,6 +16,7 @@ import (
 type moduleCode struct {
 	*module
 	functions []symbols.Symbol  // by address; nil until code without CFI is met
+	entries   map[string]uint64 // of functions, by name; nil until a cold part is met
 	imports   map[uint64]uint64 // the dynamic symbol of each word that the loader binds
 	got       uint64
 }
@@ -74,20 +75,21 @@ func (c *moduleCode) listFunctions() {
 }
 
 // entryOf returns where a function is called, which for "f.cold" is at f; or zero.
-func (c *moduleCode) entryOf(f symbols.Symbol) (entry uint64) {
+func (c *moduleCode) entryOf(f symbols.Symbol) uint64 {
 	name, _, isPart := strings.Cut(f.Name, ".cold")
 	if !isPart {
 		return f.Addr
 	}
-	for _, whole := range c.functions {
-		if whole.Name == name {
-			if entry != 0 && entry != whole.Addr {
-				return 0 // static functions of one name
+	if c.entries == nil {
+		c.entries = map[string]uint64{}
+		for _, whole := range c.functions {
+			if known, seen := c.entries[whole.Name]; seen && known != whole.Addr {
+				whole.Addr = 0 // static functions of one name
 			}
-			entry = whole.Addr
+			c.entries[whole.Name] = whole.Addr
 		}
 	}
-	return entry
+	return c.entries[name]
 }
 
 func (c *moduleCode) Span() (start, end uint64) {

@@ -22,17 +22,18 @@ func (v *visited) reset(sp uint64) {
 // level with a callee that took no stack, as a leaf on arm64 need not.
 func (v *visited) add(sp uint64, mayBeLevel bool) bool {
 	const maxLevel = 2
+	runs := v.runs // a refusal must change nothing, since another method may be tried
 	switch last := v.sps[len(v.sps)-1]; {
+	case sp == last && (!mayBeLevel || v.level == maxLevel), sp < last && len(runs) == maxStacks:
+		return false
 	case sp == last:
 		v.level++
-		return mayBeLevel && v.level <= maxLevel
+		return true
 	case sp < last:
-		if v.runs = append(v.runs, len(v.sps)); len(v.runs) > maxStacks {
-			return false
-		}
+		runs = append(runs, len(v.sps))
 	}
 	start := 0
-	for _, end := range v.runs {
+	for _, end := range runs {
 		if run := v.sps[start:end]; run[0] <= sp && sp <= run[len(run)-1] {
 			if _, found := slices.BinarySearch(run, sp); found {
 				return false
@@ -40,6 +41,6 @@ func (v *visited) add(sp uint64, mayBeLevel bool) bool {
 		}
 		start = end
 	}
-	v.sps, v.level = append(v.sps, sp), 0
+	v.sps, v.runs, v.level = append(v.sps, sp), runs, 0
 	return true
 }

@@ -1,6 +1,9 @@
 package cfi
 
-import "errors"
+import (
+	"bytes"
+	"errors"
+)
 
 // ErrDamaged reports call frame information that breaks the format or our limits.
 var ErrDamaged = errors.New("damaged call frame information")
@@ -73,6 +76,19 @@ func (r *reader) sleb() int64 {
 }
 
 func (r *reader) block() []byte { return r.take(r.uleb()) }
+
+// maxExpression is several times the longest that compilers write. Each cached rule may keep one for each register.
+const maxExpression = 128
+
+// expression returns a copy of a block.
+func (r *reader) expression() []byte {
+	code := r.block()
+	if len(code) > maxExpression {
+		r.fail()
+		return nil
+	}
+	return bytes.Clone(code)
+}
 
 // Pointer encodings (DW_EH_PE_*): a format in the low bits, a base in the high ones.
 const (

@@ -1,10 +1,6 @@
 package cfi
 
-import (
-	"bytes"
-
-	"github.com/fpstack/fpstack/regs"
-)
+import "github.com/fpstack/fpstack/regs"
 
 // Columns is how many registers a Row describes: the integer ones.
 const Columns = int(regs.ThreadPointer)
@@ -157,9 +153,9 @@ func (m *machine) execute(op byte, r *reader) {
 	case opRegister:
 		m.set(r.uleb(), Rule{Kind: Value, Base: register(r.uleb())})
 	case opExpression:
-		m.set(r.uleb(), Rule{Kind: StoredExpr, Expr: bytes.Clone(r.block())})
+		m.set(r.uleb(), Rule{Kind: StoredExpr, Expr: r.expression()})
 	case opValExpression:
-		m.set(r.uleb(), Rule{Kind: ValueExpr, Expr: bytes.Clone(r.block())})
+		m.set(r.uleb(), Rule{Kind: ValueExpr, Expr: r.expression()})
 
 	case opRememberState:
 		if m.remembered = append(m.remembered, m.row); len(m.remembered) > maxRemembered {
@@ -184,7 +180,7 @@ func (m *machine) execute(op byte, r *reader) {
 		cfa.Offset = r.sleb() * m.cie.dataFactor
 	case opDefCFAExpression:
 		// Hand-written code goes back to a register without restating the offset.
-		cfa.Kind, cfa.Expr = ValueExpr, bytes.Clone(r.block())
+		cfa.Kind, cfa.Expr = ValueExpr, r.expression()
 	default:
 		r.fail()
 	}
