@@ -66,7 +66,7 @@ func load(path string, limit int64) (*input, error) {
 		err = errors.New("lz4 is not supported; pipe it in: lz4 -dc FILE | fpstack dump /dev/stdin")
 	case info.Mode().IsRegular():
 		return mapFile(file, info.Size())
-	default:
+	default: // a pipe, which may be empty
 		err = nil
 	}
 	if err != nil {

@@ -9,11 +9,16 @@ import (
 // An entry is a debugging information entry, which remembers what was read of it.
 // A nil one has no attributes and no children.
 type entry struct {
-	raw   debuginfo.Entry
-	tag   dwarf.Tag
-	pool  pool
-	inner []*entry
-	calls []*entry
+	raw         debuginfo.Entry
+	tag         dwarf.Tag
+	pool        pool
+	inner       []*entry
+	calls       []*entry
+	enumeration *enumeration
+	typeName    string
+	// adopted says that it is among some entry's children. Damaged DWARF can give it
+	// many parents, and a search of such a tree would never end.
+	adopted bool
 }
 
 // A pool gives each entry one identity.
@@ -75,10 +80,12 @@ func (e *entry) children() []*entry {
 	}
 	if e.inner == nil {
 		e.inner = []*entry{}
-		for child := range e.raw.Children() {
-			if e.inner = append(e.inner, e.pool.entry(child)); len(e.inner) == maxChildren {
+		for raw := range e.raw.Children() {
+			child := e.pool.entry(raw)
+			if child.adopted || len(e.inner) == maxChildren {
 				break
 			}
+			e.inner, child.adopted = append(e.inner, child), true
 		}
 	}
 	return e.inner

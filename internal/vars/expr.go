@@ -1,10 +1,8 @@
 package vars
 
 import (
-	"bytes"
 	"encoding/binary"
 
-	"github.com/go-delve/delve/pkg/dwarf/leb128"
 	"github.com/go-delve/delve/pkg/dwarf/op"
 )
 
@@ -50,7 +48,8 @@ func standard(code op.Opcode) op.Opcode {
 // values, typed values and address indexes.
 type machine struct {
 	*scope
-	code  *bytes.Reader
+	whole []byte
+	code  []byte // what is left of it
 	stack []number
 	// ended is the location so far, once an operation has said that it is not in memory.
 	ended *piece
@@ -60,9 +59,9 @@ type machine struct {
 
 // locate evaluates a location description.
 func (s *scope) locate(expression []byte) place {
-	m := machine{scope: s, code: bytes.NewReader(expression)}
+	m := machine{scope: s, whole: expression, code: expression}
 	var pieces place
-	for m.code.Len() > 0 {
+	for len(m.code) > 0 {
 		if s.steps--; s.steps < 0 {
 			return nowhere(errLimit)
 		}
@@ -180,8 +179,7 @@ func (m *machine) load(code op.Opcode) bool {
 		m.failed = errThreadLocal
 	case opImplicitPointer:
 		// The operands' size depends on the unit's format, so what follows is given up too.
-		m.block(uint64(m.code.Len()))
-		m.failed = errOptimisedOut
+		m.code, m.failed = nil, errOptimisedOut
 	default:
 		return false
 	}
@@ -210,9 +208,10 @@ func (m *machine) rearrange(code op.Opcode) bool {
 		distance := int64(int16(m.fixed(2)))
 		// After a failure the condition is meaningless, and following it could loop.
 		if taken := code == op.DW_OP_skip || m.pop().bits != 0; taken && m.failed == nil {
-			target := m.code.Size() - int64(m.code.Len()) + distance
-			if _, err := m.code.Seek(target, 0); err != nil || target > m.code.Size() {
+			if target := int64(len(m.whole)-len(m.code)) + distance; target < 0 || target > int64(len(m.whole)) {
 				m.fail(errDamaged)
+			} else {
+				m.code = m.whole[target:]
 			}
 		}
 	default:
@@ -229,7 +228,10 @@ func (m *machine) fail(err error) {
 
 func (m *machine) end(data []byte, err error) {
 	m.fail(err)
-	m.ended = &piece{data: append([]byte{}, data...)}
+	m.ended = &piece{data: data}
+	if len(data) == 0 {
+		m.fail(errOptimisedOut)
+	}
 }
 
 func (m *machine) push(n number) { m.stack = append(m.stack, n.truncated()) }
@@ -291,46 +293,4 @@ func (m *machine) dereference(size uint64) (uint64, error) {
 	}
 	data, err := m.memory.read(addr, size)
 	return littleEndian(data), err
-}
-
-func (m *machine) block(size uint64) []byte {
-	if size > uint64(m.code.Len()) {
-		m.fail(errDamaged)
-		size = uint64(m.code.Len())
-	}
-	data := make([]byte, size)
-	_, _ = m.code.Read(data) // it has that many
-	return data
-}
-
-func (m *machine) fixed(size int) uint64 { return littleEndian(m.block(uint64(size))) }
-
-func (m *machine) unsigned() uint64 {
-	value, _ := leb128.DecodeUnsigned(m.variableLength())
-	return value
-}
-
-func (m *machine) signed() uint64 {
-	value, _ := leb128.DecodeSigned(m.variableLength())
-	return uint64(value)
-}
-
-// variableLength takes the bytes of a LEB128 number. Delve's decoders panic on one that does not end.
-func (m *machine) variableLength() *bytes.Reader {
-	number := []byte{byte(m.fixed(1))}
-	for number[len(number)-1]&0x80 != 0 && len(number) <= binary.MaxVarintLen64 {
-		number = append(number, byte(m.fixed(1)))
-	}
-	if len(number) > binary.MaxVarintLen64 {
-		m.fail(errDamaged)
-		number = nil
-	}
-	return bytes.NewReader(number)
-}
-
-// littleEndian decodes up to the first 8 bytes of data.
-func littleEndian(data []byte) uint64 {
-	var word [8]byte
-	copy(word[:], data)
-	return binary.LittleEndian.Uint64(word[:])
 }

@@ -52,23 +52,37 @@ func bigUnsigned(data []byte) *big.Int {
 	return new(big.Int).SetBytes(data)
 }
 
+// An enumeration is what the children of a type say, worked out once.
+type enumeration struct {
+	names    map[uint64]string // by value, cut to the type's size
+	negative bool
+}
+
+func enumerationOf(t *entry) *enumeration {
+	if t.enumeration == nil {
+		size, _ := t.number(dwarf.AttrByteSize)
+		t.enumeration = &enumeration{names: map[uint64]string{}}
+		for _, e := range slices.Backward(t.children()) {
+			if value, ok := e.number(dwarf.AttrConstValue); ok && e.tag == dwarf.TagEnumerator {
+				t.enumeration.names[number{bits: value, size: int(min(size, 8))}.truncated().bits] = e.name()
+				t.enumeration.negative = t.enumeration.negative || int64(value) < 0
+			}
+		}
+	}
+	return t.enumeration
+}
+
 // isSigned reports whether an integer or enumeration type has negative values.
 func isSigned(t *entry) bool {
 	if base := t.underlying(); base != nil {
 		return base.encoding().isSigned()
 	}
-	return t.encoding().isSigned() || slices.ContainsFunc(t.children(), func(e *entry) bool {
-		value, _ := e.number(dwarf.AttrConstValue)
-		return int64(value) < 0
-	})
+	return t.encoding().isSigned() || enumerationOf(t).negative
 }
 
 func enumerator(t *entry, data []byte) string {
-	for _, e := range t.children() {
-		if value, ok := e.number(dwarf.AttrConstValue); ok && len(data) <= 8 && e.tag == dwarf.TagEnumerator && e.name() != "" &&
-			(number{bits: value, size: len(data)}).truncated().bits == littleEndian(data) {
-			return e.name()
-		}
+	if name := enumerationOf(t).names[littleEndian(data)]; name != "" && len(data) <= 8 {
+		return name
 	}
 	return integer(data, isSigned(t))
 }

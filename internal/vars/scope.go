@@ -1,6 +1,7 @@
 package vars
 
 import (
+	"cmp"
 	"debug/dwarf"
 	"encoding/binary"
 
@@ -97,10 +98,7 @@ func (s *scope) functionAt(addr uint64) string {
 	if image := s.reader.Space.Find(addr); image != nil {
 		if symbol, ok := image.SymbolAt(addr - image.Bias); ok && symbol.Addr == addr-image.Bias {
 			_, short := symbols.Demangle(symbol.Name)
-			if short == "" {
-				return symbol.Name
-			}
-			return short
+			return cmp.Or(short, symbol.Name)
 		}
 	}
 	return ""

@@ -76,7 +76,7 @@ func (l *level) collect(block *entry, vaddr uint64, depth int) (inlined *entry) 
 		case e.tag == dwarf.TagInlinedSubroutine && inlined == nil && e.covers(vaddr):
 			inlined = e
 		case e.tag == tagParameterPack, e.tag == dwarf.TagLexDwarfBlock && (len(e.ranges()) == 0 || e.covers(vaddr)):
-			if depth < maxNesting*4 {
+			if depth < maxBlocks {
 				if found := l.collect(e, vaddr, depth+1); inlined == nil {
 					inlined = found
 				}
@@ -121,8 +121,7 @@ func withOmitted(block *entry) []*entry {
 }
 
 func (e *entry) covers(vaddr uint64) bool {
-	// A function that the linker dropped is left at address zero.
-	return slices.ContainsFunc(e.ranges(), func(r [2]uint64) bool { return r[0] != 0 && r[0] <= vaddr && vaddr < r[1] })
+	return slices.ContainsFunc(e.ranges(), func(r [2]uint64) bool { return r[0] <= vaddr && vaddr < r[1] })
 }
 
 // start returns the address at which a function is entered, or 0.

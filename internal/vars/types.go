@@ -86,6 +86,13 @@ func (e *entry) isChar() bool {
 
 // typeName spells the type of e as C does, except that a function's parameters are left out.
 func typeName(e *entry) string {
+	if e.typeName == "" {
+		e.typeName = spellType(e)
+	}
+	return e.typeName
+}
+
+func spellType(e *entry) string {
 	var prefix, declarator string
 	for range maxNesting {
 		t := e.follow(dwarf.AttrType)

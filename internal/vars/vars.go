@@ -16,6 +16,7 @@ import (
 const (
 	maxVariables   = 256       // of each kind in one call
 	endFrames      = 500       // that get values at each end of a stack
+	maxBlocks      = 128       // in one another
 	maxChildren    = 1 << 16   // of one entry
 	maxSteps       = 10_000    // operations and parts for one variable
 	maxThreadSteps = 5_000_000 // and for all those of one stack
