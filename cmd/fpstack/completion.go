@@ -18,7 +18,7 @@ func newCompletion() *cobra.Command {
 		Short: "Print the script that completes fpstack's words in a shell",
 		Example: `  fpstack completion bash > ~/.local/share/bash-completion/completions/fpstack
   fpstack completion fish > ~/.config/fish/completions/fpstack.fish
-  source <(fpstack completion zsh)     in ~/.zshrc, after compinit`,
+  source <(fpstack completion zsh)   # in ~/.zshrc, after compinit`,
 		DisableFlagsInUseLine: true,
 		ValidArgs:             []string{"bash", "fish", "zsh"},
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -23,8 +23,8 @@ func newDoctor() *cobra.Command {
 		Use:   "doctor [flags] [PID]",
 		Short: "Say whether tracing is allowed here, and if not, the fix",
 		Long:  "Say whether tracing is allowed here, and if not, the fix. No process is stopped.\nThe exit status is 1 if something denies it.",
-		Example: `  fpstack doctor          this machine or container
-  fpstack doctor 4242     that process`,
+		Example: `  fpstack doctor        # this machine or container
+  fpstack doctor 4242   # that process`,
 		RunE: f.run,
 	}
 	f.target.registerPIDs(cmd.Flags())

@@ -26,10 +26,10 @@ func newDump() *cobra.Command {
 		Short: "Print every thread's stack, once, with what explains it",
 		Long: `Print every thread's stack, once, with what explains it: deadlocks first, then what each
 thread waits for. Blocked threads are read without being stopped.`,
-		Example: `  fpstack 4242                              the same as: fpstack dump 4242
-  fpstack dump -f 4242                      with all its descendants
-  fpstack dump 4242 --args -o hang.json     with each frame's arguments, as JSON
-  fpstack dump core.4242 --exe ./server     a core file, whose program has moved`,
+		Example: `  fpstack 4242                            # the same as: fpstack dump 4242
+  fpstack dump -f 4242                    # with all its descendants
+  fpstack dump 4242 --args -o hang.json   # with each frame's arguments, as JSON
+  fpstack dump core.4242 --exe ./server   # a core file, whose program has moved`,
 		RunE: f.run,
 	}
 	f.target.registerPIDs(cmd.Flags())

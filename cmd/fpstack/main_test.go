@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/fpstack/fpstack/internal/launch"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
@@ -132,6 +133,21 @@ func TestEveryHelpOpensWithExamples(t *testing.T) {
 	}
 	if got := testprog.Fpstack(t, "--version"); !regexp.MustCompile(`^fpstack version \S.* linux/\w+ go1`).MatchString(got.Stdout) {
 		t.Errorf("%+v", got)
+	}
+}
+
+func TestExamplesParse(t *testing.T) {
+	for _, cmd := range append(newRoot().Commands(), newRoot()) {
+		for example := range strings.Lines(cmd.Example) {
+			words, err := launch.Split(regexp.MustCompile(`fpstack ([^#>)\n]*)`).FindStringSubmatch(example)[1])
+			if err != nil {
+				t.Fatal(example, err)
+			}
+			root := newRoot()
+			if found, args, err := root.Find(expand(root, words)); err != nil || found == root || found.ParseFlags(args) != nil {
+				t.Errorf("it names no command, or a wrong flag: %s", example)
+			}
+		}
 	}
 }
 

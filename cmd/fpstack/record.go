@@ -25,10 +25,10 @@ func newRecord() *cobra.Command {
 		Short: "Sample stacks over time, and report where it went",
 		Long: `Sample stacks over time, and report where it went. A launched command keeps its streams and
 gives fpstack its exit status; the report then goes to stderr, with a crash report if it crashed.`,
-		Example: `  fpstack -c './prog args'                      the same as: fpstack record -- ./prog args
-  fpstack record 4242 -d 10s -o flame.html      a flame graph of a running process
-  fpstack record 4242 -f --mode wall            with its descendants, and where they wait
-  fpstack -c ./test --dump-after 60s --kill     dump a test that hangs, and end it`,
+		Example: `  fpstack -c './prog args'                    # the same as: fpstack record -- ./prog args
+  fpstack record 4242 -d 10s -o flame.html    # a flame graph of a running process
+  fpstack record 4242 -f --mode wall          # with its descendants, and where they wait
+  fpstack -c ./test --dump-after 60s --kill   # dump a test that hangs, and end it`,
 		RunE: f.run,
 	}
 	flags := cmd.Flags()

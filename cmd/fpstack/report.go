@@ -26,9 +26,9 @@ func newReport() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report [flags] FILE",
 		Short: "Show, convert or compare saved profiles: pprof or folded, from any tool",
-		Example: `  fpstack report cpu.pb.gz                       as text
-  fpstack report cpu.pb.gz -o flame.html         as a flame graph
-  fpstack report new.pb.gz --base old.pb.gz      what changed
+		Example: `  fpstack report cpu.pb.gz                     # as text
+  fpstack report cpu.pb.gz -o flame.html       # as a flame graph
+  fpstack report new.pb.gz --base old.pb.gz    # what changed
   fpstack report cpu.pb.gz --debug-dir ./debug   with the names that a stripped program lacked
   grep worker all.folded | fpstack report -`,
 		RunE: f.run,

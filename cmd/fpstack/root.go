@@ -13,10 +13,10 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "fpstack",
 		Short: "Dump and sample the stacks of Linux processes, with nothing but ptrace",
-		Example: `  fpstack 4242                                 every thread's stack, and why it hangs
-  fpstack -c './prog args'                     run a command: where its time goes, or why it crashes
-  fpstack record 4242 -d 10s -o flame.html     a flame graph
-  fpstack doctor                               is tracing allowed here?`,
+		Example: `  fpstack 4242                               # every thread's stack, and why it hangs
+  fpstack -c './prog args'                   # run a command: where its time goes, or why it crashes
+  fpstack record 4242 -d 10s -o flame.html   # a flame graph
+  fpstack doctor                             # is tracing allowed here?`,
 		Version:                    version(),
 		SilenceErrors:              true,
 		SilenceUsage:               true,

@@ -21,8 +21,8 @@ func newTop() *cobra.Command {
 		Long: `Watch the hottest functions and threads, live. Enter shows a function's callers, and q quits;
 the last line names the other keys. A launched command's output is held back until then.`,
 		Example: `  fpstack top 4242
-  fpstack top 4242 --mode wall           where its threads wait, too
-  fpstack top -o run.pb.gz -- ./prog     keep the whole profile`,
+  fpstack top 4242 --mode wall         # where its threads wait, too
+  fpstack top -o run.pb.gz -- ./prog   # keep the whole profile`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			target, err := f.target.onlyTarget(cmd, args)
 			if err != nil {

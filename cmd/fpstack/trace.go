@@ -49,7 +49,7 @@ A PROBE is 'PLACE [NAME=VALUE[:TYPE]...] [if FILTER]'.
   VALUE   arg1 to arg12  %rdi  +8(arg1)  ret (of a system call)
   TYPE    u8 to u64  s8 to s64  x8 to x64  string
   FILTER  size > 4096 && comm == make || path ~ "/etc/*"; also pid, tid and thread`,
-		Example: `  fpstack trace malloc -c './prog args'     who calls it, and how often
+		Example: `  fpstack trace malloc -c './prog args'   # who calls it, and how often
   fpstack trace 'malloc size=arg1:u64' --sum size 4242 -d 10s -o bytes.html
   fpstack trace 'syscall:openat path=arg2:string if ret < 0' --events -- make
   fpstack trace --list 'usdt:*' /usr/bin/python3`,
