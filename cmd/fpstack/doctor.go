@@ -7,9 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fpstack/fpstack/internal/access"
-	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/report"
-	"github.com/fpstack/fpstack/internal/stack"
 )
 
 type doctorFlags struct {
@@ -48,7 +46,7 @@ func (f *doctorFlags) run(cmd *cobra.Command, args []string) error {
 	results := access.Examine(append(pids, wholeMachine)[0])
 	err = out.write(func(w io.Writer) error {
 		if out.format == report.JSON {
-			return printable.WriteJSON(w, map[string]any{"schema": stack.Schema, "allowed": access.Allowed(results), "checks": results})
+			return access.WriteJSON(w, results)
 		}
 		return access.WriteText(w, results, out.color)
 	})

@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/probe"
 	"github.com/fpstack/fpstack/internal/probe/engine"
 	"github.com/fpstack/fpstack/internal/probe/helper"
@@ -209,7 +208,7 @@ func (f *traceFlags) listProbes(target session.Target, words []string) error {
 	}
 	return out.write(func(w io.Writer) error {
 		if out.format == report.JSON {
-			return printable.WriteJSON(w, map[string]any{"schema": stack.Schema, "probes": append([]probe.Entry{}, entries...)})
+			return probe.WriteListJSON(w, entries)
 		}
 		return probe.WriteList(w, entries, file == "")
 	})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/printable/typeset"
+	"github.com/fpstack/fpstack/internal/stack"
 )
 
 // WriteText writes a line for each check, with its fixes under it.
@@ -22,4 +23,9 @@ func WriteText(w io.Writer, results []Result, colored bool) error {
 	}
 	_, err := w.Write(text)
 	return err
+}
+
+// WriteJSON writes the same for scripts.
+func WriteJSON(w io.Writer, results []Result) error {
+	return printable.WriteJSON(w, map[string]any{"schema": stack.Schema, "allowed": Allowed(results), "checks": results})
 }

@@ -7,13 +7,13 @@
 package diagnose
 
 import (
-	"encoding/binary"
 	"io"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/regs"
@@ -127,11 +127,11 @@ func (t *target) command() []string {
 		return nil
 	}
 	defer unix.Close(fd)
-	var text [maxText]byte
+	var text [maxText + 1]byte
 	n, _ := unix.Read(fd, text[:])
 	// A program that sets its own title pads it.
 	if words := strings.TrimRight(string(text[:max(n, 0)]), "\x00 "); words != "" {
-		return strings.Split(words, "\x00")
+		return strings.Split(printable.Cut(words, maxText), "\x00")
 	}
 	return nil
 }
@@ -149,50 +149,4 @@ func (t *target) explainEnds() {
 			}
 		}
 	}
-}
-
-type memory struct {
-	reader io.ReaderAt
-	arch   *regs.Arch
-}
-
-// bytes returns as many of size bytes as can be read.
-func (m memory) bytes(addr uint64, size int) []byte {
-	data := make([]byte, size)
-	n, _ := m.reader.ReadAt(data, int64(addr))
-	return data[:n]
-}
-
-// ints returns count 32-bit words, or nil.
-func (m memory) ints(addr uint64, count int) []uint32 {
-	data := m.bytes(addr, 4*count)
-	if len(data) < 4*count {
-		return nil
-	}
-	words := make([]uint32, count)
-	for i := range words {
-		words[i] = binary.LittleEndian.Uint32(data[4*i:])
-	}
-	return words
-}
-
-func (m memory) word(addr uint64) (uint64, bool) {
-	data := m.bytes(addr, m.arch.WordSize)
-	if len(data) < m.arch.WordSize {
-		return 0, false
-	}
-	return m.arch.Word(data), true
-}
-
-// maxText bounds a path or a message that is read from the target.
-const maxText = 4096
-
-func (m memory) text(addr uint64) string {
-	data := m.bytes(addr, maxText)
-	for i, c := range data {
-		if c == 0 {
-			return string(data[:i])
-		}
-	}
-	return string(data)
 }

@@ -71,8 +71,7 @@ func holdsLock(pid int, file string) bool {
 		return false
 	}
 	defer dir.Close()
-	fds, _ := dir.IDs()
-	return slices.ContainsFunc(append(fds[:min(len(fds), maxDescriptors)], 0), func(fd int) bool {
+	return slices.ContainsFunc(firstDescriptors(dir), func(fd int) bool {
 		info, _ := dir.Read(strconv.Itoa(fd), nil)
 		return strings.Contains(string(info), fmt.Sprintf(" %d %s ", pid, file))
 	})

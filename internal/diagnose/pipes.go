@@ -68,12 +68,17 @@ func openFiles(proc string) iter.Seq2[string, string] {
 			return
 		}
 		defer dir.Close()
-		fds, _ := dir.IDs() // which leaves out 0
-		for _, fd := range append(fds[:min(len(fds), maxDescriptors)], 0) {
+		for _, fd := range firstDescriptors(dir) {
 			name := strconv.Itoa(fd)
 			if link, err := dir.Link(name); err == nil && !yield(dir.Path+"/"+name, link) {
 				return
 			}
 		}
 	}
+}
+
+// firstDescriptors lists a directory such as /proc/PID/fd, as far as the limit.
+func firstDescriptors(dir *procfs.Dir) []int {
+	fds, _ := dir.IDs() // which leaves out 0
+	return append(fds[:min(len(fds), maxDescriptors-1)], 0)
 }

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"bytes"
 	"encoding/hex"
 	"fmt"
 	"io"
@@ -51,7 +52,7 @@ func readAtMost(path string, limit int64) string {
 	}
 	defer file.Close()
 	text, _ := io.ReadAll(io.LimitReader(file, limit))
-	return string(text[:strings.LastIndexByte(string(text), '\n')+1])
+	return string(text[:bytes.LastIndexByte(text, '\n')+1])
 }
 
 // parseSockets describes each socket of a file under /proc/net, by inode.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/stack"
 )
 
 // An Entry is one thing that can be probed. Its text is untrusted.
@@ -181,4 +182,9 @@ func WriteList(w io.Writer, entries []Entry, withModules bool) error {
 		}
 	}
 	return nil
+}
+
+// WriteListJSON writes the same for scripts.
+func WriteListJSON(w io.Writer, entries []Entry) error {
+	return printable.WriteJSON(w, map[string]any{"schema": stack.Schema, "probes": append([]Entry{}, entries...)})
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 
+	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/regs"
 )
 
@@ -141,8 +142,8 @@ func (p *Place) fetch(m *Moment, a *arg) (Value, bool) {
 func (m *Moment) text(addr uint64) (Value, bool) {
 	const piece = 256 // aligned, so that no page beyond the string's end is touched
 	var text []byte
-	for len(text) < longestString {
-		buf := make([]byte, min(piece-int(addr%piece), longestString-len(text)))
+	for len(text) <= longestString {
+		buf := make([]byte, min(piece-int(addr%piece), longestString+1-len(text)))
 		n, err := m.Memory.ReadAt(buf, int64(addr))
 		before, _, ended := bytes.Cut(buf[:n], []byte{0})
 		if text = append(text, before...); ended {
@@ -152,5 +153,5 @@ func (m *Moment) text(addr uint64) (Value, bool) {
 			return Value{Format: Text, Text: string(text)}, len(text) > 0
 		}
 	}
-	return Value{Format: Text, Text: string(text)}, true
+	return Value{Format: Text, Text: printable.Cut(string(text), longestString)}, true
 }

@@ -1,6 +1,7 @@
 package golang
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/lang"
@@ -8,8 +9,12 @@ import (
 	"github.com/fpstack/fpstack/unwind"
 )
 
-// maxPlaces bounds the cache of places; a full one starts again.
-const maxPlaces = 1 << 20
+const (
+	// maxPlaces bounds the cache of places; a full one starts again.
+	maxPlaces = 1 << 20
+	// maxPlaceText bounds the names and paths in that cache, since a few bytes of a table can stand for megabytes of them.
+	maxPlaceText = 256 << 20
+)
 
 // A role is the part that a function plays in a walk.
 type role uint8
@@ -102,6 +107,7 @@ func (r *Runtime) place(addr uint64) *place {
 	})
 	if len(r.places) >= maxPlaces {
 		clear(r.places)
+		r.placeText = 0
 	}
 	r.places[addr] = p
 	return p
@@ -124,12 +130,18 @@ func (r *Runtime) placeOf(pc uint64, exact bool) (p *place, addr uint64) {
 // callsAt names a place.
 func (r *Runtime) callsAt(p *place, addr uint64) []call {
 	if p.calls == nil {
-		p.calls = []call{{}}
+		if p.calls = []call{{}}; r.placeText > maxPlaceText {
+			r.target.Warn(fmt.Sprintf("%s has more than %d MiB of names, so some of its frames have none", r.image.Path, maxPlaceText>>20))
+			return p.calls
+		}
 		r.readFile(func() {
 			if f, ok := r.module.table.find(addr - r.module.text.lo); ok {
 				p.calls = f.calls(addr - r.module.text.lo)
 			}
 		})
+		for _, c := range p.calls {
+			r.placeText += len(c.function) + len(c.file)
+		}
 	}
 	return p.calls
 }

@@ -2,6 +2,7 @@ package golang
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -112,7 +113,7 @@ func (r *Runtime) allGoroutines() ([]uint64, error) {
 	first, _ := r.word(slice)
 	raw := r.bytes(span{first, first + size*min(length, maxGoroutines)})
 	if slice == 0 || raw == nil {
-		return nil, fmt.Errorf("the runtime's list was not found; it may not have started yet")
+		return nil, errors.New("the runtime's list was not found; it may not have started yet")
 	}
 	all := make([]uint64, 0, uint64(len(raw))/size)
 	for ; len(raw) > 0; raw = raw[size:] {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"sort"
 
+	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/regs"
 )
 
@@ -136,11 +137,14 @@ type call struct {
 func (f function) calls(pc uint64) []call {
 	var calls []call
 	indexes, tree := f.inlining()
-	for len(calls) < maxInlined {
+	for {
 		index, ok := f.value(indexes, pc)
 		entry := from(tree, uint64(index)*inlineEntrySize)
 		if !ok || index < 0 || len(entry) < inlineEntrySize {
 			break
+		}
+		if len(calls) == maxInlined { // pc is still within them, so the function's own line is unknown
+			return append(calls, call{function: printable.Ellipsis}, call{function: f.name(), id: f.record[funcID]})
 		}
 		calls = append(calls, f.callAt(pc, text(f.names, u32(entry, 4)), entry[0]))
 		// The entry names an instruction whose position is that of the call.
@@ -186,6 +190,6 @@ func u32(b []byte, offset uint64) uint32 {
 // text returns the NUL-terminated string at offset.
 func text(b []byte, offset uint32) string {
 	b = from(b, uint64(offset))
-	b, _, _ = bytes.Cut(b[:min(len(b), maxText)], []byte{0})
-	return string(b)
+	b, _, _ = bytes.Cut(b[:min(len(b), maxText+1)], []byte{0})
+	return printable.Cut(string(b), maxText)
 }

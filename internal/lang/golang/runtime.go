@@ -43,10 +43,11 @@ type Runtime struct {
 	loads     int
 	loadError error
 
-	places   map[uint64]*place
-	threads  threadList
-	trail    trail
-	onThread lang.Cache[int, runningG] // by TID, at its last capture
+	places    map[uint64]*place
+	placeText int // bytes
+	threads   threadList
+	trail     trail
+	onThread  lang.Cache[int, runningG] // by TID, at its last capture
 }
 
 // A runningG is a goroutine as it was when its thread was captured.

@@ -1,6 +1,7 @@
 package golang
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/fpstack/fpstack/internal/lang"
@@ -53,6 +54,9 @@ func (r *Runtime) readThreads() {
 		}
 		list.all, list.byTID[thread.tid], seen[at] = append(list.all, at), at, true
 		at = thread.next
+	}
+	if len(seen) == maxThreads {
+		r.target.Warn(fmt.Sprintf("only the first %d threads of %s are known to be Go's, so the stacks of others may end early", maxThreads, r.image.Path))
 	}
 }
 

@@ -14,6 +14,7 @@ const (
 	maxGoroutineStack = 64 << 20 // bytes read of one goroutine's stack
 	maxTraceFrames    = 1 << 20  // physical frames of one goroutine
 	maxListFrames     = 1 << 22  // named frames of all distinct stacks together
+	maxListSteps      = 1 << 28  // physical frames of all goroutines together
 )
 
 // start returns the pc and sp at which a parked goroutine's stack begins.
@@ -44,7 +45,8 @@ type trace struct {
 type stackSet struct {
 	*Runtime
 	traces map[string]*trace
-	budget int
+	budget int // named frames left
+	steps  int // physical frames left
 
 	window window
 	path   []position
@@ -52,7 +54,7 @@ type stackSet struct {
 }
 
 func newStackSet(r *Runtime) stackSet {
-	return stackSet{Runtime: r, traces: map[string]*trace{}, budget: maxListFrames}
+	return stackSet{Runtime: r, traces: map[string]*trace{}, budget: maxListFrames, steps: maxListSteps}
 }
 
 // A window is a copy of a goroutine's stack.
@@ -96,7 +98,7 @@ func (s *stackSet) walk(g *g, data []byte) *trace {
 
 // follow fills the path. It stays on the goroutine's stack, where a callback's frame leads past those of C.
 func (s *stackSet) follow(at position) unwind.Reason {
-	for len(s.path) < maxTraceFrames {
+	for ; len(s.path) < maxTraceFrames && s.steps > 0; s.steps-- {
 		p, _ := s.placeOf(at.pc, at.exact)
 		if p == nil {
 			return unwind.NoUnwindInfo
@@ -116,7 +118,7 @@ func (s *stackSet) follow(at position) unwind.Reason {
 
 // name expands the path, for as long as the budget lasts.
 func (s *stackSet) name() (frames []stack.Frame, whole bool) {
-	callee := ""
+	frames, callee := make([]stack.Frame, 0, min(len(s.path), max(s.budget, 0))), ""
 	for _, at := range s.path {
 		p, addr := s.placeOf(at.pc, at.exact)
 		if s.budget -= len(s.callsAt(p, addr)); s.budget < 0 {

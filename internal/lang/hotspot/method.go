@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/unwind"
 	"github.com/fpstack/fpstack/vmem"
@@ -23,7 +24,7 @@ type namedMethod struct {
 
 // site returns the one Site for a name.
 func (r *runtime) site(name string) *lang.Site {
-	name = name[:min(len(name), maxName)]
+	name = printable.Cut(name, maxName)
 	if r.sites[name] == nil {
 		name = strings.Clone(name)
 		r.sites.Put(name, &lang.Site{Calls: []stack.Frame{{Function: name, Lang: stack.JIT}}})

@@ -86,6 +86,7 @@ func (m *memory) rows(addr, stride uint64, visit func(column func(offset uint64)
 			return
 		}
 	}
+	m.fail("the table at %#x has more than %d rows", addr, maxRows)
 }
 
 // describe reads the tables that the VM keeps for debuggers. They give "Type" its

@@ -71,7 +71,7 @@ func (r *runtime) searchCode(addr uint64) (codeKey, bool) {
 		if n, _ := r.heap.memory.ReadAt(data[:], int64(base)); n < page {
 			break
 		}
-		for end := uint64(page); end >= max(header, 2*word); end -= alignment {
+		for end := uint64(page); end >= header; end -= alignment {
 			first, second := binary.LittleEndian.Uint64(data[end-header:]), binary.LittleEndian.Uint64(data[end-header+streamCode:])
 			if base+end > addr || first%word != 1 || second%word != 1 {
 				continue

@@ -1,16 +1,17 @@
 package node
 
 import (
-	"encoding/binary"
 	"io"
+	"maps"
 	"slices"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/lang/langtest"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/ptrace"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
 )
 
@@ -24,25 +25,16 @@ type subject struct {
 }
 
 func open(t testing.TB, pid int) *subject {
-	process, err := ptrace.Open(pid)
+	s := &subject{Process: langtest.Describe(t, pid), rules: unwind.NewCache()}
+	s.process = s.Memory.(*ptrace.Process)
+	var err error
+	ptrace.Trace(func(tracer *ptrace.Tracer) bool {
+		err = tracer.Stop(s.process.Thread(pid), &s.capture)
+		return false
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	modules := symbols.NewCache(symbols.Options{})
-	t.Cleanup(func() { _, _ = process.Close(), modules.Close() })
-	s := &subject{process: process, rules: unwind.NewCache()}
-	mappings, err := process.Mappings()
-	if err == nil {
-		ptrace.Trace(func(tracer *ptrace.Tracer) bool {
-			err = tracer.Stop(process.Thread(pid), &s.capture)
-			return false
-		})
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	space := modules.NewSpace(symbols.Target{Arch: process.Arch(), Memory: process, Proc: process.Dir()}, mappings)
-	s.Process = lang.Process{PID: pid, Arch: process.Arch(), Space: space, Memory: process, Warn: func(string) {}}
 	return s
 }
 
@@ -69,64 +61,59 @@ func (r *runtime) afresh(memory io.ReaderAt) *runtime {
 	return &runtime{process: r.process, layout: r.layout, machine: r.machine, builtins: r.builtins, heap: heap{memory: memory, layout: r.layout}}
 }
 
-// damaged is memory with some words changed. Each edit is the number of a read,
-// the index of a word in it, and what to flip there.
-type damaged struct {
-	io.ReaderAt
-	edits []byte
-	reads int
-}
-
-const editSize = 2 + word
-
-func (d *damaged) ReadAt(data []byte, addr int64) (int, error) {
-	n, err := d.ReaderAt.ReadAt(data, addr)
-	for edit := range slices.Chunk(d.edits, editSize) {
-		if len(edit) == editSize && edit[0] == byte(d.reads) && n >= word {
-			at := data[int(edit[1])%(n/word)*word:]
-			binary.LittleEndian.PutUint64(at, binary.LittleEndian.Uint64(at)^binary.LittleEndian.Uint64(edit[2:]))
-		}
-	}
-	d.reads++
-	return n, err
-}
-
-// FuzzHeap damages a real heap, since random bytes would fail the first check.
+// FuzzHeap damages a real heap, and one of the constants that describe it.
 func FuzzHeap(f *testing.F) {
-	var subjects []*subject
-	var runtimes []*runtime
+	var trials []func(*testing.T, []byte, uint16, int32)
 	for i, node := range nodes(f) {
-		p := startScenes(f, node, "mixed")
-		awaitScene(f, p)
-		s := open(f, p.PID)
-		r := Detect(&s.Process).(*runtime)
-		if names, _ := s.names(r); !slices.Contains(names, "middle") {
-			f.Fatalf("with no damage, the frames are %q", names)
-		}
-		subjects, runtimes = append(subjects, s), append(runtimes, r)
+		trials = append(trials, heapTrial(f, node))
 		for _, flip := range []uint64{1 << 3, 1 << 32, 1 << 62} {
 			for read := byte(3); read < 100; read += 24 {
 				var edits []byte
 				for index := byte(0); index < lineSize/word; index += 5 {
-					edits = binary.LittleEndian.AppendUint64(append(edits, read, index), flip)
+					edits = langtest.Edit(edits, read, index, flip)
 				}
-				f.Add(uint(i), edits)
+				f.Add(uint(i), edits, uint16(read), int32(0))
 			}
 		}
 	}
-	f.Fuzz(func(t *testing.T, which uint, edits []byte) {
-		s := subjects[which%uint(len(subjects))]
-		memory := &damaged{ReaderAt: s.Memory, edits: edits}
-		names, _ := s.names(runtimes[which%uint(len(subjects))].afresh(memory))
+	f.Fuzz(func(t *testing.T, which uint, edits []byte, constant uint16, flip int32) {
+		trials[which%uint(len(trials))](t, edits, constant, flip)
+	})
+}
+
+func heapTrial(f *testing.F, node string) func(*testing.T, []byte, uint16, int32) {
+	p := startScenes(f, node, "mixed")
+	awaitScene(f, p)
+	s := open(f, p.PID)
+	s.Memory = langtest.Remember(s.Memory)
+	sound := Detect(&s.Process).(*runtime)
+	if names, _ := s.names(sound); !slices.Contains(names, "middle") {
+		f.Fatalf("with no damage, the frames are %q", names)
+	}
+	// Counting the lines of long scripts would take most of the time.
+	maps.DeleteFunc(sound.scripts, func(_ scriptKey, s *script) bool { return len(s.starts) < 150 })
+	constants := scanSymbols(sound.builtins.image).constants
+	keys := slices.Sorted(maps.Keys(constants))
+	return func(t *testing.T, edits []byte, constant uint16, flip int32) {
+		key := keys[int(constant)%len(keys)]
+		constants[key] ^= int64(flip)
+		layout, err := newLayout(constants)
+		if constants[key] ^= int64(flip); err != nil {
+			return
+		}
+		memory := &langtest.Damaged{ReaderAt: s.Memory, Edits: edits}
+		r := sound.afresh(memory)
+		r.layout, r.heap.layout, r.scripts = layout, layout, maps.Clone(sound.scripts)
+		names, _ := s.names(r)
 		for _, name := range names {
-			if len(name) > 3*maxName {
+			if utf8.RuneCountInString(name) > maxName+1 {
 				t.Errorf("a name has %d bytes", len(name))
 			}
 		}
-		if memory.reads > 1<<20 {
-			t.Errorf("one stack took %d reads", memory.reads)
+		if memory.Reads > 1<<20 {
+			t.Errorf("one stack took %d reads", memory.Reads)
 		}
-	})
+	}
 }
 
 func FuzzTables(f *testing.F) {
@@ -177,12 +164,12 @@ func BenchmarkWarmStack(b *testing.B) {
 	p := startScenes(b, testprog.Need(b, "node"), "mixed")
 	awaitScene(b, p)
 	s := open(b, p.PID)
-	memory := &damaged{ReaderAt: s.Memory}
+	memory := &langtest.Damaged{ReaderAt: s.Memory}
 	r := Detect(&s.Process).(*runtime).afresh(memory)
 	names, _ := s.names(r)
 	b.Log(len(names), "frames")
-	for memory.reads = 0; b.Loop(); {
+	for memory.Reads = 0; b.Loop(); {
 		s.names(r)
 	}
-	b.ReportMetric(float64(memory.reads)/float64(b.N), "reads/op")
+	b.ReportMetric(float64(memory.Reads)/float64(b.N), "reads/op")
 }

@@ -52,6 +52,9 @@ const (
 	codeStart        = 40
 )
 
+// maxStreamHeader is far more than comes before the instructions in any version.
+const maxStreamHeader = 1024
+
 // A layout is where one build of V8 keeps things. Offsets are in bytes.
 type layout struct {
 	version
@@ -152,5 +155,8 @@ func newLayout(constants map[string]int64) (*layout, error) {
 	d.literals, d.id = need("DeoptimizationDataLiteralArrayIndex"), need("DeoptimizationDataOptimizationIdIndex")
 	d.shared = need("DeoptimizationDataSharedFunctionInfoIndex", "DeoptimizationDataWrappedSharedFunctionInfoIndex")
 	d.inlinings = need("DeoptimizationDataInliningPositionsIndex")
+	if err == nil && (l.streamHeader < streamCode+word || l.streamHeader > maxStreamHeader) {
+		err = fmt.Errorf("the metadata of V8 %d.%d is damaged", major, minor)
+	}
 	return l, err
 }

@@ -3,6 +3,8 @@ package node
 import (
 	"encoding/binary"
 	"unicode/utf16"
+
+	"github.com/fpstack/fpstack/internal/printable"
 )
 
 // The bits of a string's instance type.
@@ -20,6 +22,7 @@ const (
 const (
 	maxName   = 1024      // characters of a function's or a script's name that are kept
 	maxSource = 128 << 20 // characters of a script in which lines are counted
+	maxLines  = 1 << 22   // of a script
 	maxPieces = 1 << 16   // parts of one string
 	chunk     = 64 << 10  // characters read at a time
 )
@@ -33,6 +36,9 @@ func (h *heap) isString(s ref) bool {
 func (h *heap) text(s ref) (string, bool) {
 	var units []uint16
 	ok := h.characters(s, maxName, func(part []uint16) { units = append(units, part...) })
+	if h.int32(s, h.stringLength) > maxName {
+		return string(utf16.Decode(units)) + printable.Ellipsis, ok
+	}
 	return string(utf16.Decode(units)), ok
 }
 
@@ -44,6 +50,8 @@ func (h *heap) lineStarts(source ref) (starts []int32, ok bool) {
 		for _, c := range part {
 			position++
 			switch {
+			case len(starts) > maxLines:
+				return
 			case c == '\n' && previous == '\r':
 				starts[len(starts)-1] = position
 			case c == '\n', c == '\r', c == 0x2028, c == 0x2029:
@@ -52,7 +60,10 @@ func (h *heap) lineStarts(source ref) (starts []int32, ok bool) {
 			previous = c
 		}
 	})
-	return starts, ok
+	if !ok || len(starts) > maxLines {
+		return nil, false
+	}
+	return starts, true
 }
 
 // characters passes up to limit UTF-16 units of a string to visit, in order.

@@ -3,6 +3,8 @@ package perfmap
 import (
 	"strconv"
 	"strings"
+
+	"github.com/fpstack/fpstack/internal/printable"
 )
 
 // maxName is the bytes of a name that are kept.
@@ -22,7 +24,7 @@ func (all entries) parse(text string) entries {
 		start, rest, ok := cutNumber(line)
 		size, rest, ok2 := cutNumber(rest)
 		if name := strings.TrimSpace(rest); ok && ok2 && name != "" && start < start+size {
-			all = append(all, entry{start, size, name[:min(len(name), maxName)]})
+			all = append(all, entry{start, size, printable.Cut(name, maxName)})
 		}
 	}
 	return all

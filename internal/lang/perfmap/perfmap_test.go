@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/testprog"
 )
 
 // A followed is a map that is written while it is read, as during a recording.
@@ -79,9 +81,35 @@ func TestTooManyLinesNameNothing(t *testing.T) {
 	f.write("1000 10 overruled\n")
 	f.expect(0x1000, "overruled")
 	f.write(strings.Repeat("\n", maxEntries) + "1000 10 unread\n")
-	f.expect(0x1000, "")
+	testprog.Capped(t, 2, func() { f.expect(0x1000, "") })
 	if !strings.Contains(fmt.Sprint(f.warnings), "more than 1048576 lines") {
 		t.Errorf("the warnings are %q", f.warnings)
+	}
+}
+
+func TestAHugeMapIsRefusedUnread(t *testing.T) {
+	f := follow(t)
+	f.write("1000 10 " + strings.Repeat("x", 2*maxName) + "\n")
+	f.expect(0x1000, strings.Repeat("x", maxName)+"…")
+	check(t, f.out.Truncate(maxSize+1))
+	testprog.Capped(t, 1, func() { f.expect(0x1000, "") })
+	if !strings.Contains(fmt.Sprint(f.warnings), "larger than 128 MiB") {
+		t.Errorf("the warnings are %q", f.warnings)
+	}
+}
+
+func TestOnlySoManyAddressesAwaitALine(t *testing.T) {
+	f := follow(t)
+	first := f.sample(1)
+	testprog.Capped(t, 48, func() {
+		for addr := range uint64(maxUnnamed) {
+			f.siteAt(1 + addr)
+		}
+	})
+	last := f.sample(1 + maxUnnamed)
+	f.write("0 ffffff late\n")
+	if f.Finish(); first.Function != "late" || last.Function != "" {
+		t.Errorf("the first is %q, and the last %q", first.Function, last.Function)
 	}
 }
 
@@ -98,7 +126,7 @@ func FuzzMap(f *testing.F) {
 		m.write(text[cut:])
 		want := entries(nil).parse(text).latest(addr)
 		m.expect(addr, want)
-		if len(want) > maxName || strings.Contains(want, "\n") || !strings.Contains(text, want) {
+		if want = strings.TrimSuffix(want, printable.Ellipsis); len(want) > maxName || strings.Contains(want, "\n") || !strings.Contains(text, want) {
 			t.Errorf("the name is %q", want)
 		}
 	})

@@ -106,9 +106,17 @@ func TestLongChainIsCutOff(t *testing.T) {
 		last = next
 	}
 	r := m.runtime(v3_12, func(string) { warned = true })
-	if got, _ := sample(r); len(got) != maxFrames || !warned {
-		t.Errorf("got %d frames (warned: %v)", len(got), warned)
+	var held vmem.Snapshot
+	held.Reset(2 * len(m))
+	r.Prepare(madeUpTID)
+	if r.Capture(madeUpTID, nil, &held); held.Bytes(frameAt) == nil || held.Bytes(2*maxHeldFrames*size) != nil {
+		t.Error("the copy is not of the first frames alone")
 	}
+	testprog.Capped(t, 64, func() {
+		if got, _ := sample(r); len(got) != maxFrames || !warned {
+			t.Errorf("got %d frames (warned: %v)", len(got), warned)
+		}
+	})
 }
 
 func TestCaptureDoesNotAllocate(t *testing.T) {

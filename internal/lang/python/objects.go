@@ -1,6 +1,10 @@
 package python
 
-import "unicode/utf8"
+import (
+	"unicode/utf8"
+
+	"github.com/fpstack/fpstack/internal/printable"
+)
 
 const (
 	maxText      = 4096    // characters kept of a name or a path
@@ -36,8 +40,12 @@ func (h *heap) appendText(out []byte, addr uint64) ([]byte, bool) {
 	} else {
 		addr += h.wideData()
 	}
-	data := h.now.bytes(addr, min(word(head, h.text.length), maxText)*width)
-	return appendCharacters(out, data, int(width)), data != nil
+	length := word(head, h.text.length)
+	data := h.now.bytes(addr, min(length, maxText)*width)
+	if out = appendCharacters(out, data, int(width)); data != nil && length > maxText {
+		out = append(out, printable.Ellipsis...)
+	}
+	return out, data != nil
 }
 
 // appendCharacters converts characters of 1, 2 or 4 bytes each to UTF-8.

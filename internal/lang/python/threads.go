@@ -1,6 +1,7 @@
 package python
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -97,6 +98,9 @@ func (t *threadList) read() int {
 				t.states[tid] = append(t.states[tid], state)
 			}
 		}
+	}
+	if len(seen) > maxStates {
+		t.process.Warn(fmt.Sprintf("Python has more than %d thread states, so some threads show only native frames", maxStates))
 	}
 	return len(seen)
 }
