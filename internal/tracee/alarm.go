@@ -1,7 +1,6 @@
 package tracee
 
 import (
-	"fmt"
 	"time"
 	"unsafe"
 
@@ -18,31 +17,28 @@ type alarm struct {
 }
 
 // set makes the alarm ring after d; zero turns it off. It keeps ringing, in
-// case the first ring comes before the wait has begun.
-func (a *alarm) set(d time.Duration) error {
-	if !a.created {
-		if err := a.create(); err != nil {
-			return fmt.Errorf("cannot make a timer: %w", err)
-		}
+// case the first ring comes before the wait has begun. It reports false if
+// there can be no alarm, as when the user's limit of queued signals is reached.
+func (a *alarm) set(d time.Duration) bool {
+	if a.created = a.created || a.create(); !a.created {
+		return false
 	}
 	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d)), Interval: unix.NsecToTimespec(int64(time.Millisecond))}
 	_, _, errno := unix.RawSyscall6(unix.SYS_TIMER_SETTIME, uintptr(a.timer), 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
-	return errorOf(errno)
+	return errno == 0
 }
 
-func (a *alarm) create() error {
+func (a *alarm) create() bool {
 	const restartFlag, toThread = 0x10000000, 4
 	// Go installs its handlers with SA_RESTART, which would resume the wait.
 	var action Sigaction
-	if errno := SwapSigaction(alarmSignal, nil, &action); errno != 0 {
-		return errno
+	if SwapSigaction(alarmSignal, nil, &action) != 0 || action.Handler == 0 || action.Handler == Ignore {
+		return false // a program that has the library in it may ignore every signal
 	}
 	action.Flags &^= restartFlag
-	if errno := SwapSigaction(alarmSignal, &action, nil); errno != 0 {
-		return errno
-	}
-	if err := unix.PthreadSigmask(unix.SIG_UNBLOCK, &unix.Sigset_t{Val: [16]uint64{1 << (alarmSignal - 1)}}, nil); err != nil {
-		return err
+	only := unix.Sigset_t{Val: [16]uint64{1 << (alarmSignal - 1)}}
+	if SwapSigaction(alarmSignal, &action, nil) != 0 || unix.PthreadSigmask(unix.SIG_UNBLOCK, &only, nil) != nil {
+		return false
 	}
 	event := struct {
 		_                   uint64
@@ -50,8 +46,7 @@ func (a *alarm) create() error {
 		_                   [44]byte
 	}{signal: alarmSignal, notify: toThread, tid: int32(unix.Gettid())}
 	_, _, errno := unix.RawSyscall(unix.SYS_TIMER_CREATE, unix.CLOCK_MONOTONIC, uintptr(unsafe.Pointer(&event)), uintptr(unsafe.Pointer(&a.timer)))
-	a.created = errno == 0
-	return errorOf(errno)
+	return errno == 0
 }
 
 func (a *alarm) close() {

@@ -67,12 +67,14 @@ func (t *Thread) Wait(tid int, deadline time.Time) (Event, error) {
 		if event.Kind != Nothing || err != nil || left <= 0 {
 			return event, err
 		}
-		if err := t.alarm.set(left); err != nil {
-			return event, err
+		if !t.alarm.set(left) {
+			const pollEvery = 200 * time.Microsecond
+			Sleep(min(left, pollEvery))
+			continue
 		}
 		var info childInfo
 		_, _, errno := unix.Syscall6(unix.SYS_WAITID, idType(tid), uintptr(tid), uintptr(unsafe.Pointer(&info)), watching, 0, 0)
-		_ = t.alarm.set(0)
+		t.alarm.set(0)
 		if errno != unix.EINTR {
 			return info.event(), errorOf(errno)
 		}
