@@ -7,18 +7,50 @@ import (
 	"github.com/fpstack/fpstack/regs"
 )
 
-// Arity returns how many argument registers a call uses, or all six where that is not
-// known. A 32-bit program splits some arguments in two, so it is never known there.
+// Arity returns how many argument registers a call uses, or all six where that is not known.
 func Arity(arch *regs.Arch, name string) int {
-	for n, names := range byArity {
-		if arch.WordSize == 8 && strings.Contains(names, name) && slices.Contains(strings.Fields(names), name) {
+	if arch == regs.I386 {
+		if n, listed := i386ByArity.find(name); listed {
 			return n
 		}
+		// The rest of its own are other calls with wider IDs, sizes or times.
+		for _, suffix := range []string{"32", "_time64", "64"} {
+			if base, wider := strings.CutSuffix(name, suffix); wider {
+				if n, listed := byArity.find(base); listed {
+					return n
+				}
+			}
+		}
 	}
-	return len(byArity)
+	n, _ := byArity.find(name)
+	return n
 }
 
-var byArity = [6]string{
+// An arityTable has, for each number of arguments, the names of the calls with that many.
+type arityTable [7]string
+
+func (table *arityTable) find(name string) (n int, listed bool) {
+	for n, names := range table {
+		if strings.Contains(names, name) && slices.Contains(strings.Fields(names), name) {
+			return n, true
+		}
+	}
+	return len(table) - 1, false
+}
+
+// i386ByArity has the calls that only i386 has, and those that differ there: a
+// 64-bit argument takes two registers, and mmap and select take theirs from memory.
+var i386ByArity = arityTable{
+	0: `sgetmask sigreturn`,
+	1: `mmap nice oldolduname olduname select sigpending ssetmask stime umount vm86old`,
+	2: `bdflush oldfstat oldlstat oldstat signal socketcall ugetrlimit`,
+	3: `fstatfs64 ftruncate64 readdir sigaction sigprocmask sigsuspend statfs64 truncate64 waitpid`,
+	4: `fstatat64 lookup_dcookie readahead`,
+	5: `_llseek _newselect fadvise64 pread64 preadv pwrite64 pwritev`,
+	6: `fallocate fanotify_mark sync_file_range`,
+}
+
+var byArity = arityTable{
 	0: `fork getegid geteuid getgid getpgrp getpid getppid gettid getuid inotify_init munlockall pause restart_syscall
 		rt_sigreturn sched_yield setsid sync vfork vhangup`,
 	1: `_sysctl acct adjtimex alarm brk chdir chroot close dup epoll_create epoll_create1 eventfd exit exit_group fchdir

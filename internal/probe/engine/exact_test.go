@@ -164,11 +164,12 @@ func TestProbesWorkWhereTheStackHasGrown(t *testing.T) {
 }
 
 func TestASystemCallHasItsOwnArguments(t *testing.T) {
-	t.Parallel()
-	r := build{}.launch(t, "fault", "--events", "syscall:mprotect", "-n", 1)
-	if args := r.events(t)[0].Args; !regexp.MustCompile(`^{"arg1":"0x\w+","arg2":"0x\w+","arg3":"0x1","ret":0}$`).Match(args) {
-		t.Errorf("%s", args)
-	}
+	eachWay(t, func(t *testing.T, b build, breakpoints string) {
+		r := b.launch(t, "fault", "--events", "syscall:mprotect", "-n", 1, breakpoints)
+		if args := r.events(t)[0].Args; !regexp.MustCompile(`^{"arg1":"0x\w+","arg2":"0x\w+","arg3":"0x1","ret":0}$`).Match(args) {
+			t.Errorf("%s", args)
+		}
+	})
 }
 
 func TestACallThatIsRestartedIsNotSaidToFail(t *testing.T) {
