@@ -8,9 +8,11 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/fpstack/fpstack/internal/access"
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
@@ -109,6 +111,26 @@ func TestRootWithoutTheCapability(t *testing.T) {
 	refused(t, with("-all,+sys_ptrace"), others, "user", "CAP_DAC_OVERRIDE")
 	if got := testprog.Run(t, with("-all,+sys_ptrace,+dac_override")(strconv.Itoa(others), "--no-lines")); !strings.Contains(got.Stdout, "spin") {
 		t.Errorf("the fix does not work: %+v", got)
+	}
+}
+
+func TestTracerOfOneThreadIsNamed(t *testing.T) {
+	pid := start(t, spinner(t))
+	threads := testprog.Dump(t, pid, "--no-lines").Threads
+	spinning := threads[len(threads)-1].TID
+	testprog.Spawn(t, testprog.Command(testprog.Need(t, "strace"), "-qq", "-o", "/dev/null", "-p", strconv.Itoa(spinning)))
+	testprog.Eventually(t, "strace attaches", func() bool {
+		status, _ := procfs.ReadStatus(spinning)
+		return status.Int("TracerPid") != 0
+	})
+	if got := testprog.Fpstack(t, "doctor", pid); !strings.Contains(got.Stdout, "strace (pid") {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestTracerThatHasLeftIsNoSecurityModule(t *testing.T) {
+	if got := access.Explain(start(t, spinner(t)), syscall.EPERM).Error(); !strings.Contains(got, "another tracer") {
+		t.Error(got)
 	}
 }
 

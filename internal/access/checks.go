@@ -177,7 +177,7 @@ func checkSeccomp(f *facts) Result {
 }
 
 func checkTracer(f *facts) Result {
-	tracer := f.target.Int("TracerPid")
+	tracer := anyTracer(f.pid)
 	if tracer == 0 {
 		return passed("tracer", "no other is attached")
 	}
@@ -185,6 +185,15 @@ func checkTracer(f *facts) Result {
 	status, _ = procfs.ReadStatus(status.Int("Tgid")) // the tracing thread may have another name
 	return Result{Name: "tracer", Verdict: Limited, Fix: "detach that, as a thread can have only one tracer",
 		Detail: fmt.Sprintf("%s (pid %d) is already tracing it, so only blocked threads can be read", status.Field("Name"), status.Int("Tgid"))}
+}
+
+// checkUnseenTracer is for a refusal to attach to a process whose memory opens, which takes the same permission.
+func checkUnseenTracer(f *facts) Result {
+	if !readable(f.pid) {
+		return passed("tracer", "none is to blame")
+	}
+	return Result{Name: "tracer", Verdict: Limited, Fix: "end that, as a thread can have only one tracer",
+		Detail: "another tracer had it just then, such as a second fpstack or one outside this PID namespace"}
 }
 
 // blameSecurityModule is what is left when the kernel refuses for no reason that we can see.

@@ -42,7 +42,7 @@ func Explain(pid int, err error) error {
 	case errors.Is(err, tracee.ErrGone), errors.Is(err, procfs.ErrForeign):
 		suspects = []check{checkProc, checkProcess}
 	case errors.Is(err, fs.ErrPermission):
-		suspects = []check{checkProcess, checkUser, checkDumpable, checkCapabilities, checkYama, checkTracer, blameSecurityModule}
+		suspects = []check{checkProcess, checkUser, checkDumpable, checkCapabilities, checkYama, checkTracer, checkUnseenTracer, blameSecurityModule}
 	}
 	for _, check := range suspects {
 		if r := check(s); r.Verdict != OK {

@@ -52,6 +52,25 @@ func (f *facts) isOurDescendant() bool {
 	return false
 }
 
+// anyTracer returns the tracer of the first thread that has one other than us, or 0. Each is traced by itself.
+func anyTracer(pid int) int {
+	tasks, err := procfs.OpenDir(procfs.Path(pid) + "/task")
+	if err != nil {
+		return 0
+	}
+	defer tasks.Close()
+	tids, _ := tasks.IDs()
+	for _, tid := range tids {
+		status, _ := procfs.ReadStatus(tid)
+		if tracer := status.Int("TracerPid"); tracer != 0 && !isOurThread(tracer) {
+			return tracer
+		}
+	}
+	return 0
+}
+
+func isOurThread(tid int) bool { return unix.Tgkill(os.Getpid(), tid, 0) == nil }
+
 // yamaScope returns -1 on a kernel without Yama.
 func yamaScope() int {
 	text, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
