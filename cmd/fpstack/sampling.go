@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"os"
-	"time"
 
 	"github.com/spf13/pflag"
 
@@ -66,9 +65,7 @@ func (f *samplingFlags) prepare(stream *os.File) (s *sampling, err error) {
 
 // show writes a recording's profile, if it is wanted, and then its crash.
 func (s *sampling) show(recording *session.Recording, withProfile bool) (err error) {
-	// Beside a crash, the profile of a moment is only noise.
-	const moment = 250 * time.Millisecond
-	noise := recording.Crash != nil && recording.Profile.Duration <= moment && s.out.isTextOnStream()
+	noise := recording.DumpSaysAll() && s.out.isTextOnStream()
 	if withProfile && !noise {
 		err = s.out.writeProfile(recording.Profile, s.view)
 	}

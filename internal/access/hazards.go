@@ -20,13 +20,12 @@ type fileID struct{ device, inode uint64 }
 
 // Of returns a warning about the program that a traced process has just executed, once for each file.
 func (h *Hazards) Of(pid int) string {
-	const fix = "; --no-attach samples without staying attached"
 	exe := procfs.Path(pid) + "/exe"
 	path, err := os.Readlink(exe)
 	if err != nil {
 		// The kernel hides a program that is set-uid, even if it has not got its privilege.
 		stat, _ := procfs.ReadStat(pid)
-		return h.once(fileID{inode: stat.Started}, stat.Name+" is set-uid or unreadable: under a tracer it runs without its privilege"+fix)
+		return h.once(fileID{inode: stat.Started}, stat.Name+" is set-uid or unreadable: under a tracer it runs without its privilege")
 	}
 	info, err := os.Stat(exe)
 	if err != nil {
@@ -42,12 +41,12 @@ func (h *Hazards) Of(pid int) string {
 	warning := ""
 	switch {
 	case privileged(exe, file):
-		warning = path + " is set-uid or has capabilities: under a tracer it runs without them" + fix
+		warning = path + " is set-uid or has capabilities: under a tracer it runs without them"
 	case (has("__asan_init") || has("__lsan_init") || bytes.Contains(names, []byte("liblsan."))) &&
 		!strings.Contains(os.Getenv("ASAN_OPTIONS")+os.Getenv("LSAN_OPTIONS"), "detect_leaks=0"):
-		warning = path + " has LeakSanitizer, which fails at exit under a tracer" + fix
+		warning = path + " has LeakSanitizer, which fails at exit under a tracer"
 	case has("\x00ptrace") && !has("__sanitizer_print_stack_trace"):
-		warning = path + " uses ptrace, and cannot trace a process that we are attached to" + fix
+		warning = path + " uses ptrace, and cannot trace a process that we are attached to"
 	}
 	return h.once(id, warning)
 }

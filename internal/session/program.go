@@ -50,6 +50,8 @@ type reading struct {
 	doubtful bool   // a runtime's data did not validate
 }
 
+func (r *reading) outsideCode() bool { return r.astray || r.end.Reason == unwind.NoCode }
+
 // newProgram prepares a program. pid is zero for a core.
 func (s *session) newProgram(pid int, space *symbols.Space, memory io.ReaderAt, localID func(int) int) *program {
 	p := &program{session: s}

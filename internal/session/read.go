@@ -65,8 +65,11 @@ func (l *live) read(t *thread, how approach, stop stopper, r *reading) error {
 			return err
 		}
 		l.unwind(t.TID, r)
-		if (r.astray || r.end.Reason == unwind.NoCode) && l.remapIfCheap() {
+		if r.outsideCode() && l.remapIfCheap() {
 			l.unwind(t.TID, r)
+		}
+		if r.outsideCode() && l.tornByExecOrExit(r) {
+			return errStale
 		}
 		if r.end.Reason == unwind.NeedsRegister && t.recall(r) {
 			l.unwind(t.TID, r)
@@ -87,8 +90,14 @@ func (l *live) read(t *thread, how approach, stop stopper, r *reading) error {
 	return nil
 }
 
+// tornByExecOrExit reports whether the mappings that a reading needs are gone: the
+// process has ended since, or its registers are still those of the program before.
+func (l *live) tornByExecOrExit(r *reading) bool {
+	return !l.process.Alive() || strings.HasPrefix(syscalls.Name(l.Arch, r.syscall), "execve")
+}
+
 // errStale means that the mappings changed under a capture, which is of no use.
-var errStale = errors.New("its libraries changed while it was read")
+var errStale = errors.New("its code was unloaded while it was read")
 
 // captureInto takes one capture. r is left alone if that fails.
 func (l *live) captureInto(t *thread, how approach, stop stopper, r *reading) (err error) {

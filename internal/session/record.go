@@ -49,6 +49,16 @@ type Recording struct {
 	// Wait returns the launched command's exit status, once it has one or a signal has
 	// told us to leave it running. It is nil for PIDs.
 	Wait func() int
+
+	killed bool // we dumped and ended the command
+}
+
+// DumpSaysAll reports whether the profile would only be noise beside a dump: that
+// of a command that crashed at once, or of one that was killed for waiting too long.
+func (r *Recording) DumpSaysAll() bool {
+	const moment = 250 * time.Millisecond
+	p := r.Profile
+	return r.Crash != nil && p.Duration <= moment || r.killed && (p.Waits != nil || len(p.Samples) == 0)
 }
 
 // Record samples a target until it ends, the time is up, the context is done, or we get a signal to end.

@@ -57,6 +57,7 @@ func (a *attached) serve() error {
 			a.serveWaiting()
 		}
 	}
+	a.serveWaiting() // the kernel would pass these on when we leave, but repair no call
 	return nil
 }
 
@@ -132,7 +133,7 @@ func (a *attached) Execed(t *follow.Task) {
 	a.running = true
 	a.drop(a.watch(t.PID, true), false)
 	if hazard := a.hazards.Of(t.PID); hazard != "" {
-		a.warn(hazard)
+		a.warn(hazard + "; --no-attach samples without staying attached")
 	}
 }
 

@@ -60,9 +60,13 @@ func (r *recorder) launch(command []string) (*Recording, error) {
 		r.used = max(r.used, time.Duration(usage.Utime.Nano()+usage.Stime.Nano()))
 	} else if signal := r.job.Ending(); signal != 0 {
 		r.job.Release()
-		r.notes.add(fmt.Sprintf("we got %s; the command runs on as pid %d", unix.SignalName(signal), child.PID))
+		r.notes.add(leftRunning(signal, child))
 	}
-	return &Recording{Profile: r.finish(elapsed), Crash: l.crash, Wait: l.wait}, nil
+	return &Recording{Profile: r.finish(elapsed), Crash: l.crash, killed: l.overdue && l.options.Kill, Wait: l.wait}, nil
+}
+
+func leftRunning(signal unix.Signal, child *launch.Child) string {
+	return fmt.Sprintf("we got %s; the command runs on as pid %d", unix.SignalName(signal), child.PID)
 }
 
 func (l *launched) unattached(title string) error {
@@ -162,6 +166,7 @@ func (l *launched) dumpApart(pids []int, plan dumpPlan) *stack.Dump {
 	options.Symbols.Offline = true // the command would wait for the download
 	s := newSession(options)
 	defer s.close()
+	defer func() { l.clock.skip(time.Now()) }() // no one sample should stand for the time that this takes
 	dump, err := s.dump(pids, plan)
 	if dump == nil && err != nil {
 		l.warn("no dump: " + err.Error())

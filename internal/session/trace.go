@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/fpstack/fpstack/internal/jobs"
 	"github.com/fpstack/fpstack/internal/launch"
 	"github.com/fpstack/fpstack/internal/probe"
@@ -84,7 +82,7 @@ func Trace(front *helper.Front, target Target, options TraceOptions) (*Tracing, 
 	tracing := &Tracing{Failure: cmp.Or(failure, outcome.Unmatched)}
 	if run.Child != nil {
 		if signal := t.job.Ending(); signal != 0 && !outcome.Exited {
-			t.notes.add(fmt.Sprintf("we got %s; the command runs on as pid %d", unix.SignalName(signal), run.Child.PID))
+			t.notes.add(leftRunning(signal, run.Child))
 		}
 		tracing.Wait = func() int { return t.await(run.Child, &outcome) }
 	}

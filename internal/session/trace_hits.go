@@ -108,7 +108,6 @@ func (t *tracer) Remapped(pid int) {
 func (t *tracer) Execed(pid int) {
 	t.drop(pid)
 	if hazard := t.hazards.Of(pid); hazard != "" {
-		hazard, _, _ = strings.Cut(hazard, "; ") // the rest is a way out that only record has
 		t.Warn(hazard)
 	}
 }
@@ -201,11 +200,7 @@ func readStopped(t *ptrace.Thread, c *ptrace.Capture) error {
 func (t *tracer) threadOf(hit *engine.Hit) (*traced, *thread, error) {
 	p := t.processes[hit.PID]
 	if p == nil {
-		process, err := ptrace.Open(hit.PID)
-		if err != nil {
-			return nil, nil, err
-		}
-		l, err := t.openLive(process)
+		l, err := t.open(hit.PID)
 		if err != nil {
 			return nil, nil, err
 		}

@@ -76,3 +76,27 @@ func TestWaitOfIOUringThatEndsEarlyIsReported(t *testing.T) {
 		t.Errorf("%+v", result)
 	}
 }
+
+func TestACommandIsFollowedWhereNoTimerCanBeMade(t *testing.T) {
+	for _, command := range []string{"record", "trace write"} {
+		script := `ulimit -i 0; exec "$0" ` + command + ` --no-lines -- sh -c 'sleep 0.05; echo ran'`
+		if result := succeed(t, testprog.Command(testprog.Need(t, "bash"), "-c", script, testprog.Binary(t))); result.Stdout != "ran\n" {
+			t.Errorf("%s: %+v", command, result)
+		}
+	}
+}
+
+func TestAHangThatIsKilledGivesItsDumpAlone(t *testing.T) {
+	result := testprog.Fpstack(t, "--no-lines", "--dump-after", "300ms", "--kill", "--", "sleep", "60")
+	if result.Status != 128+int(syscall.SIGKILL) || !strings.Contains(result.Stderr, "1 thread") || strings.Contains(result.Stderr, "of CPU time") {
+		t.Errorf("%+v", result)
+	}
+}
+
+// Each program loads its libraries and exits, often between a capture and the next look at its mappings.
+func TestProgramsThatAreGoneAtOnceGiveNoWildStacks(t *testing.T) {
+	profile, result := foldedProfile(t, "-F", 2000, "--", "sh", "-c", "for i in $(seq 300); do /bin/true; done")
+	if n := profile["[incomplete];[unknown]"]; n > 0 {
+		t.Errorf("%d samples are in no code: %+v", n, result)
+	}
+}
