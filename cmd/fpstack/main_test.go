@@ -71,6 +71,11 @@ func TestErrorsAreOneLineWithTheRightStatus(t *testing.T) {
 		{[]any{"-c", "true", "--by", "colour"}, 2, "callee"},
 		{[]any{1, "--sysroot", plain}, 1, "directory"},
 		{[]any{"completion", "tcsh"}, 2, "bash, fish or zsh"},
+		{[]any{"record", 99999999, "-o", dir + "/cpu.gz"}, 2, ".pb.gz"},
+		{[]any{dir + "/cpu.prof"}, 1, "fpstack report"},
+		{[]any{"-c", "A=b true"}, 127, "env A=b"},
+		{[]any{"report", "-", "--base", "-"}, 2, "one profile"},
+		{[]any{"trace", "malloc", 99999999, "--events", "--by", "line"}, 2, "--events"},
 		{[]any{"-v"}, 2, "unknown"},
 	} {
 		got := testprog.Fpstack(t, c.args...)

@@ -48,6 +48,9 @@ func (f *reportFlags) run(_ *cobra.Command, args []string) error {
 	if len(args) != 1 {
 		return usagef("give one FILE, or - for standard input; an older one to compare it with goes after --base")
 	}
+	if args[0] == "-" && f.base == "-" {
+		return usagef("standard input holds one profile; give the other as a FILE")
+	}
 	options, err := f.view.options()
 	if err != nil {
 		return err

@@ -104,8 +104,8 @@ func (f *traceFlags) complete(target session.Target, words []string) (err error)
 		return err
 	case f.Most < 0:
 		return usagef("--max-hits takes a number of hits")
-	case f.events && f.Sum != "":
-		return usagef("--sum weights a profile, and --events writes none")
+	case f.events && (f.Sum != "" || f.view.by != nil || f.view.minPercent > 0):
+		return usagef("--sum, --by and --min-percent shape a profile, and --events writes none")
 	}
 	if f.Probes, err = probe.ParseAll(words, f.filters); err != nil {
 		return &exit{misuse, err}

@@ -169,5 +169,8 @@ func lookPath(name string) (string, error) {
 	if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() {
 		return "", &Error{127, fmt.Sprintf("%s: command not found in PATH; for the one here, write ./%[1]s", name)}
 	}
+	if strings.Contains(name, "=") {
+		return "", &Error{127, fmt.Sprintf("%s: command not found in PATH; to set a variable, write env %[1]s", name)}
+	}
 	return "", &Error{127, name + ": command not found in PATH"}
 }

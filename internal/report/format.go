@@ -30,7 +30,7 @@ var endings = [...]struct {
 	format Format
 }{
 	{".speedscope.json", Speedscope}, {".json", JSON}, {".txt", Text}, {".folded", Folded},
-	{".pb.gz", Pprof}, {".pprof", Pprof}, {".html", HTML}, {".svg", SVG},
+	{".pb.gz", Pprof}, {".pprof", Pprof}, {".prof", Pprof}, {".html", HTML}, {".svg", SVG},
 }
 
 // ChooseFormat returns the format that flag names, or else the one that path ends in, or else text.
@@ -46,6 +46,8 @@ func ChooseFormat(flag, path string) (Format, error) {
 	switch ending := strings.ToLower(filepath.Ext(path)); ending {
 	case ".png", ".jpg", ".jpeg", ".gif", ".pdf": // whoever asks for a picture does not want text in it
 		return "", fmt.Errorf("cannot write a %s file: for a flame graph, use .svg or .html", ending)
+	case ".gz", ".pb", ".data": // nor does whoever means to keep a profile
+		return "", fmt.Errorf("cannot write a %s file: to keep a profile, use .pb.gz", ending)
 	}
 	return Text, nil
 }
