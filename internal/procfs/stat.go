@@ -36,6 +36,12 @@ func ReadStat(id int) (Stat, error) {
 	return ParseStat(text)
 }
 
+// ReadState returns the letter of a thread's state, or 0 if it is gone.
+func ReadState(tid int) byte {
+	stat, _ := ReadStat(tid)
+	return stat.State
+}
+
 // ParseStat parses a stat file. The name may hold anything, parentheses included.
 func ParseStat(text []byte) (Stat, error) {
 	const kernelThreadFlag, signalledFlag, forkedFlag, ioWorkerFlag = 0x00200000, 0x400, 0x40, 0x10

@@ -38,11 +38,29 @@ func listedChildren(pid int) (children []int) {
 	tids, _ := tasks.IDs()
 	var text []byte
 	for _, tid := range tids {
-		text, _ = tasks.Read(strconv.Itoa(tid)+"/children", text)
+		children = appendChildren(children, func() []byte {
+			text, _ = tasks.Read(strconv.Itoa(tid)+"/children", text)
+			return text
+		})
+	}
+	return children
+}
+
+// appendChildren reads a thread's list until it stays the same, since a child that is reaped
+// during a read can hide another. It appends what any read gave, so some come more than once.
+func appendChildren(children []int, read func() []byte) []int {
+	const mostReads = 4
+	before := ""
+	for range mostReads {
+		text := read()
+		if string(text) == before {
+			break
+		}
 		for field := range bytes.FieldsSeq(text) {
 			child, _ := decimal(field)
 			children = append(children, int(child))
 		}
+		before = string(text)
 	}
 	return children
 }
