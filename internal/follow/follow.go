@@ -4,6 +4,8 @@ package follow
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -35,8 +37,8 @@ type Observer interface {
 	// Started is a new thread; parent is the PID that a new process was forked from, else 0.
 	Started(t *Task, parent int)
 	Execed(t *Task)
-	// Signalled returns the signal to deliver, which is 0 for one that the observer caused.
-	Signalled(t *Task, signal unix.Signal) unix.Signal
+	// Signalled comes before the signal is delivered.
+	Signalled(t *Task, signal unix.Signal)
 	// Exited comes last for a leader, with the status of its process.
 	Exited(t *Task, status int)
 }
@@ -54,6 +56,9 @@ type Tracer struct {
 	timed     map[*Task]bool // those with a waitEnds
 	registers tracee.Registers
 	frozen    int // one of the threads that Freeze has just stopped
+
+	round      []int // the tasks that are still to be asked in turn
+	sinceRound int
 }
 
 // New returns a tracer that follows nothing yet.
@@ -78,7 +83,7 @@ func (tr *Tracer) Task(tid int) *Task { return tr.tasks[tid] }
 
 // Serve handles one event, waiting for it until the deadline. It reports false if none came.
 func (tr *Tracer) Serve(deadline time.Time) (bool, error) {
-	event, err := tr.thread.Wait(tracee.Any, tr.endTimedWaits(deadline))
+	event, err := tr.nextEvent(tr.endTimedWaits(deadline))
 	if errors.Is(err, unix.ECHILD) {
 		tracee.Sleep(time.Until(deadline))
 		return false, nil
@@ -87,6 +92,22 @@ func (tr *Tracer) Serve(deadline time.Time) (bool, error) {
 		tr.handle(event)
 	}
 	return event.Kind != tracee.Nothing, err
+}
+
+// nextEvent now and then asks every task in turn. The kernel always offers the newest
+// that has an event, so a storm of signals among those would starve the older ones.
+func (tr *Tracer) nextEvent(deadline time.Time) (tracee.Event, error) {
+	const fewest = 16
+	if tr.sinceRound++; tr.sinceRound > fewest+2*len(tr.tasks) {
+		tr.sinceRound, tr.round = 0, slices.AppendSeq(tr.round[:0], maps.Keys(tr.tasks))
+	}
+	for last := len(tr.round) - 1; last >= 0; last-- {
+		event, _ := tracee.Poll(tr.round[last])
+		if tr.round = tr.round[:last]; event.Kind != tracee.Nothing {
+			return event, nil
+		}
+	}
+	return tr.thread.Wait(tracee.Any, deadline)
 }
 
 // Hold stops a task and calls held, which reports whether to resume it at once.
@@ -98,10 +119,7 @@ func (tr *Tracer) Hold(tid int, held func() (resume bool)) error {
 		return tracee.ErrGone
 	}
 	task.witness.Look(tid)
-	event, err := task.halter.Halt(tr.thread, tid, func() byte {
-		stat, _ := procfs.ReadStat(tid)
-		return stat.State
-	})
+	event, err := task.halter.Halt(tr.thread, tid, func() byte { return procfs.ReadState(tid) })
 	if err != nil {
 		return err
 	}
@@ -143,10 +161,11 @@ func (tr *Tracer) handle(event tracee.Event) {
 		task.witness.Started()
 		tr.observer.Execed(task)
 	case tracee.Signalled:
-		if signal = tr.observer.Signalled(task, signal); signal != 0 && (signal != unix.SIGCONT || !justContinued) {
+		tr.observer.Signalled(task, signal)
+		if signal != 0 && (signal != unix.SIGCONT || !justContinued) {
 			tr.mendIfIgnored(task, signal)
 		}
-		task.witness.Signalled(task.TID, func() bool { return signal != 0 && DispositionOf(task, signal) == Handled })
+		task.witness.Signalled(task.TID, func() bool { return signal != 0 && DispositionOf(task.TID, signal) == Handled })
 	case tracee.Interrupted:
 		if !task.continued && tr.registers.Read(task.TID) == nil {
 			tr.mend(task)

@@ -14,10 +14,10 @@ func Steered(thread *tracee.Thread) *Tracer { return New(thread, bystander{}) }
 
 type bystander struct{}
 
-func (bystander) Started(*Task, int)                           {}
-func (bystander) Execed(*Task)                                 {}
-func (bystander) Signalled(_ *Task, s unix.Signal) unix.Signal { return s }
-func (bystander) Exited(*Task, int)                            {}
+func (bystander) Started(*Task, int)           {}
+func (bystander) Execed(*Task)                 {}
+func (bystander) Signalled(*Task, unix.Signal) {}
+func (bystander) Exited(*Task, int)            {}
 
 // Await waits until a task has an event, or the deadline has passed.
 func (tr *Tracer) Await(deadline time.Time) error {

@@ -2,10 +2,14 @@ package follow
 
 import (
 	"encoding/binary"
+	"os"
+	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/syscalls"
 )
 
@@ -29,9 +33,9 @@ func readTimeout(task *Task, call *syscalls.Call, timeout syscalls.Timeout) time
 		}
 		return readTimespec(task, readInteger(task, arg+timespecAt, 8), 8)
 	case syscalls.ReceiveOption:
-		return socketTimeout(task, int(arg), unix.SO_RCVTIMEO)
+		return socketTimeout(task, int(int32(arg)), unix.SO_RCVTIMEO)
 	default:
-		return socketTimeout(task, int(arg), unix.SO_SNDTIMEO)
+		return socketTimeout(task, int(int32(arg)), unix.SO_SNDTIMEO)
 	}
 }
 
@@ -54,6 +58,10 @@ func readInteger(task *Task, addr uint64, size int) uint64 {
 // socketTimeout asks a copy of the task's descriptor. Where that is not allowed
 // it gives a minute, so that the wait ends at all.
 func socketTimeout(task *Task, fd, option int) time.Duration {
+	// Any other file has no time limit, and closing a copy of it could flush it.
+	if file, err := os.Readlink(procfs.Path(task.TID) + "/fd/" + strconv.Itoa(fd)); err == nil && !strings.HasPrefix(file, "socket:") {
+		return 0
+	}
 	process, err := unix.PidfdOpen(task.PID, 0)
 	if err != nil {
 		return time.Minute

@@ -138,16 +138,15 @@ func (a *attached) Execed(t *follow.Task) {
 }
 
 // Signalled implements [follow.Observer].
-func (a *attached) Signalled(t *follow.Task, signal unix.Signal) unix.Signal {
+func (a *attached) Signalled(t *follow.Task, signal unix.Signal) {
 	a.job.Saw(signal)
 	if t.PID == a.child.PID && jobs.Stops(signal) && sentBy(t.TID) == t.PID {
 		a.job.StoppedItself(signal)
 	}
-	if a.running && !a.crashed[t.PID] && follow.CanCrash(signal) && follow.DispositionOf(t, signal) == follow.Crashes {
+	if a.running && !a.crashed[t.PID] && follow.CanCrash(signal) && follow.DispositionOf(t.TID, signal) == follow.Crashes {
 		a.crashed[t.PID] = true
 		a.reportCrash(t)
 	}
-	return signal
 }
 
 // Exited implements [follow.Observer].

@@ -115,10 +115,7 @@ func (l *launched) poll() bool {
 	return l.exited
 }
 
-func (l *launched) rootStopped() bool {
-	stat, _ := procfs.ReadStat(l.child.PID)
-	return stat.State == 'T'
-}
+func (l *launched) rootStopped() bool { return procfs.ReadState(l.child.PID) == 'T' }
 
 // wait stands in for the command until it ends, as its shell expects.
 func (l *launched) wait() int {

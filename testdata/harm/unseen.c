@@ -85,6 +85,19 @@ static void submit(void) {
 	say("%u completed", *(volatile unsigned *)(queue + p.cq_off.tail));
 }
 
+static void *raiser(void *unused) {
+	for (;;)
+		raise(SIGWINCH);
+}
+
+// Has threads that raise signals without end, and exits once it has raised a few itself.
+static void storm(void) {
+	for (int i = 0; i < 8; i++)
+		pthread_create(&(pthread_t){0}, NULL, raiser, NULL);
+	for (int i = 0; i < 10; i++)
+		raise(SIGWINCH);
+}
+
 int main(int argc, char **argv) {
 	if (!strcmp(argv[1], "late"))
 		late(atoi(argv[2]));
@@ -98,4 +111,6 @@ int main(int argc, char **argv) {
 		ring();
 	if (!strcmp(argv[1], "submit"))
 		submit();
+	if (!strcmp(argv[1], "storm"))
+		storm();
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -24,10 +23,6 @@ import (
 // To set SIG_IGN discards the signal wherever it is pending, and a thread whose trap is
 // discarded runs on from inside an instruction. So while other threads run, that action
 // is only acted out: we drop the signal ourselves, and answer for it if the program asks.
-
-const trapBit = 1 << (unix.SIGTRAP - 1)
-
-func bit(signal unix.Signal) uint64 { return 1 << (signal - 1) }
 
 // A sigaction is the kernel's struct of that name, as the target lays it out: a handler, then flags.
 type sigaction [32]byte
@@ -51,61 +46,6 @@ func (a *sigaction) delivered(arch *regs.Arch) {
 	if arch.Word(a[arch.WordSize:])&resetHandler != 0 {
 		clear(a[:arch.WordSize])
 	}
-}
-
-// masks is what we know of the signals that a task blocks.
-type masks struct {
-	mask uint64 // when we last saw it for certain
-
-	enteringHandler bool
-	// inHandler says that a handler's mask differs from outer as to SIGTRAP, so its end must be seen.
-	inHandler bool
-	outer     uint64
-}
-
-func signalsIn(status procfs.Status, key string) uint64 {
-	mask, _ := strconv.ParseUint(status.Field(key), 16, 64)
-	return mask
-}
-
-// startMask is for a thread that we see for the first time. A block may be about to end past
-// any guard: the thread may be in a handler, or just started by the C library with all blocked.
-func (t *task) startMask(status procfs.Status, breakpoints bool) {
-	const callsAtStart = 64
-	if t.mask = signalsIn(status, "SigBlk"); t.mask&trapBit != 0 && breakpoints {
-		t.watch = callsAtStart
-	}
-}
-
-func (t *task) learnMask() {
-	t.mask, _ = tracee.SignalMask(t.tid)
-	t.inHandler = t.inHandler && (t.mask^t.outer)&trapBit != 0
-}
-
-// blockedTrap reports whether SIGTRAP was blocked before a hit, given the mask after it. If
-// that has changed unseen, a library is blocking everything for a moment, or has stopped doing so.
-func (t *task) blockedTrap(after uint64) bool {
-	if after|trapBit == t.mask|trapBit {
-		return t.mask&trapBit != 0
-	}
-	everything := bit(unix.SIGILL) | bit(unix.SIGFPE) | bit(unix.SIGBUS) | bit(unix.SIGSYS)
-	return after&everything == everything
-}
-
-func (t *task) enteredHandler() {
-	t.enteringHandler = false
-	mask, err := tracee.SignalMask(t.tid)
-	if err == nil && t.blockedTrap(mask) != (mask&trapBit != 0) {
-		if !t.inHandler {
-			t.outer = t.mask
-		}
-		t.mask, t.inHandler = mask, true
-	}
-}
-
-func (t *task) trapPending() bool {
-	status, _ := procfs.ReadStatus(t.tid)
-	return signalsIn(status, "SigPnd")&^signalsIn(status, "SigBlk")&trapBit != 0
 }
 
 // learnAction asks a process that we have just attached to for its action, unless that is the default.
@@ -198,7 +138,7 @@ func (e *engine) deliver(t *task, event tracee.Event) {
 		e.Observer.Signalled(t.process.pid, t.tid, event.Signal)
 	}
 	probed := t.inCall && len(s.calls[t.number]) > 0
-	if event.Signal != 0 && (probed || len(s.sites) > 0) && follow.DispositionOf(&follow.Task{TID: t.tid}, event.Signal) == follow.Handled {
+	if event.Signal != 0 && (probed || len(s.sites) > 0) && follow.DispositionOf(t.tid, event.Signal) == follow.Handled {
 		e.failCall(t)
 		// This stop comes before the handler's first instruction, and shows its mask.
 		t.enteringHandler, t.interrupted = len(s.sites) > 0, t.interrupted || len(s.sites) > 0
@@ -238,10 +178,7 @@ func (e *engine) stopBlockers(t *task) (found bool) {
 		found = true
 		if other.held == nil && !other.dying() && !slices.ContainsFunc(e.queue, func(q tracee.Event) bool { return q.TID == other.tid }) {
 			other.interrupted = true
-			_, _ = new(tracee.Halter).Halt(e.thread, other.tid, func() byte {
-				stat, _ := procfs.ReadStat(other.tid)
-				return stat.State
-			})
+			_, _ = new(tracee.Halter).Halt(e.thread, other.tid, func() byte { return procfs.ReadState(other.tid) })
 		}
 	}
 	return found
