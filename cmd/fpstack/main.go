@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"github.com/fpstack/fpstack/internal/jobs"
 	"github.com/fpstack/fpstack/internal/launch"
 	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/tracee"
 )
 
 // The exit statuses that are our own.
@@ -49,6 +51,8 @@ func asLauncher(err error) error {
 }
 
 func main() {
+	runtime.MemProfileRate = 0
+	tracee.GrowStack()
 	root := newRoot()
 	if len(os.Args) > 1 && strings.HasPrefix(os.Args[1], cobra.ShellCompRequestCmd) {
 		completeValues(root)

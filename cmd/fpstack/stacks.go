@@ -18,7 +18,7 @@ type symbolFlags struct{ symbols.Options }
 
 func (f *symbolFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.NoLines, "no-lines", false, "name from symbol tables only, with no DWARF; the fastest")
-	flags.StringArrayVar(&f.DebugDirs, "debug-dir", nil, "look for debug files in `DIR` too; repeatable")
+	flags.Var((*repeated)(&f.DebugDirs), "debug-dir", "look for debug files in `DIR` too; repeatable")
 	flags.StringVar(&f.Sysroot, "sysroot", "", "take the target's files from under `DIR`")
 	flags.StringVar(&f.Exe, "exe", "", "take `FILE` for the target's executable")
 }

@@ -20,7 +20,7 @@ type targetFlags struct {
 }
 
 func (f *targetFlags) registerPIDs(flags *pflag.FlagSet) {
-	flags.StringArrayVarP(&f.pids, "pid", "p", nil, "a running process's `PID`; repeatable; -x or a bare PID is the same")
+	flags.VarP((*repeated)(&f.pids), "pid", "p", "a running process's `PID`; repeatable; -x or a bare PID is the same")
 	// Every flag needs a long name, and this one cannot be typed.
 	flags.VarPF(flags.Lookup("pid").Value, "=pid", "x", "").Hidden = true
 }

@@ -59,7 +59,7 @@ A PROBE is 'PLACE [NAME=VALUE[:TYPE]...] [if FILTER]'.
 	flags.BoolVarP(&f.list, "list", "l", false, "show what can be probed: --list [PATTERN] FILE, or --list [PATTERN] PID")
 	flags.BoolVar(&f.events, "events", false, "write each hit as it comes, as text or JSON lines")
 	flags.StringVar(&f.Sum, "sum", "", "weight each hit by the argument called `NAME`")
-	flags.StringArrayVar(&f.filters, "filter", nil, "only the hits that pass `FILTER`, of the probes that have its arguments")
+	flags.Var((*repeated)(&f.filters), "filter", "only the hits that pass `FILTER`, of the probes that have its arguments")
 	flags.Var(&f.comm, "comm", "only the processes whose command name matches REGEX")
 	flags.IntVarP(&f.Most, "max-hits", "n", 0, "stop after `N` hits")
 	(*duration)(&f.Duration).register(flags)

@@ -34,6 +34,17 @@ func (c *choice) Set(word string) error {
 	return nil
 }
 
+// repeated is a flag that can be given many times. pflag's own sets up a CSV writer for each, at every start.
+type repeated []string
+
+func (r *repeated) String() string { return strings.Join(*r, " ") }
+func (r *repeated) Type() string   { return "string" }
+
+func (r *repeated) Set(word string) error {
+	*r = append(*r, word)
+	return nil
+}
+
 // A duration is a flag such as 10s or 2m; a bare number is seconds.
 type duration time.Duration
 

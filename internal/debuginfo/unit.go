@@ -101,7 +101,7 @@ func (l *unitList) parseHeader(start uint64) *Unit {
 // startOf returns the offset of the i'th unit. A damaged header does not end the walk if its length is sound.
 func (l *unitList) startOf(i int) (start uint64, ok bool) {
 	for len(l.starts) <= i && l.walked < l.section.Size() && l.file.owner.spend(unitCost) {
-		const releaseEvery = 2 << 20
+		const releaseEvery = 1 << 20
 		if l.walked > l.released+releaseEvery {
 			l.section.Release(l.released, l.walked)
 			l.file.releaseTables()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/fpstack/fpstack/internal/jobs"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/ptrace"
 )
 
@@ -30,6 +32,8 @@ type dumpPlan struct {
 	crash  *crash
 }
 
+const threadsPerTurn = 128
+
 // each calls read for every thread, with the means to stop it.
 func (plan dumpPlan) each(threads []*ptrace.Thread, read func(*ptrace.Thread, stopper)) {
 	if plan.stop != nil {
@@ -42,7 +46,10 @@ func (plan dumpPlan) each(threads []*ptrace.Thread, read func(*ptrace.Thread, st
 	jobs.Unsuspendable(func() {
 		ptrace.Trace(func(tracer *ptrace.Tracer) bool {
 			read(threads[0], tracer.Stop)
-			threads = threads[1:]
+			// Once a goroutine has run for 10 ms, Go's monitor takes its processor at every chance, thousands of times a second.
+			if threads = threads[1:]; len(threads)%threadsPerTurn == threadsPerTurn-1 {
+				runtime.Gosched()
+			}
 			return len(threads) > 0
 		})
 	})
@@ -107,11 +114,17 @@ func (s *session) open(pid int) (l *live, err error) {
 	return l, err
 }
 
+// manyThreads is where a dump's system calls come to outweigh its start.
+const manyThreads = 32
+
 // dump captures and unwinds every thread.
 func (l *live) dump(plan dumpPlan) (*dumped, error) {
 	threads, err := l.process.Threads()
 	if err != nil {
 		return nil, err
+	}
+	if len(threads) > manyThreads {
+		tracee.SpareProcessor()
 	}
 	exe, _ := os.Readlink(l.process.Dir() + "/exe")
 	d := newDumped(l.program, stack.Process{PID: l.PID, Parent: l.status.Int("PPid"), Exe: strings.TrimSuffix(exe, " (deleted)")})

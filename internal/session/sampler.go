@@ -2,12 +2,12 @@ package session
 
 import (
 	"errors"
-	"runtime"
 	"slices"
 	"time"
 
 	"github.com/fpstack/fpstack/internal/access"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/ptrace"
 )
 
@@ -47,10 +47,7 @@ type sampler struct {
 
 func newSampler(options *RecordOptions) *sampler {
 	s := &sampler{session: newSession(options.Options), wall: options.Wall, byPID: map[int]*watched{}, affinity: ourAffinity()}
-	// The tracer keeps one processor to itself, even asleep: see tracee.Doze.
-	if runtime.GOMAXPROCS(0) == 1 {
-		runtime.GOMAXPROCS(2)
-	}
+	tracee.SpareProcessor() // the tracer keeps one to itself, even asleep: see tracee.Doze
 	s.repeated, s.shownLive = true, options.Live != nil
 	s.clock.period = time.Second / time.Duration(options.Frequency)
 	blank := func(mode string) stack.Profile {

@@ -37,6 +37,7 @@ func OnOwnThread(work func(*Thread)) {
 		var t Thread
 		defer t.alarm.close()
 		wakePromptly()
+		GrowStack()
 		work(&t)
 	}
 	go run(make(chan struct{}))
@@ -58,6 +59,26 @@ func wakePromptly() {
 		_ = unix.SchedSetAttr(0, attr, 0)
 	}
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
+}
+
+// GrowStack gives the goroutine at once the stack that a dump takes. Growing it by
+// doubling, with many frames on it, costs a twentieth of a small dump, and could fall in a stop.
+func GrowStack() { reserveFrame(false) }
+
+//go:noinline
+func reserveFrame(touch bool) {
+	if touch { // never: that would cost a fault for each page
+		var frame [24 << 10]byte
+		runtime.KeepAlive(&frame)
+	}
+}
+
+// SpareProcessor sees that Go's scheduler has a second processor. With one alone, it takes that away from
+// a goroutine in a system call, and gives it back, at a greater cost than the call's.
+func SpareProcessor() {
+	if runtime.GOMAXPROCS(0) == 1 {
+		runtime.GOMAXPROCS(2)
+	}
 }
 
 // Sleep is time.Sleep without its rounding up to a millisecond. A signal may end it early.
