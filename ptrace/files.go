@@ -2,11 +2,12 @@ package ptrace
 
 import (
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/procfs"
 )
 
 type threadFile int
@@ -57,7 +58,7 @@ func (t *Thread) read(which threadFile) ([]byte, error) {
 // open opens a file that is closed, for the reads until its done.
 func (t *Thread) open(which threadFile) error {
 	const often = 4
-	fd, err := t.process.tasks.Open(strconv.Itoa(t.TID) + threadFiles[which])
+	fd, err := t.process.tasks.OpenThreadFile(t.TID, threadFiles[which])
 	if err != nil {
 		return t.explain(err)
 	}
@@ -72,7 +73,7 @@ func (t *Thread) open(which threadFile) error {
 
 func (f *keptFile) done() {
 	if !f.kept {
-		_ = unix.Close(f.fd)
+		procfs.CloseThreadFile(f.fd)
 		f.open = false
 	}
 }
@@ -80,7 +81,7 @@ func (f *keptFile) done() {
 func (t *Thread) close() {
 	for i, file := range t.files {
 		if file.kept {
-			_ = unix.Close(file.fd)
+			procfs.CloseThreadFile(file.fd)
 			keptFiles.Add(-1)
 			t.files[i] = keptFile{}
 		}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"slices"
 	"strconv"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -43,6 +44,21 @@ func (d *Dir) Open(name string) (int, error) {
 	}
 	return fd, nil
 }
+
+// OpenThreadFile is Open for a file of a task directory, such as 81 and "/stat", of which a dump opens thousands.
+// It allocates nothing, and bypasses Go's scheduler: to open or close one waits for nothing of the target's.
+func (d *Dir) OpenThreadFile(tid int, file string) (int, error) {
+	var room [40]byte
+	name := append(append(strconv.AppendInt(room[:0], int64(tid), 10), file...), 0)
+	fd, _, errno := unix.RawSyscall6(unix.SYS_OPENAT, uintptr(d.fd), uintptr(unsafe.Pointer(&name[0])), unix.O_RDONLY|unix.O_CLOEXEC, 0, 0, 0)
+	if errno != 0 {
+		return -1, &fs.PathError{Op: "open", Path: d.Path + "/" + strconv.Itoa(tid) + file, Err: errno}
+	}
+	return int(fd), nil
+}
+
+// CloseThreadFile closes what OpenThreadFile opened.
+func CloseThreadFile(fd int) { _, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0) }
 
 // Read returns the whole of a file, in buf's array if it fits.
 func (d *Dir) Read(name string, buf []byte) ([]byte, error) {
