@@ -3,12 +3,16 @@ package report
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/fpstack/fpstack/internal/report/profiletest"
+	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
@@ -50,6 +54,17 @@ func TestTooMuchPprofIsRefused(t *testing.T) {
 	inlined := func(calls int) string { return field(location, "\x08\x01"+strings.Repeat(field(4, "\x08\x01"), calls)) }
 	deep := func(frames int) string { return field(sample, field(1, strings.Repeat("\x01", frames))+"\x10\x01") }
 	comments := field(comment, strings.Repeat("\x00", 1<<21))
+	long := field(text, strings.Repeat("x", 1<<20))
+	inLongFile := long + field(function, "\x08\x01\x20\x01") + inlined(1)
+	if _, err := ReadProfile(strings.NewReader(header + inLongFile + deep(5000))); err != nil {
+		t.Errorf("a path counts once for a process, and yet: %v", err)
+	}
+	var processes strings.Builder
+	processes.WriteString(field(text, "process"))
+	for i := range uint64(5000) {
+		label := binary.AppendUvarint([]byte("\x08\x02\x10"), 3+i)
+		processes.WriteString(field(text, fmt.Sprint(i)) + field(sample, "\x08\x01\x10\x01"+field(3, string(label))))
+	}
 	for _, c := range []struct {
 		want, body string
 		mebibytes  uint64
@@ -58,9 +73,10 @@ func TestTooMuchPprofIsRefused(t *testing.T) {
 		{"4194304 records", comments + waits + field(0, comments)[1:], 12},
 		{"4194304 frames in one stack", deep(1<<22 + 1), 12},
 		{"33554432 frames", strings.Repeat(deep(1<<22), 8), 72},
-		{"1048576 lines", strings.Repeat(field(location, ""), 1<<20+1), 8},
+		{"4194304 lines", strings.Repeat(field(location, strings.Repeat(field(4, ""), 4096)), 1025), 24},
 		{"4096 inlined calls", inlined(4097), 1},
-		{"4096 MiB of names", field(text, strings.Repeat("x", 1<<20)) + field(function, "\x08\x01\x20\x01") + inlined(1) + deep(5000), 8},
+		{"4096 MiB of names", long + field(function, "\x08\x01\x10\x01") + inlined(1) + deep(5000), 8},
+		{"4096 MiB of names", inLongFile + processes.String(), 8},
 	} {
 		refused(t, c.mebibytes, "it has more than "+c.want, strings.NewReader(header+c.body))
 	}
@@ -75,4 +91,15 @@ func TestTooMuchFoldedIsRefused(t *testing.T) {
 		names = append(strconv.AppendInt(names, i, 36), ';')
 	}
 	refused(t, 200, "different names", bytes.NewReader(append(names, " 1\n"...)))
+}
+
+func TestFoldedTextIsNotKeptInMemory(t *testing.T) {
+	p := profiletest.Shop()
+	long := &stack.Location{Frames: []stack.Frame{{Function: strings.Repeat("x", 1<<20)}}}
+	p.Samples[0].Stack = slices.Repeat([]*stack.Location{long}, 100)
+	testprog.Capped(t, 4, func() {
+		if err := WriteProfile(io.Discard, p, Options{Format: Folded}); err != nil {
+			t.Error(err)
+		}
+	})
 }

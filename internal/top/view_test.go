@@ -5,10 +5,10 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"unicode"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/printable/typeset"
 	"github.com/fpstack/fpstack/internal/report"
 	"github.com/fpstack/fpstack/internal/report/profiletest"
@@ -136,7 +136,7 @@ func TestEveryScreenFitsAndIsPlainText(t *testing.T) {
 				}
 				for _, line := range lines {
 					line = styles.ReplaceAllString(line, "")
-					if typeset.Columns(line) > size[0] || strings.ContainsFunc(line, unicode.IsControl) {
+					if typeset.Columns(line) > size[0] || printable.Text(line) != line {
 						t.Fatalf("%s: %q", name, line)
 					}
 				}

@@ -27,12 +27,15 @@ type parser struct {
 	locations map[uint64]*stack.Location
 	tasks     map[stack.Task]*stack.Task
 
-	frames, textBytes int // as reports will go through them, which the census cannot tell
+	// These are counted as reports will go through them, which the census cannot tell.
+	frames, textBytes int
+	processes         map[string]bool
+	detailBytes       int // of full names and paths, at every use
 }
 
 func parse(data message, outermost bool) (*stack.Profile, error) {
 	p := &parser{modules: map[uint64]*stack.Module{}, functions: map[uint64]function{},
-		locations: map[uint64]*stack.Location{}, tasks: map[stack.Task]*stack.Task{}}
+		locations: map[uint64]*stack.Location{}, tasks: map[stack.Task]*stack.Task{}, processes: map[string]bool{}}
 	// Fields come in any order, so each kind gets a pass, after the kinds that it refers to.
 	for _, pass := range []struct {
 		id   uint64
@@ -48,6 +51,7 @@ func parse(data message, outermost bool) (*stack.Profile, error) {
 			}
 		}
 	}
+	p.countDetails()
 	if len(p.strings) == 0 || p.strings[0] != "" || len(p.profile.Metrics) == 0 {
 		p.fail(errors.New("it has no string table or no sample type"))
 	}
@@ -58,11 +62,6 @@ func parse(data message, outermost bool) (*stack.Profile, error) {
 		return nil, p.err
 	}
 	return &p.profile, nil
-}
-
-func (p *parser) countText(n int) {
-	p.textBytes += n
-	p.atMost(p.textBytes>>20, maxText>>20, "MiB of names, counted wherever they are used")
 }
 
 func (p *parser) text(index uint64) string {
@@ -159,22 +158,13 @@ func (p *parser) sample(m message) {
 	if len(s.Values) != len(p.profile.Metrics) {
 		p.fail(fmt.Errorf("a sample has %d values for %d sample types", len(s.Values), len(p.profile.Metrics)))
 	}
-	if task != (stack.Task{}) {
+	if p.processes[task.Command] = true; task != (stack.Task{}) {
 		if p.tasks[task] == nil {
 			p.tasks[task] = new(task)
 		}
 		s.Task = p.tasks[task]
 	}
 	p.profile.Samples = append(p.profile.Samples, s)
-}
-
-func (p *parser) countUse(l *stack.Location) {
-	p.frames += len(l.Frames)
-	p.atMost(p.frames, maxFrames, "frames")
-	for i := range l.Frames {
-		f := &l.Frames[i]
-		p.countText(len(f.Function) + len(f.Short) + len(f.File) + len(f.Module) + len(f.Lang))
-	}
 }
 
 func (p *parser) label(r record, s *stack.Sample, task *stack.Task) {
