@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fpstack/fpstack/internal/lang/langtest"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
@@ -14,22 +15,10 @@ var samples = flag.Int("samples", 500, "how many samples to check")
 func TestSamplesAreWholeAndRight(t *testing.T) {
 	const chain = "void Busy.main(java.lang.String[]);void Busy.outer(int);long Busy.middle(long, java.lang.String[]);long Busy.inner(long)"
 	p := startJava(t, "-XX:+PreserveFramePointer")
-	total, bad := 0, 0
-	for testprog.Undecided(bad, total, *samples) {
-		result := testprog.Fpstack(t, "record", "-p", p.PID, "--thread", "^java$", "-F", 2000, "-d", "500ms", "--no-lines", "--format", "folded")
-		if result.Status != 0 {
-			t.Fatalf("%+v", result)
-		}
-		for folded, count := range testprog.Folded(t, result.Stdout) {
-			native, java, _ := strings.Cut(folded, ";call_stub;")
-			if total += count; !strings.Contains(native, ";JavaMain;") || java == "" || !strings.HasPrefix(chain, java) {
-				bad += count
-				t.Log(count, folded)
-			}
-		}
-	}
-	t.Logf("%d of %d samples are wrong", bad, total)
-	if bad*100 > total {
-		t.Error("that is more than 1%")
-	}
+	langtest.CheckSamples(t, *samples, nil, func() string {
+		return testprog.Must(t, testprog.FpstackCommand(t, "record", "-p", p.PID, "--thread", "^java$", "-F", 2000, "-d", "500ms", "--no-lines", "--format", "folded"))
+	}, func(folded string) bool {
+		native, java, _ := strings.Cut(folded, ";call_stub;")
+		return strings.Contains(native, ";JavaMain;") && java != "" && strings.HasPrefix(chain, java)
+	})
 }

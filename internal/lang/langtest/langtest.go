@@ -1,4 +1,4 @@
-// Package langtest gives the tests of runtimes a real process, and its memory with damage.
+// Package langtest gives the tests of runtimes a real process, its memory with damage, and a check of its samples.
 package langtest
 
 import (

@@ -3,11 +3,11 @@ package node
 import (
 	"flag"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/fpstack/fpstack/internal/lang/langtest"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
@@ -36,28 +36,14 @@ var ours = regexp.MustCompile(`^(main|[abc]\d|\(anonymous\))$`)
 // checkSamples samples a script until it has enough samples, and all the wanted frames among them.
 func checkSamples(t *testing.T, node, script string, wanted []string, right func(folded string) bool) {
 	p := testprog.Start(t, node, append(strings.Fields(*v8Flags), fixture(t, script))...)
-	total, bad := 0, 0
-	for testprog.Undecided(bad, total, *samples) || len(wanted) > 0 {
-		result := testprog.Fpstack(t, "record", "-p", p.PID, "-F", *rate, "-d", *span, "--no-lines", "--format", "folded")
-		if result.Status != 0 || total > 20**samples {
-			t.Fatalf("after %d samples, %q is still missing: %+v", total, wanted, result)
-		}
-		wanted = slices.DeleteFunc(wanted, func(name string) bool { return strings.Contains(result.Stdout, name) })
-		for folded, count := range testprog.Folded(t, result.Stdout) {
-			if strings.Contains(folded, ";node::(anonymous namespace)::PlatformWorkerThread") {
-				continue // compilers and collectors, which run no JavaScript
-			}
-			if total += count; !right(folded) {
-				bad += count
-				t.Log(count, folded[max(len(folded)-200, 0):])
-			}
-		}
-	}
-	t.Logf("%d of %d samples are wrong", bad, total)
-	if bad*100 > total {
-		t.Error("that is more than 1%")
-	}
+	langtest.CheckSamples(t, *samples, wanted, func() string {
+		out := testprog.Must(t, testprog.FpstackCommand(t, "record", "-p", p.PID, "-F", *rate, "-d", *span, "--no-lines", "--format", "folded"))
+		return platformWorkers.ReplaceAllString(out, "")
+	}, right)
 }
+
+// platformWorkers matches the stacks of compilers and collectors, which run no JavaScript.
+var platformWorkers = regexp.MustCompile(`.*;node::\(anonymous namespace\)::PlatformWorkerThread.*\n`)
 
 func TestSamplesAreWholeAndRight(t *testing.T) {
 	eachNode(t, func(t *testing.T, node string) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fpstack/fpstack/internal/lang/langtest"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
@@ -28,25 +29,8 @@ func TestSamplesAreWholeAndRight(t *testing.T) {
 	eachBuild(t, func(t *testing.T, b build) {
 		p := testprog.Spawn(t, b.command(t, "busy.py"))
 		p.Expect("ready")
-		total, bad, all := 0, 0, ""
-		for testprog.Undecided(bad, total, *samples) {
-			out := b.fpstack(t, "record", "-p", p.PID, "-F", 2000, "-d", "300ms", "--no-lines", "--format", "folded")
-			all += out
-			for folded, count := range testprog.Folded(t, out) {
-				if total += count; !right(folded) {
-					bad += count
-					t.Log(count, folded)
-				}
-			}
-		}
-		t.Logf("%d of %d samples are wrong", bad, total)
-		if bad*100 > total {
-			t.Error("that is more than 1%")
-		}
-		for _, leaf := range []string{";a3", ";b2", ";g2", ";c_inner"} {
-			if !strings.Contains(all, leaf) {
-				t.Errorf("no sample has %s", leaf)
-			}
-		}
+		langtest.CheckSamples(t, *samples, []string{";a3", ";b2", ";g2", ";c_inner"}, func() string {
+			return b.fpstack(t, "record", "-p", p.PID, "-F", 2000, "-d", "300ms", "--no-lines", "--format", "folded")
+		}, right)
 	})
 }

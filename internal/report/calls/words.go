@@ -48,14 +48,15 @@ func Percent(part, whole int64) float64 {
 
 // Summary says in a phrase what the table of p holds: "12.1 s of CPU time over 12.5 s".
 func (t *Table) Summary(p *stack.Profile) string {
-	text := Amount(t.Total.Value, t.Metric)
-	measure := p.Mode
+	amount := func(value int64) string { return Amount(value, t.Metric) }
+	measure, nanoseconds := p.Mode, stack.Metric{Unit: "nanoseconds"}
 	if t.Metric.Unit != "count" && t.Metric.Unit != "" {
 		measure = t.Metric.Name
-	} else if p.Period > 0 && (measure == "cpu" || measure == "wall") && !t.Compared {
+	} else if p.Period > 0 && (measure == "cpu" || measure == "wall") {
 		// The count is of periods, and a late sample stands for several.
-		text = Amount(t.Total.Value*int64(p.Period), stack.Metric{Unit: "nanoseconds"})
+		amount = func(value int64) string { return Amount(value*int64(p.Period), nanoseconds) }
 	}
+	text := amount(t.Total.Value)
 	switch {
 	case p.Mode == "trace" && p.Shown > 0: // an argument that was summed
 		text = t.Metric.Name + " sums to " + strings.TrimSuffix(text, " "+t.Metric.Name)
@@ -67,10 +68,10 @@ func (t *Table) Summary(p *stack.Profile) string {
 		text += " of " + measure
 	}
 	if t.Compared {
-		return fmt.Sprintf("%s, %+.1f%% from the base's %s", text, Percent(t.Total.Change(), t.Total.Base), Amount(t.Total.Base, t.Metric))
+		return fmt.Sprintf("%s, %+.1f%% from the base's %s", text, Percent(t.Total.Change(), t.Total.Base), amount(t.Total.Base))
 	}
 	if p.Duration >= time.Millisecond {
-		text += " over " + Amount(int64(p.Duration), stack.Metric{Unit: "nanoseconds"})
+		text += " over " + Amount(int64(p.Duration), nanoseconds)
 	}
 	return text
 }
