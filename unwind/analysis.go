@@ -38,9 +38,8 @@ func (w *Walker) followCode(s *site) Verdict {
 	if r := w.analyse(s); r != nil {
 		return w.follow(r, ViaAnalysis)
 	}
-	// Generated code keeps frame pointers.
 	if s.image == nil {
-		return w.followFramePointer(false)
+		return w.leaveGeneratedCode(s)
 	}
 	return w.stop(s.noCFI, s.pc)
 }
@@ -59,19 +58,6 @@ func (w *Walker) analyse(s *site) *rule {
 		}
 	}
 	return s.implied
-}
-
-// liveCode reads generated code, a stretch at a time.
-func (w *Walker) liveCode() func(addr uint64) []byte {
-	const stretch, longestInstruction = 256, 16
-	var start uint64
-	var code []byte
-	return func(addr uint64) []byte {
-		if addr < start || addr-start+longestInstruction > uint64(len(code)) {
-			start, code = addr, w.readLive(addr, addr+stretch)
-		}
-		return code[addr-start:]
-	}
 }
 
 func (m *module) impliedRule(at place) *rule {

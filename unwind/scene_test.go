@@ -96,6 +96,7 @@ func TestEndsAndMethods(t *testing.T) {
 		{"a wild return is no wild call", plain, "return", nil, "block on_fault", "address outside code", true},
 		{"a bare coroutine", plain, "bare", nil, "block inner outer", "zero return address", true},
 		{"generated code", framed, "generated", nil, "block inner generated main", "root", true},
+		{"generated code with no frame pointer", framed, "frameless", nil, "block inner generated main", "root", true},
 	} {
 		if c.amd64Only && runtime.GOARCH != "amd64" {
 			continue

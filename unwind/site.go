@@ -30,8 +30,10 @@ type site struct {
 	resolved     bool   // cfi and noCFI are set
 	noCFI        Reason // why cfi is nil
 	analysed     bool   // implied is set
+	ranOn        bool   // toReturn is set
 	cfi          *rule
 	implied      *rule // by the instructions
+	toReturn     *rule // by those that follow, in generated code
 	signal       *trampoline
 	image        *symbols.Image
 	module       *module

@@ -92,11 +92,14 @@ APART void return_wild(void) {
     __asm__ volatile("and $-16, %%rsp; push %0; push %0; push $0x1234560; ret" : : "r"(past_call()));
 }
 
-APART void generated(void) {
-    // push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret
-    static const char code[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
+// push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret
+static const char framed[16] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
+// push %rbp; push %rbx; push %rax; push $1; pop %rbp; call *%rdi; pop %rax; pop %rbx; pop %rbp; ret
+static const char frameless[16] = "\x55\x53\x50\x6a\x01\x5d\xff\xd7\x58\x5b\x5d\xc3";
+
+APART void generated(const char code[16]) {
     void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    ((void (*)(void (*)(void)))memcpy(page, code, sizeof code))(inner), sink++;
+    ((void (*)(void (*)(void)))memcpy(page, code, 16))(inner), sink++;
 }
 #endif
 
@@ -127,7 +130,8 @@ int main(int argc, char **argv) {
 #ifdef __x86_64__
     SCENE("bare", bare_coroutine());
     SCENE("return", return_wild());
-    SCENE("generated", generated());
+    SCENE("generated", generated(framed));
+    SCENE("frameless", generated(frameless));
 #endif
     return 0;
 }

@@ -8,6 +8,12 @@ import (
 	"github.com/fpstack/fpstack/unwind/internal/cfi"
 )
 
+// ToReturn is Row for code whose entry cannot be found, and which may change: it gives up sooner.
+func (a *Analyser) ToReturn(pc uint64, exact bool) (cfi.Row, bool) {
+	a.budget = maxSteps / 16
+	return a.toReturn(pc, exact)
+}
+
 // toReturn describes the frame at pc by running on to the function's returns,
 // which must agree.
 func (a *Analyser) toReturn(pc uint64, exact bool) (row cfi.Row, found bool) {
