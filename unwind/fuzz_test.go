@@ -53,18 +53,15 @@ func FuzzCFI(f *testing.F) {
 
 // looseCode is bytes at address looseStart, as one function or with no symbols.
 type looseCode struct {
-	code  []byte
+	*generatedCode
 	known bool
 }
 
 const looseStart = 0x1000
 
-func (c looseCode) Bytes(addr uint64) []byte {
-	return c.code[min(addr-looseStart, uint64(len(c.code))):]
+func loose(code []byte, known bool) looseCode {
+	return looseCode{&generatedCode{looseStart, code}, known}
 }
-func (c looseCode) Span() (start, end uint64) { return looseStart, looseStart + uint64(len(c.code)) }
-func (c looseCode) Import(uint64) string      { return "" }
-func (c looseCode) GOT() uint64               { return 0 }
 
 func (c looseCode) Function(uint64) (f flow.Extent) {
 	if f.Start, f.End = c.Span(); c.known {
@@ -81,10 +78,13 @@ func FuzzAnalysis(f *testing.F) {
 	f.Fuzz(func(t *testing.T, code []byte, offset uint16, settings uint8) {
 		arch := allArchs[int(settings>>2)%len(allArchs)]
 		model := abiOf(arch).model
-		text, pc := looseCode{code, settings&1 != 0}, looseStart+uint64(offset)
+		text, pc := loose(code, settings&1 != 0), looseStart+uint64(offset)
 		analyser := flow.NewAnalyser(model, text)
 		analyser.Starts(looseStart, pc, true)
 		analyser.MustJump(pc)
+		analyser.NextCalls(pc)
+		analyser.TailCalls(looseStart)
+		analyser.ToReturn(pc, settings&2 != 0)
 		flow.Frameless(model, text.Bytes, pc)
 		if row, ok := analyser.Row(pc, settings&2 != 0); ok && compile(&row, arch).outermost {
 			t.Errorf("analysis claims the bottom of a stack: %+v", row)

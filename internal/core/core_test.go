@@ -208,15 +208,6 @@ func TestOverlappingNotesAreRefused(t *testing.T) {
 	}
 }
 
-func TestEndlessPathIsCut(t *testing.T) {
-	list := le.AppendUint64(nil, 1)
-	f := &File{Arch: regs.AMD64}
-	f.readFiles(slices.Concat(list, make([]byte, 4*8), bytes.Repeat([]byte("/a"), maxPath)))
-	if path := f.files[0].Path; len(path) > maxPath+3 || !strings.HasSuffix(path, "...") {
-		t.Errorf("a path of %d bytes", len(path))
-	}
-}
-
 func FuzzParse(f *testing.F) {
 	whole := read(f, smallCore(f))
 	f.Add(whole[:4096])

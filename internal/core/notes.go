@@ -147,7 +147,7 @@ func (f *File) readFiles(body []byte) {
 	words := uint64(len(body)) / word
 	field := func(i uint64) uint64 { return f.Arch.Word(body[i*word:]) }
 	if words < 2 || field(0) > min((words-2)/3, maxSegments) {
-		f.warn("the core's list of mapped files is damaged")
+		f.warn("the core's list of mapped files is damaged, or longer than the limit of %d", maxSegments)
 		return
 	}
 	count, unit := field(0), field(1)

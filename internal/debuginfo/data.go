@@ -73,7 +73,7 @@ const (
 	// can have every unit claim the same huge table.
 	workPerByte = 64
 	// These stand for what is kept of each thing, which is more than the file spends on it.
-	unitCost, rangeCost, rowCost = 256, 16, 4
+	unitCost, rangeCost, rowCost, fileCost = 256, 16, 4, 32
 )
 
 // spend reports whether some indexing is within the allowance.

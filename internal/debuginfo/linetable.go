@@ -64,6 +64,7 @@ func (t *lineTable) parse(u *Unit, offset uint64) bool {
 		t.files = readFiles(&c, u, with)
 	} else {
 		t.readOldFiles(&c)
+		d.spend(fileCost * uint64(len(t.directories)+len(t.files)))
 	}
 	if c.failed || with.version < 2 || with.version > 5 || p.lineRange == 0 || start < c.at || start > end {
 		t.files = nil
@@ -90,8 +91,13 @@ func readFiles(c *cursor, u *Unit, with format) []sourceFile {
 	for i := range columns {
 		columns[i] = [2]uint64{c.unsigned(), c.unsigned()}
 	}
-	var files []sourceFile
-	for count := c.unsigned(); count > 0 && !c.failed; count-- {
+	count := c.unsigned()
+	if count > min(maxFiles, uint64(len(c.data))-c.at) || !u.file.owner.spend(fileCost*count) {
+		c.fail()
+		return nil
+	}
+	files := make([]sourceFile, 0, count)
+	for ; count > 0 && !c.failed; count-- {
 		var f sourceFile
 		start := c.at
 		for _, column := range columns {
@@ -102,7 +108,7 @@ func readFiles(c *cursor, u *Unit, with format) []sourceFile {
 				f.directory = v.number
 			}
 		}
-		if files = append(files, f); c.at == start || len(files) > maxFiles {
+		if files = append(files, f); c.at == start {
 			c.fail()
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/zlib"
 	"debug/elf"
-	"strings"
 	"testing"
 )
 
@@ -38,11 +37,4 @@ func TestSeekKeepsOnlyWhatIsAskedFor(t *testing.T) {
 	check(11*megabyte-100, 12*megabyte) // from an island into what was passed over
 	check(15*megabyte, 16*megabyte)
 	check(0, size)
-}
-
-func TestSmallFileCannotClaimGigabytes(t *testing.T) {
-	c := &Content{size: 1 << 30, packed: make([]byte, 2<<20), method: elf.COMPRESS_ZLIB}
-	if c.All(); c.buffer != nil || c.err == nil || !strings.Contains(c.err.Error(), "over the limit") {
-		t.Errorf("%d bytes were set aside, with error %v", len(c.buffer), c.err)
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -48,5 +49,24 @@ func TestNothingLeadsOutOfTheRoot(t *testing.T) {
 	}
 	if _, err := (*Root)(nil).Map("/dev/zero"); !errors.Is(err, errNotRegular) {
 		t.Errorf("a device: %v", err)
+	}
+}
+
+func TestChainOfSymlinks(t *testing.T) {
+	top := t.TempDir()
+	err := os.WriteFile(top+"/0", []byte("end"), 0o644)
+	for i := range maxSymlinks + 1 {
+		err = errors.Join(err, os.Symlink(strconv.Itoa(i), top+"/"+strconv.Itoa(i+1)))
+	}
+	root, openErr := Open(top)
+	if err = errors.Join(err, openErr); err != nil {
+		t.Fatal(err)
+	}
+	defer root.Close()
+	if f, err := root.Map(strconv.Itoa(maxSymlinks)); err != nil || f.Close() != nil {
+		t.Errorf("at the limit: %v", err)
+	}
+	if _, err := root.Map(strconv.Itoa(maxSymlinks + 1)); !errors.Is(err, unix.ELOOP) {
+		t.Errorf("past it: %v", err)
 	}
 }

@@ -71,14 +71,14 @@ func Evaluate(expr []byte, wordSize int, frame Frame, initial ...uint64) (uint64
 	for _, value := range initial {
 		e.push(value)
 	}
-	for range maxOperations {
-		if len(e.data) == 0 {
-			result := e.pop()
-			return result, !e.bad
+	for done := 0; len(e.data) > 0; done++ {
+		if done == maxOperations {
+			return 0, false
 		}
 		e.execute(e.byte(), expr, frame)
 	}
-	return 0, false
+	result := e.pop()
+	return result, !e.bad
 }
 
 func (e *evaluator) push(value uint64) {
