@@ -52,6 +52,10 @@ func (b *batch) each(ranges []span, visit func(i int, data []byte)) {
 
 func (b *batch) fetch(s span) []byte {
 	size := int(s.hi - s.lo)
+	// A g that was read as it changed can give a huge range, which is not worth making room for.
+	if size > maxRead && !b.read(s.hi-1, make([]byte, 1)) {
+		return nil
+	}
 	b.buffer = slices.Grow(b.buffer[:0], size)[:size]
 	if !b.read(s.lo, b.buffer) {
 		return nil

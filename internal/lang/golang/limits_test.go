@@ -109,3 +109,12 @@ func TestEndlessNamesAreCutWithAMark(t *testing.T) {
 		}
 	})
 }
+
+func TestNoRoomIsMadeForAStackThatIsNotThere(t *testing.T) {
+	b := batch{memory: loaded(t, self(t)).memory}
+	testprog.Capped(t, 1, func() {
+		if data := b.fetch(span{nowhere, nowhere + maxGoroutineStack}); data != nil {
+			t.Errorf("%d bytes", len(data))
+		}
+	})
+}
