@@ -46,7 +46,7 @@ func (s *Snapshot) Copy(memory io.ReaderAt, addr uint64, size int) []byte {
 		return nil
 	}
 	s.wanted += size
-	data := s.room[s.used:min(s.used+size, len(s.room))]
+	data := s.room[s.used:][:min(size, len(s.room)-s.used)]
 	n, _ := memory.ReadAt(data, int64(addr)) // a short copy is the report
 	if n == 0 {
 		return nil

@@ -151,6 +151,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(`libc.so.6:mal*+4 size=arg1:u64 p=+8(-4(%rdi)):string if size > 1 && p ~ "a*" || comm == x`)
 	f.Add("syscall:* arg1 ret if ret & 1")
 	f.Add("usdt:a:b x=arg12:s8")
+	f.Add("_ZZ1fvE12__mark_bare_")
 	f.Fuzz(func(t *testing.T, text string) {
 		p, err := Parse(text)
 		if err != nil {
@@ -158,6 +159,8 @@ func FuzzParse(f *testing.F) {
 		}
 		nearest(p.name, []string{text, "malloc"})
 		plainIdentifier(p.name)
+		markerName(text)
+		glob(p.name, text)
 		for _, arch := range arches {
 			place := Place{Probe: p, args: p.args, operands: new(Place).callOperands(arch)}
 			values := place.Values(moment(arch), nil)

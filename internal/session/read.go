@@ -68,7 +68,7 @@ func (l *live) read(t *thread, how approach, stop stopper, r *reading) error {
 		if r.outsideCode() && l.remapIfCheap() {
 			l.unwind(t.TID, r)
 		}
-		if r.outsideCode() && l.tornByExecOrExit(r) {
+		if r.outsideCode() && l.tornByExecOrExit(t, r) {
 			return errStale
 		}
 		if r.end.Reason == unwind.NeedsRegister && t.recall(r) {
@@ -92,8 +92,8 @@ func (l *live) read(t *thread, how approach, stop stopper, r *reading) error {
 
 // tornByExecOrExit reports whether the mappings that a reading needs are gone: the
 // process has ended since, or its registers are still those of the program before.
-func (l *live) tornByExecOrExit(r *reading) bool {
-	return !l.process.Alive() || strings.HasPrefix(syscalls.Name(l.Arch, r.syscall), "execve")
+func (l *live) tornByExecOrExit(t *thread, r *reading) bool {
+	return !l.process.Alive() || t.blocked && len(r.frames) <= 1 && strings.HasPrefix(syscalls.Name(l.Arch, r.syscall), "execve")
 }
 
 // errStale means that the mappings changed under a capture, which is of no use.

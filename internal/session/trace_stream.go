@@ -1,6 +1,7 @@
 package session
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"sync"
@@ -39,7 +40,7 @@ func (t *tracer) startStreams() {
 	t.writers.Go(func() {
 		for hit := range t.events.queue {
 			if t.events.err == nil {
-				t.events.err = t.options.Event(hit, len(t.events.queue) > 0)
+				t.events.err = t.writeEvent(hit)
 				t.events.failed.Store(t.events.err != nil)
 			}
 		}
@@ -49,6 +50,16 @@ func (t *tracer) startStreams() {
 			t.options.Say(line)
 		}
 	})
+}
+
+// writeEvent makes an error of a panic, which would end us with the breakpoints still in the target.
+func (t *tracer) writeEvent(hit *stack.Hit) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error in writing an event: %v", cause)
+		}
+	}()
+	return t.options.Event(hit, len(t.events.queue) > 0)
 }
 
 // endStreams waits until all has been written, and returns the error that ended the events.

@@ -57,7 +57,9 @@ const (
 )
 
 // sync arms the images that are new, and forgets those that are gone. t is a task of the space.
-func (e *engine) sync(t *task, when occasion) {
+func (e *engine) sync(t *task, when occasion) { e.survive(func() { e.syncImages(t, when) }) }
+
+func (e *engine) syncImages(t *task, when occasion) {
 	s := t.space()
 	present, ok := s.remap()
 	if !ok {

@@ -10,6 +10,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -109,7 +110,8 @@ type engine struct {
 	halting  bool // a task that has stopped for our interrupt is kept stopped
 
 	files   fileLimit
-	crowded bool // we are nearly out of them, and leaving
+	crowded bool  // we are nearly out of them, and leaving
+	broken  error // a panic, for which we are leaving
 
 	stop stop
 	hit  Hit
@@ -151,12 +153,23 @@ func (e *engine) run() (err error) {
 	if err != nil {
 		return err // no thread has been stopped, and the end of ours lets them go
 	}
+	e.survive(func() { err = e.trace() })
+	e.leave()
+	return cmp.Or(err, e.broken)
+}
+
+// survive turns a panic into the end of the trace. Within a stop it goes around the observer and
+// the reading of files, so that the thread is still taken past its breakpoint and resumed.
+func (e *engine) survive(work func()) {
 	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("internal error, after which the probes were removed: %v", cause)
+		if cause := recover(); cause != nil && e.broken == nil {
+			e.broken, e.arming = fmt.Errorf("internal error, after which the probes were removed: %v", cause), false
 		}
-		e.leave()
 	}()
+	work()
+}
+
+func (e *engine) trace() error {
 	e.arming = true
 	if e.Child != nil {
 		e.Child.Release()
@@ -164,7 +177,7 @@ func (e *engine) run() (err error) {
 		return err
 	}
 	e.Observer.Armed()
-	for len(e.tasks)+len(e.newborn) > 0 && !e.Exited && !e.crowded && e.Observer.Resumed() {
+	for len(e.tasks)+len(e.newborn) > 0 && !e.Exited && !e.crowded && e.broken == nil && e.Observer.Resumed() {
 		e.serve(50 * time.Millisecond)
 	}
 	return nil

@@ -67,7 +67,7 @@ func (e *engine) forget(t *task) {
 	if p.tasks == 0 && !p.stranger {
 		e.lastEnded = p
 	}
-	e.Observer.Exited(p.pid, t.tid, p.tasks == 0)
+	e.survive(func() { e.Observer.Exited(p.pid, t.tid, p.tasks == 0) })
 }
 
 func (e *engine) exited(event tracee.Event) {
@@ -95,7 +95,7 @@ func (e *engine) execed(pid int) *task {
 	p.actionLost = p.lacksAction(pid)
 	wanted := !p.unwatched && e.arming
 	if wanted {
-		e.Observer.Execed(pid)
+		e.survive(func() { e.Observer.Execed(pid) })
 	}
 	if wanted || p.actionLost {
 		if s, err := e.openSpace(pid); err != nil {

@@ -135,7 +135,7 @@ func (t *task) filtered() bool {
 func (e *engine) deliver(t *task, event tracee.Event) {
 	s := t.space()
 	if event.Signal != 0 {
-		e.Observer.Signalled(t.process.pid, t.tid, event.Signal)
+		e.survive(func() { e.Observer.Signalled(t.process.pid, t.tid, event.Signal) })
 	}
 	probed := t.inCall && len(s.calls[t.number]) > 0
 	if event.Signal != 0 && (probed || len(s.sites) > 0) && follow.DispositionOf(t.tid, event.Signal) == follow.Handled {

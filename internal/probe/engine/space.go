@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/probe/isa"
 	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/ptrace"
@@ -83,17 +84,20 @@ func (s *space) close() {
 }
 
 // remap reads the mappings again, and returns the images that are there now.
-func (s *space) remap() ([]image, bool) {
+func (s *space) remap() (present []image, ok bool) {
 	mappings, err := s.process.Mappings()
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, false
-	case s.symbols == nil:
-		s.symbols = newSymbols(s.cache, s.process, mappings)
-	default:
-		s.symbols.Update(mappings)
 	}
-	return imagesOf(s.symbols), true
+	fault := elfview.Guard(func() { // even a file that has been cut short must not keep us from disarming
+		if s.symbols == nil {
+			s.symbols = newSymbols(s.cache, s.process, mappings)
+		} else {
+			s.symbols.Update(mappings)
+		}
+		present = imagesOf(s.symbols)
+	})
+	return present, fault == nil
 }
 
 // unload forgets the changes to images that are gone, whose addresses may be something else's now.
