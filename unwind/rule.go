@@ -87,7 +87,7 @@ func (w *Walker) follow(r *rule, via Via) Verdict {
 	case w.site.throw == overwriting:
 		caller = w.thrower(pc, cfa)
 	default:
-		caller = w.returnSite(pc, false)
+		caller = w.callerSite(pc, cfa, false)
 	}
 	if caller == nil {
 		return ended

@@ -43,7 +43,7 @@ func (w *Walker) followFramePointer(vouched bool) Verdict {
 	if !ok {
 		return ended
 	}
-	caller := w.returnSite(pc, vouched)
+	caller := w.callerSite(pc, sp, vouched)
 	if caller == nil {
 		return ended
 	}

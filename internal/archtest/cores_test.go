@@ -54,7 +54,7 @@ func TestLoong64CoresOfC(t *testing.T) {
 		"-O2" + tables, "-O2 -fno-omit-frame-pointer " + oracle.NoTables, "-O2 -fno-omit-frame-pointer" + tables, "-O0" + tables,
 	}[:rounds(2, 4)] {
 		reached := crashAtEachInstruction(t, loong64Steps(t, flags), "middle", func(offset int, thread stack.Thread) {
-			expect(t, fmt.Sprintf("%s +%d: %s", flags, offset, told(thread)), ": middle outer _start: ")
+			expect(t, fmt.Sprintf("%s +%d: %s", flags, offset, told(thread)), ": middle outer _start: root$")
 		})
 		if reached < 20 {
 			t.Errorf("%s: only %d cores", flags, reached)
@@ -68,7 +68,7 @@ func TestLoong64CoresByFramePointer(t *testing.T) {
 	program := loong64Steps(t, "-O0 "+oracle.NoTables)
 	crashAtEachInstruction(t, program, "leaf", func(offset int, thread stack.Thread) {
 		// Outside the function's body, the frame pointer is its caller's.
-		expect(t, fmt.Sprintf("+%d %s", offset, told(thread)), " leaf (middle )?outer _start: (root|zero return address)$")
+		expect(t, fmt.Sprintf("+%d %s", offset, told(thread)), " leaf (middle )?outer _start: root$")
 		whole += strings.Count(told(thread), "middle")
 	}, "--unwind", "fp")
 	if whole == 0 {

@@ -10,22 +10,15 @@ import (
 	"github.com/fpstack/fpstack/internal/testprog/guest"
 )
 
-func TestARM64Runtimes(t *testing.T) {
-	needExtras(t)
-	if guest.Inside() {
-		t.Run("python", pythonOnARM64)
-		t.Run("node", nodeOnARM64)
+func TestARM64Python(t *testing.T) {
+	if needExtras(t); !guest.Inside() {
+		root := guest.Tools("guests/arm64-python")
+		guest.Run(t, guest.ARM64, guest.Files{
+			"/lib": root + "/lib", "/usr/lib": root + "/usr/lib", "/usr/bin": root + "/usr/bin", "/python": testprog.Path("testdata/python"),
+			"/native.so": testprog.Compile(t, arm64.compiler, "python/native.c", "-g", "-O2", "-shared", "-fPIC"),
+		})
 		return
 	}
-	root := guest.Tools("guests/arm64-root")
-	guest.Run(t, guest.ARM64, guest.Files{
-		"/lib": root + "/lib", "/usr/lib": root + "/usr/lib", "/usr/bin": root + "/usr/bin", "/bin/node": root + "/bin/node",
-		"/python": testprog.Path("testdata/python"), "/node": testprog.Path("testdata/node"),
-		"/native.so": testprog.Compile(t, arm64.compiler, "python/native.c", "-g", "-O2", "-shared", "-fPIC"),
-	})
-}
-
-func pythonOnARM64(t *testing.T) {
 	const python = "/usr/bin/python3.11"
 	liveAndCore(t, start(t, 10, python, "/python/scene.py", "/native.so"), nil, func(dump stack.Process) {
 		var text strings.Builder
@@ -39,7 +32,14 @@ func pythonOnARM64(t *testing.T) {
 	wantChains(t, sampleUntil(t, busy.PID, rounds(5, 100), "a3", "g2"), `^(main|[abgk]\d)$`, "|main a1 a2 a3 |main b1 b2 b3 |main g1 g2 g3 |main k1 k2 k3 ")
 }
 
-func nodeOnARM64(t *testing.T) {
+func TestARM64Node(t *testing.T) {
+	if needExtras(t); !guest.Inside() {
+		usr := guest.Tools("guests/arm64-node/usr")
+		guest.Run(t, guest.ARM64, guest.Files{
+			"/lib": usr + "/lib", "/bin/node": usr + "/bin/node", "/usr/share/nodejs": usr + "/share/nodejs", "/node": testprog.Path("testdata/node"),
+		})
+		return
+	}
 	busy := start(t, 0, "/bin/node", "/node/busy.js")
 	wantChains(t, sampleUntil(t, busy.PID, rounds(5, 100), "a1", "b1", "c1"), `^(main|[abc]\d)$`, "|main a1 a2 a3 |main b1 b2 b3 |main c1 c2 c3 ")
 	liveAndCore(t, busy, nil, func(dump stack.Process) { expect(t, told(dump.Threads[0]), `main \(anonymous\) .*: root`) })

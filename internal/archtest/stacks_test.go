@@ -105,7 +105,7 @@ func count(profile map[string]int, chain string) (sum int) {
 func (p platform) record(t *testing.T) {
 	target := testprog.Start(t, p.program(t, "counter"))
 	for calls := range sampleUntil(t, target.PID, rounds(5, 300), "main") {
-		expect(t, calls, "(^_start;.*|;libc_start_main_stage2;)main(;|$)")
+		expect(t, calls, "^(_start;.*|libc_start_main_stage2;)main(;|$)")
 	}
 }
 

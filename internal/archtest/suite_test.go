@@ -4,7 +4,6 @@ import (
 	"os"
 	"regexp"
 	"runtime"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -154,9 +153,4 @@ func liveAndCore(t *testing.T, p *testprog.Program, flags []any, check func(stac
 }
 
 // told is a thread's stack and its end, as text to match.
-func told(thread stack.Thread) string {
-	return strings.Replace(testprog.Functions(thread.Frames)+": "+thread.End, muslBottom, "libc_start_main_stage2: root", 1)
-}
-
-// On loong64, musl comes to this function by jumps alone, so nothing lies beyond it.
-const muslBottom = "libc_start_main_stage2: zero return address"
+func told(thread stack.Thread) string { return testprog.Functions(thread.Frames) + ": " + thread.End }
