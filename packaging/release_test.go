@@ -17,7 +17,7 @@ import (
 // native packages the tests' own binary, since -trimpath would compile the standard library again.
 func native(t *testing.T) *release {
 	t.Helper()
-	binary := testprog.Binary(t)
+	binary := testprog.StaticBinary(t)
 	r, err := gather(runtime.GOARCH, binary, binary)
 	if err != nil {
 		t.Fatal(err)
@@ -125,7 +125,7 @@ func TestAloneInAnEmptyRoot(t *testing.T) {
 	root := testprog.TempDir(t)
 	const script = `cp "$1" fpstack && mkdir proc && mount -t proc proc proc &&
 		exec env -i "$(command -v chroot)" --userspec=65534:65534 . /fpstack --dump-after 1ms --kill -- /fpstack report -`
-	cmd := exec.Command("sh", "-c", script, "sh", testprog.Binary(t))
+	cmd := exec.Command("sh", "-c", script, "sh", testprog.StaticBinary(t))
 	cmd.Dir, cmd.SysProcAttr = root, &syscall.SysProcAttr{Setpgid: true, Unshareflags: syscall.CLONE_NEWNS}
 	// The inner fpstack waits for input that never comes, and the outer one dumps it.
 	if _, err := cmd.StdinPipe(); err != nil {

@@ -58,7 +58,7 @@ func refused(t *testing.T, fpstack func(args ...string) *exec.Cmd, pid int, chec
 // under gives fpstack behind a prefix of other commands.
 func under(t *testing.T, prefix ...string) func(...string) *exec.Cmd {
 	return func(args ...string) *exec.Cmd {
-		words := append(append(prefix[:len(prefix):len(prefix)], testprog.Binary(t)), args...)
+		words := append(append(prefix[:len(prefix):len(prefix)], testprog.StaticBinary(t)), args...)
 		return testprog.Command(words[0], words[1:]...)
 	}
 }

@@ -15,6 +15,9 @@ func Capped(t testing.TB, mebibytes uint64, work func()) {
 	const longest = 30 * time.Second
 	allocated, cpu := spent()
 	work()
+	if underRace() { // which multiplies both
+		return
+	}
 	allocatedAfter, cpuAfter := spent()
 	if used := (allocatedAfter - allocated) >> 20; used > mebibytes || cpuAfter-cpu > longest {
 		t.Errorf("it took %d MiB and %v of CPU time; the caps are %d MiB and %v", used, cpuAfter-cpu, mebibytes, longest)

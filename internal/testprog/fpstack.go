@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -14,8 +17,22 @@ import (
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
-// Binary returns the path of fpstack, built from this tree.
+// Binary returns the path of fpstack, built from this tree. Under "go test -race" it has the race detector too.
 func Binary(t testing.TB) string {
+	t.Helper()
+	if underRace() {
+		return Go(t, "./cmd/fpstack", "-race", "CGO_ENABLED=1")
+	}
+	return StaticBinary(t)
+}
+
+var underRace = sync.OnceValue(func() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+})
+
+// StaticBinary is [Binary] for places where the race detector cannot run: with no C library, no /proc or little memory.
+func StaticBinary(t testing.TB) string {
 	t.Helper()
 	if given := os.Getenv("FPSTACK_BINARY"); given != "" { // as in a guest, which has no compiler
 		return given
