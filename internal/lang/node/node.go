@@ -25,7 +25,6 @@ import (
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/symbols"
-	"github.com/fpstack/fpstack/vmem"
 )
 
 type runtime struct {
@@ -89,7 +88,7 @@ func Detect(p *lang.Process) lang.Runtime {
 func findV8(space *symbols.Space) *symbols.Image {
 	image := space.Main()
 	for _, m := range space.Map() {
-		if m.Perm&vmem.Exec == 0 && m.Offset == 0 && strings.HasPrefix(path.Base(m.Path), "libnode.so") {
+		if m.Offset == 0 && strings.HasPrefix(path.Base(m.Path), "libnode.so") {
 			image = space.Find(m.Start)
 			break
 		}
