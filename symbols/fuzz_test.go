@@ -53,7 +53,10 @@ func FuzzModule(f *testing.F) {
 	tool(f, dir, "xz", "--keep", mini)
 	tool(f, dir, "objcopy", "--strip-all", "--add-section", ".gnu_debugdata="+mini+".xz", mini)
 	var sound [][]byte
-	for _, file := range []string{shapes(f, "gcc"), namesLibrary(f, "-gz"), namesLibrary(f, "-Wl,--hash-style=sysv"), mini} {
+	for _, file := range []string{
+		shapes(f, "gcc"), namesLibrary(f, "-gz"), namesLibrary(f, "-Wl,--hash-style=sysv"), mini,
+		portableLibrary(f, "i386"), portableLibrary(f, "aarch64"), portableLibrary(f, "loongarch64"),
+	} {
 		sound = append(sound, readFile(f, file))
 	}
 	addScripts(f, len(sound))
@@ -125,6 +128,7 @@ func FuzzDWARF(f *testing.F) {
 				}
 				call.Function.LinkageName()
 				call.Function.SourceName()
+				call.Function.Bodies()
 				for child := range call.Function.Children() {
 					_, _ = child.Own(dwarf.AttrLocation).Location(vaddr)
 					child.Inherited(dwarf.AttrType).Entry().Own(dwarf.AttrSignature).Entry().Own(dwarf.AttrName).Text()

@@ -103,11 +103,16 @@ func TestStubsAgreeWithObjdump(t *testing.T) {
 	}
 }
 
+// portableLibrary builds for an architecture, which flags may follow.
+func portableLibrary(t testing.TB, target string) string {
+	words := strings.Fields(target)
+	return testprog.Compile(t, testprog.Need(t, "clang-19", "clang"), "symbols/portable.c",
+		append(words[1:], "--target="+words[0]+"-linux-gnu", "-g", "-O2", "-shared", "-fPIC", "-nostdlib", "-fuse-ld=lld")...)
+}
+
 func TestEveryArchitecture(t *testing.T) {
 	for _, target := range []string{"x86_64", "i386", "aarch64", "aarch64 -mbranch-protection=standard", "loongarch64"} {
-		words := strings.Fields(target)
-		file := testprog.Compile(t, testprog.Need(t, "clang-19", "clang"), "symbols/portable.c",
-			append(words[1:], "--target="+words[0]+"-linux-gnu", "-g", "-O2", "-shared", "-fPIC", "-nostdlib", "-fuse-ld=lld")...)
+		file := portableLibrary(t, target)
 		agree(t, file)
 		f, err := elf.Open(file)
 		must(t, err)

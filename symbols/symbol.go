@@ -3,6 +3,7 @@ package symbols
 import (
 	"debug/elf"
 	"iter"
+	"slices"
 
 	"github.com/fpstack/fpstack/internal/elfview"
 )
@@ -75,29 +76,36 @@ func (m *Module) lookupIn(table *elfview.Table, name string) (Symbol, bool) {
 // Symbols yields the defined symbols in no set order. One may come twice.
 // Given prefixes of raw names, it yields only those that have one, which is far quicker.
 func (m *Module) Symbols(prefixes ...string) iter.Seq[Symbol] {
-	return func(yield func(Symbol) bool) {
-		m.read(func() {
-			for _, table := range m.tables().all() {
-				// Names may share their bytes, so a small table could hold terabytes of them.
-				const sharing, slack = 16, 1 << 20
-				allowance := sharing*table.NameBytes() + slack
-				for sym := range table.Matching(prefixes) {
-					// Labels have neither type nor size: "$x", "$d", "_edata".
-					if !sym.Defined() || sym.Type() == elf.STT_NOTYPE && sym.Size == 0 {
-						continue
-					}
-					symbol := m.symbol(entry{table, sym})
-					if allowance -= len(symbol.Name); allowance < 0 {
-						m.warn("its symbols' names are far longer than their table explains; the rest are not listed")
-						break
-					}
-					if !yield(symbol) {
-						return
-					}
-				}
-			}
-		})
+	// The caller's loop must run outside read, which would take a fault there for one of this module's.
+	var all []Symbol
+	m.read(func() {
+		for _, table := range m.tables().all() {
+			all = m.appendSymbols(all, table, prefixes)
+		}
+	})
+	return slices.Values(all)
+}
+
+func (m *Module) appendSymbols(all []Symbol, table *elfview.Table, prefixes []string) []Symbol {
+	// Names may share their bytes, so a small table could hold terabytes of them.
+	const sharing, slack = 16, 1 << 20
+	allowance := sharing*table.NameBytes() + slack
+	if len(prefixes) == 0 {
+		all = slices.Grow(all, table.Len())
 	}
+	for sym := range table.Matching(prefixes) {
+		// Labels have neither type nor size: "$x", "$d", "_edata".
+		if !sym.Defined() || sym.Type() == elf.STT_NOTYPE && sym.Size == 0 {
+			continue
+		}
+		symbol := m.symbol(entry{table, sym})
+		if allowance -= len(symbol.Name); allowance < 0 {
+			m.warn("its symbols' names are far longer than their table explains; the rest are not listed")
+			break
+		}
+		all = append(all, symbol)
+	}
+	return all
 }
 
 func (m *Module) symbol(e entry) Symbol {

@@ -1,6 +1,9 @@
 package unwind
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -85,4 +88,29 @@ type furthestRead struct {
 func (c *furthestRead) Bytes(addr uint64) []byte {
 	c.addr = max(c.addr, addr)
 	return c.looseCode.Bytes(addr)
+}
+
+func TestFileCutShortUnderAWalk(t *testing.T) {
+	whole, err := os.ReadFile(testprog.C(t, "unwind/steps/work.c", "-Wl,--eh-frame-hdr"))
+	path := filepath.Join(t.TempDir(), "program")
+	if err = errors.Join(err, os.WriteFile(path, whole, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	arch := openModule(t, path).arch
+	mappings := vmem.Map{{End: uint64(len(whole)), Perm: vmem.Read | vmem.Exec, Path: path}}
+	space := symbols.NewCache(symbols.Options{}).NewSpace(symbols.Target{Arch: arch}, mappings)
+	main, _ := space.Main().Lookup("main")
+	if err := os.Truncate(path, 0); err != nil {
+		t.Fatal(err)
+	}
+	registers := regs.Set{Arch: arch}
+	registers.Put(arch.PC, main.Addr+space.Main().Bias)
+	registers.Put(arch.SP, 1<<30)
+	w := NewCache().NewWalker(space, Options{})
+	if w.Start(&registers, &vmem.Snapshot{}); !w.Next() || w.Frame().Image == nil || w.Next() || w.End().Reason != NoUnwindInfo {
+		t.Errorf("after %+v, the walk ends in %v", w.Frame(), w.End().Reason)
+	}
+	if space.Main().Name([]uint64{main.Addr}); !strings.Contains(strings.Join(space.Warnings(), ""), "cut short") {
+		t.Errorf("warnings: %q", space.Warnings())
+	}
 }

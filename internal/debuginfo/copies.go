@@ -22,6 +22,9 @@ func (e Entry) identity() identity {
 
 // Bodies returns where each piece of a function's code starts that is in e's unit and is not inlined.
 func (e Entry) Bodies() []uint64 {
+	if !e.Valid() {
+		return nil
+	}
 	index := e.Unit.indexed()
 	if index.starts == nil {
 		index.starts = map[identity][]uint64{}

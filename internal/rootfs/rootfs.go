@@ -114,7 +114,7 @@ func mapAt(dir int, name string, flags int) (*File, error) {
 	if err := unix.Fstat(handle, &seen); err != nil {
 		return nil, err
 	}
-	if seen.Mode&unix.S_IFMT != unix.S_IFREG {
+	if seen.Mode&unix.S_IFMT != unix.S_IFREG || isKernels(handle) {
 		return nil, errNotRegular
 	}
 	if seen.Size == 0 || seen.Size > math.MaxInt {
@@ -137,4 +137,10 @@ func mapAt(dir int, name string, flags int) (*File, error) {
 		return nil, err
 	}
 	return &File{Data: data, Dev: seen.Dev, Inode: seen.Ino}, nil
+}
+
+// isKernels reports whether a file is in sysfs or procfs, where a regular one can be a device's registers.
+func isKernels(fd int) bool {
+	var fs unix.Statfs_t
+	return unix.Fstatfs(fd, &fs) == nil && (fs.Type == unix.SYSFS_MAGIC || fs.Type == unix.PROC_SUPER_MAGIC)
 }

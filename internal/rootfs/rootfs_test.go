@@ -47,8 +47,10 @@ func TestNothingLeadsOutOfTheRoot(t *testing.T) {
 			t.Errorf("%s: %v", path, err)
 		}
 	}
-	if _, err := (*Root)(nil).Map("/dev/zero"); !errors.Is(err, errNotRegular) {
-		t.Errorf("a device: %v", err)
+	for _, path := range []string{"/dev/zero", "/proc/self/stat"} {
+		if _, err := (*Root)(nil).Map(path); !errors.Is(err, errNotRegular) {
+			t.Errorf("%s: %v", path, err)
+		}
 	}
 }
 

@@ -1,22 +1,24 @@
 package vars
 
 import (
+	"bytes"
 	"debug/elf"
 	"encoding/hex"
 	"errors"
+	"iter"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/fpstack/fpstack/internal/core"
 	"github.com/fpstack/fpstack/internal/core/coretest"
+	"github.com/fpstack/fpstack/internal/debuginfo"
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
-	"github.com/fpstack/fpstack/vmem"
 )
 
 // crashOfKinds returns the optimised kinds.c and its core.
@@ -107,40 +109,46 @@ func FuzzExpression(f *testing.F) {
 	})
 }
 
-// FuzzEntries overwrites a part of a program's DWARF, and reads every variable.
+// FuzzEntries reads every variable of one frame, by DWARF in which each three bytes of a script change one.
 func FuzzEntries(f *testing.F) {
 	exe, file := crashOfKinds(f)
-	// Inflating libc's debug file would be most of each run.
-	file.Map = slices.DeleteFunc(file.Map, func(m vmem.Mapping) bool { return strings.Contains(m.Path, "libc.so") })
+	thread, top := innermost(f, exe, file)
+	var frames []*frame
+	for at := top.frame; at != nil && at.Image == top.frame.Image; at = at.caller {
+		frames = append(frames, at)
+		f.Add(uint8(len(frames)-1), []byte{byte(37 * len(frames)), byte(len(frames)), 0})
+	}
 	whole, err := os.ReadFile(exe)
-	headers, _ := elf.NewFile(strings.NewReader(string(whole)))
-	if err != nil || headers == nil {
-		f.Fatal(err)
+	headers, _ := elf.NewFile(bytes.NewReader(whole))
+	if err != nil || headers == nil || len(frames) < 3 {
+		f.Fatalf("%d frames; %v", len(frames), err)
 	}
-	info := headers.Section(".debug_info")
-	for at := range 16 {
-		f.Add(uint16(info.Size*uint64(at)/16), []byte{byte(at)})
-	}
-	path := filepath.Join(f.TempDir(), "damaged")
-	f.Fuzz(func(t *testing.T, at uint16, patch []byte) {
-		damaged := append([]byte{}, whole...)
-		copy(damaged[info.Offset+uint64(at)%(headers.Section(".symtab").Offset-info.Offset):headers.Section(".symtab").Offset], patch)
-		if err := os.WriteFile(path, damaged, 0o600); err != nil {
-			t.Fatal(err)
+	start, end := headers.Section(".debug_info").Offset, headers.Section(".symtab").Offset
+	damaged := slices.Clone(whole)
+	f.Fuzz(func(t *testing.T, which uint8, script []byte) {
+		for copy(damaged, whole); len(script) >= 3; script = script[3:] {
+			damaged[start+littleEndian(script[:2])%(end-start)] = script[2]
 		}
-		thread, _ := innermost(t, path, file)
-		for _, physical := range thread.frames {
-			if physical.Image != thread.reader.Space.Main() {
-				continue
-			}
-			s := thread.scopeOf(physical)
-			for _, l := range s.levels {
-				var call stack.Frame
-				thread.fill(s, &call, l)
-				for _, v := range variables(call) {
-					if (v.Value == "") == (v.Missing == "") || len(v.Value) > 16*maxText {
-						t.Fatalf("%+v", v)
-					}
+		view, _ := elfview.Parse(damaged)
+		data := debuginfo.New(debuginfo.Source{
+			File: view, Warn: func(string) {}, Supplement: func() *elfview.File { return nil },
+			Packages: func(func(*elfview.File) bool) {},
+			Objects:  func(string, string) iter.Seq[*elfview.File] { return func(func(*elfview.File) bool) {} },
+		})
+		reader, from := thread.reader, frames[int(which)%len(frames):]
+		reader.reset()
+		for _, at := range from {
+			vaddr := at.Address() - at.Image.Bias
+			reader.sites[siteKey{at.Image.Module, vaddr}] = reader.newSite(data, vaddr)
+		}
+		thread.steps = maxThreadSteps
+		s := thread.scopeOf(from[0])
+		for _, l := range s.levels {
+			var call stack.Frame
+			thread.fill(s, &call, l)
+			for _, v := range variables(call) {
+				if (v.Value == "") == (v.Missing == "") || len(v.Value) > 16*maxText {
+					t.Fatalf("%+v", v)
 				}
 			}
 		}

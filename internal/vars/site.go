@@ -43,17 +43,25 @@ func (r *Reader) siteOf(f *frame) *site {
 		return known
 	}
 	if r.sites == nil {
-		r.sites, r.pool, r.reentrant = map[siteKey]*site{}, pool{}, map[*entry]bool{}
+		r.reset()
 	}
 	r.sites[key] = &site{} // in case the file has been cut short
-	s := &site{vaddr: key.vaddr, function: r.pool.entry(debuginfo.Of(key.module).FunctionAt(key.vaddr))}
+	r.sites[key] = r.newSite(debuginfo.Of(key.module), key.vaddr)
+	return r.sites[key]
+}
+
+func (r *Reader) reset() {
+	r.sites, r.pool, r.reentrant = map[siteKey]*site{}, pool{}, map[*entry]bool{}
+}
+
+func (r *Reader) newSite(data *debuginfo.Data, vaddr uint64) *site {
 	const maxInlined = 1024
+	s := &site{vaddr: vaddr, function: r.pool.entry(data.FunctionAt(vaddr))}
 	for call := s.function; call != nil && len(s.levels) < maxInlined; {
 		l := &level{}
 		s.levels = append(s.levels, l)
-		call = l.collect(call, key.vaddr, 0)
+		call = l.collect(call, vaddr, 0)
 	}
-	r.sites[key] = s
 	return s
 }
 
