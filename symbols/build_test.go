@@ -21,15 +21,6 @@ func tool(t testing.TB, dir, name string, args ...string) string {
 	return testprog.Must(t, cmd)
 }
 
-func readFile(t testing.TB, path string) []byte {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return data
-}
-
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -56,7 +47,7 @@ func shapes(t testing.TB, compiler string, flags ...string) string {
 	}
 	key := append([]string{compiler, fixture("")}, flags...)
 	for _, name := range []string{"main.cc", "shapes.cc", "shapes.h"} {
-		key = append(key, string(readFile(t, fixture(name))))
+		key = append(key, string(testprog.ReadFile(t, fixture(name))))
 	}
 	return testprog.Cached(t, "shapes", key, func(output string) {
 		dir := filepath.Dir(output)
@@ -69,7 +60,7 @@ func shapes(t testing.TB, compiler string, flags ...string) string {
 func copyOf(t testing.TB, file string) (dir, copied string) {
 	t.Helper()
 	dir = testprog.TempDir(t)
-	return dir, install(t, readFile(t, file), dir, filepath.Base(file))
+	return dir, install(t, testprog.ReadFile(t, file), dir, filepath.Base(file))
 }
 
 // stripped returns a copy of a program with no symbols, and its debug file, which is elsewhere.
@@ -85,7 +76,7 @@ func stripped(t testing.TB, file string) (program, debugFile string) {
 // lineOf returns the line of a fixture that is marked "// line: MARK".
 func lineOf(t testing.TB, name, mark string) int {
 	t.Helper()
-	lines := strings.Split(string(readFile(t, fixture(name))), "\n")
+	lines := strings.Split(string(testprog.ReadFile(t, fixture(name))), "\n")
 	i := slices.IndexFunc(lines, func(line string) bool { return strings.HasSuffix(line, "// line: "+mark) })
 	if i < 0 {
 		t.Fatalf("%s has no mark %q", name, mark)

@@ -26,8 +26,8 @@ func newStage(t *testing.T, flags ...string) *stage {
 	for _, kind := range []string{"right", "wrong"} {
 		host := testprog.C(t, "symbols/host.c", append([]string{"-DNAME=" + kind + "_host"}, flags...)...)
 		library := testprog.C(t, "symbols/library.c", append([]string{"-DNAME=" + kind + "_local", "-shared", "-fPIC"}, flags...)...)
-		install(t, readFile(t, host), s.dir, kind, "host")
-		install(t, readFile(t, library), s.dir, kind, "lib.so")
+		install(t, testprog.ReadFile(t, host), s.dir, kind, "host")
+		install(t, testprog.ReadFile(t, library), s.dir, kind, "lib.so")
 	}
 	return s
 }
@@ -46,7 +46,7 @@ func (s *stage) start(unshare, script string) (pid int) {
 	p := testprog.Spawn(s.t, cmd)
 	p.Expect("ready")
 	if pid = p.PID; strings.Contains(unshare, "--fork") {
-		children := readFile(s.t, fmt.Sprintf("/proc/%d/task/%d/children", pid, pid))
+		children := testprog.ReadFile(s.t, fmt.Sprintf("/proc/%d/task/%d/children", pid, pid))
 		pid, _ = strconv.Atoi(strings.TrimSpace(string(children)))
 	}
 	testprog.Eventually(s.t, "the program blocks", func() bool { return testprog.State(pid, pid) == 'S' })
@@ -103,7 +103,7 @@ func TestTheRightFile(t *testing.T) {
 		{name: "replaced", script: "mkdir run; cp right/* run; exec run/host $PWD/run/lib.so",
 			then: func(s *stage, _ string) {
 				for _, name := range []string{"host", "lib.so"} {
-					install(s.t, readFile(s.t, s.dir+"/wrong/"+name), s.dir, "run", name)
+					install(s.t, testprog.ReadFile(s.t, s.dir+"/wrong/"+name), s.dir, "run", name)
 				}
 			}, local: "lib.so+0x", warning: "was deleted or replaced"},
 		{name: "hidden by a mount", unshare: container, script: "exec right/host $PWD/right/lib.so",
@@ -176,7 +176,7 @@ func TestDebugFileInTheTargetsRoot(t *testing.T) {
 	s := newStage(t)
 	program, debugFile := stripped(t, s.dir+"/right/lib.so")
 	id := open(t, program, Options{}).BuildID()
-	install(t, readFile(t, program), s.dir, "right/lib.so")
+	install(t, testprog.ReadFile(t, program), s.dir, "right/lib.so")
 	link := fmt.Sprintf("/usr/lib/debug/.build-id/%s/%s.debug", id[:2], id[2:])
 	setUp := fmt.Sprintf("mount -t tmpfs none /usr/lib/debug; mkdir -p %s; ln -s %s %s; ", filepath.Dir(link), debugFile, link)
 	const run = "exec right/host right/lib.so"
@@ -205,7 +205,7 @@ func TestLibrarySwappedWhileSampling(t *testing.T) {
 		t.Fatalf("the libraries should be loaded at one address: %+v", result)
 	}
 	counts := map[string]int{}
-	for frames, count := range testprog.Folded(t, string(readFile(t, output))) {
+	for frames, count := range testprog.Folded(t, string(testprog.ReadFile(t, output))) {
 		for _, turn := range []string{"first_turn;enter;spin_first", "first_turn;enter;spin_other", "second_turn;enter;spin_first", "second_turn;enter;spin_other"} {
 			if strings.Contains(frames, turn) {
 				counts[turn] += count

@@ -27,10 +27,10 @@ func TestDebugFilesAreFound(t *testing.T) {
 		}
 		options := Options{DebugDirs: []string{userDir}}
 		for _, place := range places {
-			install(t, readFile(t, debugFile), place)
+			install(t, testprog.ReadFile(t, debugFile), place)
 			sameNames(t, program, original, options)
 
-			install(t, readFile(t, otherBuild), place)
+			install(t, testprog.ReadFile(t, otherBuild), place)
 			m := open(t, program, options)
 			for _, calls := range m.Name(randomCode(t, program, 100)) {
 				if len(calls) > 0 {
@@ -49,7 +49,7 @@ func TestMiniDebugInfo(t *testing.T) {
 	tool(t, "", "objcopy", "--strip-debug", debugFile)
 	for _, flag := range []string{"--check=none", "--check=crc32", "--check=sha256", "--block-size=1001"} {
 		packed := tool(t, "", "xz", "--stdout", "-0", flag, debugFile)
-		if data, err := unpackXZ([]byte(packed)); err != nil || !bytes.Equal(data, readFile(t, debugFile)) {
+		if data, err := unpackXZ([]byte(packed)); err != nil || !bytes.Equal(data, testprog.ReadFile(t, debugFile)) {
 			t.Errorf("%s: %d bytes, with error %v", flag, len(data), err)
 		}
 	}
@@ -77,7 +77,7 @@ func TestStrippedModuleSaysHowToGetSymbols(t *testing.T) {
 func TestDebuginfod(t *testing.T) {
 	// The server's files have been through dwz, so two must be fetched.
 	dir, original := copyOf(t, shapes(t, "gcc"))
-	install(t, readFile(t, original), dir, "twin")
+	install(t, testprog.ReadFile(t, original), dir, "twin")
 	tool(t, dir, "dwz", "-m", "shared", "-M", "/nonexistent/shared", original, "twin")
 	program, _ := stripped(t, original)
 	id := open(t, program, Options{}).BuildID()
@@ -106,7 +106,7 @@ func TestDebuginfod(t *testing.T) {
 	if progress := dump(url); strings.Count(progress, "downloading the debug file of shapes") != 2 {
 		t.Errorf("progress: %q", progress)
 	}
-	if len(readFile(t, filepath.Join(s.dir, "debuginfod_client", id, "debuginfo"))) == 0 {
+	if len(testprog.ReadFile(t, filepath.Join(s.dir, "debuginfod_client", id, "debuginfo"))) == 0 {
 		t.Error("the cache has no file")
 	}
 	if progress := dump("http://127.0.0.1:8003"); progress != "" { // where nothing listens
@@ -117,7 +117,7 @@ func TestDebuginfod(t *testing.T) {
 func TestDebuginfodFailures(t *testing.T) {
 	program, debugFile := stripped(t, shapes(t, "gcc"))
 	another, otherDebugFile := stripped(t, shapes(t, "clang"))
-	sound := readFile(t, debugFile)
+	sound := testprog.ReadFile(t, debugFile)
 	for _, c := range []struct {
 		name, setting string
 		serve         http.HandlerFunc

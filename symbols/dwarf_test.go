@@ -86,13 +86,13 @@ func TestRewrittenDWARFGivesTheSameNames(t *testing.T) {
 	} {
 		t.Run(command, func(t *testing.T) {
 			dir, file := copyOf(t, original)
-			install(t, readFile(t, original), dir, "twin")
+			install(t, testprog.ReadFile(t, original), dir, "twin")
 			words := strings.Fields(command)
 			tool(t, dir, words[0], append(words[1:], file)...)
 			sameNames(t, file, original, Options{})
 			if strings.Contains(command, "shared") {
-				elsewhere := install(t, readFile(t, dir+"/shared"), t.TempDir(), "shared")
-				install(t, readFile(t, original), dir, "shared")
+				elsewhere := install(t, testprog.ReadFile(t, dir+"/shared"), t.TempDir(), "shared")
+				install(t, testprog.ReadFile(t, original), dir, "shared")
 				m := open(t, file, Options{})
 				m.Name(randomCode(t, file, 100))
 				wantWarning(t, m.Warnings(), "needs shared")
@@ -114,7 +114,7 @@ func TestSplitDWARF(t *testing.T) {
 			original := splitShapes(t, words[1], words[2])
 			built := filepath.Dir(original)
 			dir, file := copyOf(t, original)
-			install(t, readFile(t, built+"/main.dwo"), dir, "shapes.dwo")
+			install(t, testprog.ReadFile(t, built+"/main.dwo"), dir, "shapes.dwo")
 			m := open(t, file, Options{})
 			if got := nameOf(t, m, "_ZN6shapes14wait_for_inputEl"); got.Short != "shapes::wait_for_input" || got.Line == 0 {
 				t.Errorf("the skeleton alone gives %+v", got)
@@ -164,7 +164,7 @@ func TestDamageCostsOnlyItsOwnUnit(t *testing.T) {
 	must(t, err)
 	defer f.Close()
 	for _, section := range []string{".debug_info", ".debug_line", ".debug_abbrev"} {
-		data := readFile(t, original)
+		data := testprog.ReadFile(t, original)
 		copy(data[f.Section(section).Offset+4:], strings.Repeat("\xff", 64)) // main.cc comes first
 		m := open(t, install(t, data, t.TempDir(), "damaged"), Options{})
 		nameOf(t, m, "_ZN6shapes14wait_for_inputEl")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/debuginfo"
 	"github.com/fpstack/fpstack/internal/elfview"
+	"github.com/fpstack/fpstack/internal/testprog"
 )
 
 // codeOf returns addresses all over a file's code.
@@ -57,7 +58,7 @@ func FuzzModule(f *testing.F) {
 		shapes(f, "gcc"), namesLibrary(f, "-gz"), namesLibrary(f, "-Wl,--hash-style=sysv"), mini,
 		portableLibrary(f, "i386"), portableLibrary(f, "aarch64"), portableLibrary(f, "loongarch64"),
 	} {
-		sound = append(sound, readFile(f, file))
+		sound = append(sound, testprog.ReadFile(f, file))
 	}
 	addScripts(f, len(sound))
 	f.Fuzz(func(t *testing.T, which uint8, script []byte) {
@@ -93,13 +94,13 @@ func FuzzDWARF(f *testing.F) {
 		file := splitShapes(f, build[1], build[2])
 		pack := filepath.Join(f.TempDir(), "pack")
 		tool(f, filepath.Dir(file), build[0], "-o", pack, "main.dwo", "shapes.dwo")
-		add(readFile(f, file), readFile(f, pack))
-		add(readFile(f, file), readFile(f, filepath.Dir(file)+"/shapes.dwo"))
+		add(testprog.ReadFile(f, file), testprog.ReadFile(f, pack))
+		add(testprog.ReadFile(f, file), testprog.ReadFile(f, filepath.Dir(file)+"/shapes.dwo"))
 	}
 	dir, file := copyOf(f, shapes(f, "gcc"))
-	tool(f, dir, "dwz", "-m", "shared", file, install(f, readFile(f, file), dir, "twin"))
-	add(readFile(f, file), readFile(f, dir+"/shared"))
-	add(readFile(f, shapes(f, "clang")), []byte{})
+	tool(f, dir, "dwz", "-m", "shared", file, install(f, testprog.ReadFile(f, file), dir, "twin"))
+	add(testprog.ReadFile(f, file), testprog.ReadFile(f, dir+"/shared"))
+	add(testprog.ReadFile(f, shapes(f, "clang")), []byte{})
 	addScripts(f, 2*len(sound))
 	f.Fuzz(func(t *testing.T, which uint8, script []byte) {
 		pair := sound[int(which/2)%len(sound)]

@@ -1,7 +1,6 @@
 package unwind
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -91,9 +90,9 @@ func (c *furthestRead) Bytes(addr uint64) []byte {
 }
 
 func TestFileCutShortUnderAWalk(t *testing.T) {
-	whole, err := os.ReadFile(testprog.C(t, "unwind/steps/work.c", "-Wl,--eh-frame-hdr"))
+	whole := testprog.ReadFile(t, testprog.C(t, "unwind/steps/work.c", "-Wl,--eh-frame-hdr"))
 	path := filepath.Join(t.TempDir(), "program")
-	if err = errors.Join(err, os.WriteFile(path, whole, 0o600)); err != nil {
+	if err := os.WriteFile(path, whole, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	arch := openModule(t, path).arch

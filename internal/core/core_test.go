@@ -31,15 +31,6 @@ func open(t testing.TB, path string) *File {
 	return f
 }
 
-func read(t testing.TB, path string) []byte {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return data
-}
-
 func write(t testing.TB, data []byte) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "core")
@@ -67,7 +58,7 @@ func TestHoldsWhatTheLiveProcessHad(t *testing.T) {
 			}
 			ledger, constant, local, pipe := printed("ledger"), printed("constant"), printed("local"), printed("pipe")
 			p.AwaitBlocked(3)
-			live := procfs.ParseMaps(read(t, "/proc/"+strconv.Itoa(p.PID)+"/maps"))
+			live := procfs.ParseMaps(testprog.ReadFile(t, "/proc/"+strconv.Itoa(p.PID)+"/maps"))
 			var f *File
 			wantSignal := 0
 			if words[0] == "gcore" {
@@ -124,7 +115,7 @@ func named(all vmem.Map) (kept vmem.Map) {
 
 func TestCompressed(t *testing.T) {
 	path := smallCore(t)
-	want := read(t, path)
+	want := testprog.ReadFile(t, path)
 	for _, tool := range []string{"zstd", "gzip"} {
 		t.Run(tool, func(t *testing.T) {
 			packed := []byte(testprog.Must(t, exec.Command(testprog.Need(t, tool), "-c", path)))
@@ -160,13 +151,13 @@ func TestUnpackingLeavesRoomOnTheDisk(t *testing.T) {
 }
 
 func TestRefusalsNameTheCause(t *testing.T) {
-	whole := read(t, smallCore(t))
+	whole := testprog.ReadFile(t, smallCore(t))
 	riscv := slices.Clone(whole)
 	riscv[18] = 243
 	for want, data := range map[string][]byte{
 		"empty":                    nil,
 		"not a core file":          []byte("some text"),
-		"a program or library":     read(t, "/bin/sh"),
+		"a program or library":     testprog.ReadFile(t, "/bin/sh"),
 		"inside its ELF header":    whole[:40],
 		"inside its program":       whole[:100],
 		"were in the lost part":    whole[:le.Uint64(whole[72:])+20],
@@ -182,7 +173,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 // The kernel writes PN_XNUM when there are 65535 segments or more. Their number is in a
 // section header at the very end, which a truncated core has lost.
 func TestExtendedSegmentCount(t *testing.T) {
-	data := read(t, smallCore(t))
+	data := testprog.ReadFile(t, smallCore(t))
 	want, count := open(t, write(t, data)).Map, le.Uint16(data[56:])
 	le.PutUint16(data[56:], 0xffff)
 	le.PutUint64(data[40:], uint64(len(data)))
@@ -198,7 +189,7 @@ func TestExtendedSegmentCount(t *testing.T) {
 // Each segment of notes could be the whole file, which would take its size squared to read.
 func TestOverlappingNotesAreRefused(t *testing.T) {
 	const count, headerSize, programSize = 64, 64, 56
-	data := read(t, smallCore(t))
+	data := testprog.ReadFile(t, smallCore(t))
 	notes := data[headerSize:][:programSize]
 	le.PutUint64(data[32:], uint64(len(data)))
 	le.PutUint16(data[56:], count)
@@ -209,7 +200,7 @@ func TestOverlappingNotesAreRefused(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	whole := read(f, smallCore(f))
+	whole := testprog.ReadFile(f, smallCore(f))
 	f.Add(whole[:4096])
 	f.Add(bytes.Replace(whole[:4096], []byte("ELIF"), []byte("none"), 1)) // with no NT_FILE
 	exe := testprog.C(f, "core/bare.c", "-nostdlib", "-static")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"flag"
-	"os"
 	"regexp"
 	"runtime"
 	"slices"
@@ -114,11 +113,7 @@ func TestAgreesWithGDB(t *testing.T) {
 // quoted returns a file of the repository as a string literal, since the user that runs gdb may not reach it.
 func quoted(t *testing.T, path string) string {
 	t.Helper()
-	text, err := os.ReadFile(testprog.Path(path))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return strconv.Quote(string(text))
+	return strconv.Quote(string(testprog.ReadFile(t, testprog.Path(path))))
 }
 
 var address = regexp.MustCompile(`0x[0-9a-f]{6,}`)

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"iter"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -118,9 +117,9 @@ func FuzzEntries(f *testing.F) {
 		frames = append(frames, at)
 		f.Add(uint8(len(frames)-1), []byte{byte(37 * len(frames)), byte(len(frames)), 0})
 	}
-	whole, err := os.ReadFile(exe)
-	headers, _ := elf.NewFile(bytes.NewReader(whole))
-	if err != nil || headers == nil || len(frames) < 3 {
+	whole := testprog.ReadFile(f, exe)
+	headers, err := elf.NewFile(bytes.NewReader(whole))
+	if err != nil || len(frames) < 3 {
 		f.Fatalf("%d frames; %v", len(frames), err)
 	}
 	start, end := headers.Section(".debug_info").Offset, headers.Section(".symtab").Offset

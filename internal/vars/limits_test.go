@@ -18,13 +18,15 @@ import (
 
 // The kinds of entry that madeUp takes, and what follows each.
 const (
-	aBlock     = 3 + iota // the offset of its sibling, then children
-	anArg                 // a name
-	aLocal                // a name
-	aTypedef              // the offset of a type
-	aLocated              // an expression, after its length
-	someCode   = uint64(0x1000)
-	firstChild = uint32(11 + 10 + 10) // its offset in the unit
+	aBlock        = 3 + iota // the offset of its sibling, then children
+	anArg                    // a name
+	aLocal                   // a name
+	aTypedef                 // the offset of a type
+	aLocated                 // an expression, after its length
+	anEnumeration            // a size, then children
+	anEnumerator             // a name and a value
+	someCode      = uint64(0x1000)
+	firstChild    = uint32(11 + 10 + 10) // its offset in the unit
 )
 
 // madeUp returns a function with these children.
@@ -33,7 +35,8 @@ func madeUp(t *testing.T, children ...any) *entry {
 	abbrevs := elftest.Bytes(1, int(dwarf.TagCompileUnit), withCode, 2, int(dwarf.TagSubprogram), withCode,
 		aBlock, int(dwarf.TagLexDwarfBlock), "\x01\x01\x13\x00\x00", anArg, int(dwarf.TagFormalParameter), "\x00\x03\x08\x00\x00",
 		aLocal, int(dwarf.TagVariable), "\x00\x03\x08\x00\x00", aTypedef, int(dwarf.TagTypedef), "\x00\x49\x13\x00\x00",
-		aLocated, int(dwarf.TagVariable), "\x00\x02\x18\x00\x00")
+		aLocated, int(dwarf.TagVariable), "\x00\x02\x18\x00\x00", anEnumeration, int(dwarf.TagEnumerationType), "\x01\x0b\x0b\x00\x00",
+		anEnumerator, int(dwarf.TagEnumerator), "\x00\x03\x08\x1c\x0b\x00\x00")
 	info := elftest.Sized(uint16(4), uint32(0), 8, 1, someCode, 1, 2, someCode, 1, elftest.Bytes(children...), 0, 0)
 	file, err := elfview.Parse(elftest.Build(elftest.Section{Name: ".debug_abbrev", Data: abbrevs}, elftest.Section{Name: ".debug_info", Data: info}))
 	if err != nil {
@@ -72,6 +75,13 @@ func TestEntriesWithManyParents(t *testing.T) {
 func TestTypeThatIsItself(t *testing.T) {
 	if e := madeUp(t, aTypedef, firstChild).children()[0]; e.follow(dwarf.AttrType) != e || e.underlying() != nil {
 		t.Errorf("it is %+v", e.underlying())
+	}
+}
+
+func TestEnumeratorWithNoName(t *testing.T) {
+	kind := madeUp(t, anEnumeration, 1, anEnumerator, 0, 7, anEnumerator, "EIGHT\x00", 8, 0).children()[0]
+	if seven, eight := enumerator(kind, []byte{7}), enumerator(kind, []byte{8}); seven != "7" || eight != "EIGHT" {
+		t.Errorf("they are %q and %q", seven, eight)
 	}
 }
 
