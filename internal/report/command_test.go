@@ -72,7 +72,10 @@ func TestDebugDirNamesWhatWasRecordedStripped(t *testing.T) {
 			t.Errorf("%v: %+v", args, got)
 		}
 	}
-	check(true, "", asAnotherToolWrites(t, saved), "--debug-dir", right)
+	foreign, halfNamed := asAnotherToolWrites(t, saved), filepath.Join(dir, "half.pb.gz")
+	check(true, "", foreign, "--debug-dir", right)
+	testprog.Must(t, testprog.FpstackCommand(t, "report", foreign, "--debug-dir", right, "--no-lines", "-o", halfNamed))
+	check(true, "", halfNamed, "--debug-dir", right)
 	if err := os.Remove(exe); err != nil {
 		t.Fatal(err)
 	}

@@ -71,18 +71,17 @@ func lackingNames(p *stack.Profile, lines bool) map[*stack.Module][]*stack.Locat
 
 // renameIn reports whether the file had a name for any location that lacked one.
 func renameIn(file *symbols.Module, plain *stack.Module, locations []*stack.Location) (helped bool) {
-	var bias uint64
-	// Another tool's profile, which tells no language, has the addresses of the process.
-	if locations[0].Frames[0].Lang == "" {
-		start, end, offset := file.Text()
-		if end == 0 {
-			return false // a debug file alone does not say where in the program's file its code lay
-		}
-		bias = plain.Start - plain.Offset - (start - offset)
-	}
+	start, end, offset := file.Text()
 	addresses := make([]uint64, len(locations))
 	for i, l := range locations {
-		addresses[i] = l.Address - bias
+		switch f := &l.Frames[0]; {
+		case f.Lang == stack.Native:
+			addresses[i] = uint64(f.Offset)
+		case end == 0:
+			return false // a debug file alone does not say where in the program's file its code lay
+		default: // another tool's profile, which tells no language, has the addresses of the process
+			addresses[i] = l.Address - (plain.Start - plain.Offset) + (start - offset)
+		}
 	}
 	names := newNamer(unwind.NewCache())
 	for i, calls := range file.Name(addresses) {
