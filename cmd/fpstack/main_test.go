@@ -238,7 +238,7 @@ func TestColorFollowsTheTerminalAndNoColor(t *testing.T) {
 }
 
 func TestBinaryIsStatic(t *testing.T) {
-	file, err := elf.Open(testprog.Binary(t))
+	file, err := elf.Open(testprog.StaticBinary(t))
 	if err != nil {
 		t.Fatal(err)
 	}
