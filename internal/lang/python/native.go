@@ -123,7 +123,8 @@ func (n *nativeCode) commonBranchTarget() (uint64, bool) {
 	code = code[:min(uint64(len(code)), n.loop.Size, maxLoopSize)]
 	start, end, _ := n.image.Text()
 	var targets []uint64
-	for i := uint64(0); i+6 <= uint64(len(code)); i++ {
+	const enough = 8 * fewest
+	for i := uint64(0); i+6 <= uint64(len(code)) && len(targets) < enough; i++ {
 		if code[i] == 0x0f && code[i+1]&0xf0 == 0x80 { // jcc rel32
 			target := n.loop.Addr + i + 6 + uint64(int32(word32(code, i+2)))
 			if target-n.loop.Addr >= n.loop.Size && target >= start && target < end {
