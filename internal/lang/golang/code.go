@@ -6,6 +6,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/unwind"
 )
 
@@ -102,6 +103,9 @@ func (r *Runtime) place(addr uint64) *place {
 		if f, ok := r.module.table.find(addr - text.lo); ok {
 			if size, ok := f.frameSize(addr - text.lo); ok {
 				p = &place{code: span{text.lo + f.start, text.lo + f.end}, frameSize: size, role: roleOf(f), startsM: f.name() == "runtime.mstart"}
+				if p.role == systemCall && r.hasPopped(addr) {
+					p.role, p.frameSize = ordinary, 0
+				}
 			}
 		}
 	})
@@ -111,6 +115,13 @@ func (r *Runtime) place(addr uint64) *place {
 	}
 	r.places[addr] = p
 	return p
+}
+
+// hasPopped reports whether systemstack has taken its frame down for a tail call, which on arm64 its table misses.
+func (r *Runtime) hasPopped(addr uint64) bool {
+	const pop, setFP = "\xfe\x07\x41\xf8", "\xfd\x23\x00\xd1" // ldr x30, [sp], #16; sub x29, sp, #8
+	code := r.image.Bytes(addr - r.image.Bias - 8)
+	return r.arch == regs.ARM64 && len(code) >= 8 && (string(code[4:8]) == pop || string(code[:8]) == pop+setFP)
 }
 
 // placeOf looks a frame up. For a return address that is the call before it, unless it
