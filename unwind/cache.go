@@ -56,6 +56,8 @@ type module struct {
 
 	flow    *flow.Analyser
 	implied map[place]*rule // by the instructions; nil where they leave it open
+
+	cancellable struct{ at, link uint64 } // the last answer of returnOfCancellable
 }
 
 func (m *module) openEHFrame() {

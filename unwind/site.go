@@ -27,6 +27,7 @@ type site struct {
 	bottom       bool
 	throw        throwStage
 	forked       bool   // a new thread may be here, on its way to its first call
+	cancellable  bool   // see supplyLink
 	resolved     bool   // cfi and noCFI are set
 	noCFI        Reason // why cfi is nil
 	analysed     bool   // implied is set
@@ -171,6 +172,7 @@ func (w *Walker) resolve(s *site) {
 		}
 		if s.afterSyscall && !s.bottom {
 			w.recogniseClone(s)
+			s.cancellable = w.arch == regs.ARM64 && s.module.endsCancellable(at.pc)
 		}
 	})
 }

@@ -122,6 +122,9 @@ func (w *Walker) step() Verdict {
 	if !s.resolved {
 		w.resolve(s)
 	}
+	if s.cancellable {
+		w.supplyLink(s)
+	}
 	switch {
 	case s.bottom:
 		return w.stopAtBottom(s)

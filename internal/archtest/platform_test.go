@@ -2,6 +2,7 @@ package archtest
 
 import (
 	"flag"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -29,13 +30,14 @@ type platform struct {
 	libraries []string // of the dynamic programs, the loader first
 	loaderDir string
 	musl      bool
+	programs  map[string]string // that build for no other
 }
 
 var (
 	amd64 = platform{arch: regs.AMD64, compiler: "gcc", loaderDir: "/lib64",
 		libraries: []string{"/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6"}}
 	i386  = platform{arch: regs.I386, compiler: "gcc", flags: "-m32"}
-	arm64 = platform{arch: regs.ARM64, compiler: "aarch64-linux-gnu-gcc", flags: "-mbranch-protection=standard", loaderDir: "/lib",
+	arm64 = platform{arch: regs.ARM64, compiler: "aarch64-linux-gnu-gcc", flags: "-mbranch-protection=standard", loaderDir: "/lib", programs: arm64Programs,
 		libraries: []string{"/usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1", "/usr/aarch64-linux-gnu/lib/libc.so.6"}}
 	loong64 = platform{arch: regs.Loong64, compiler: testprog.Path("testdata/arch/loong64-cc"), musl: true}
 )
@@ -47,7 +49,6 @@ var programs = map[string]string{
 	"scene-O0":   "unwind/scene.c -O0",
 	"scene-bare": "unwind/scene.c -O2 " + oracle.NoTables,
 	"work":       "unwind/steps/work.c -O2",
-	"work-O0":    "unwind/steps/work.c -O0 -Wl,-z,now",
 	"work-bare":  "unwind/steps/work.c -O2 -Wl,-z,now " + oracle.NoTables,
 	"fragile":    "harm/fragile.c -O2",
 	"ignoring":   "harm/ignoring.c -O2",
@@ -62,13 +63,18 @@ var programs = map[string]string{
 	"busy":       "golang/busy",
 }
 
+var arm64Programs = map[string]string{
+	"cancellable":       "arch/cancellable.c -O2",
+	"cancellable-twice": "arch/cancellable.c -O2 -DTWICE",
+}
+
 // program builds one of the programs, or in a guest finds it.
 func (p platform) program(t *testing.T, name string) string {
 	t.Helper()
 	if guest.Inside() {
 		return "/programs/" + name
 	}
-	words := strings.Fields(programs[name])
+	words := strings.Fields(programs[name] + p.programs[name])
 	if filepath.Ext(words[0]) == "" {
 		return buildGo(t, words[0], p.arch)
 	}
@@ -85,7 +91,7 @@ func buildGo(t *testing.T, dir string, arch *regs.Arch) string {
 // files is what a guest needs: the C library, and the programs but for those that unused matches.
 func (p platform) files(t *testing.T, unused string) guest.Files {
 	files := guest.Files{}
-	for name := range programs {
+	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(programs)), maps.Keys(p.programs)) {
 		if skip, _ := regexp.MatchString("^("+unused+")$", name); !skip && (*long || !strings.HasSuffix(name, "-O0")) {
 			files["/programs/"+name] = p.program(t, name)
 		}

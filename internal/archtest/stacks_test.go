@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fpstack/fpstack/internal/oracle"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
@@ -134,20 +133,10 @@ func (p platform) golang(t *testing.T) {
 	})
 }
 
-func (p platform) oracle(t *testing.T) {
-	for _, build := range []string{"work", "work-bare", "work-O0"}[:rounds(2, 3)] {
-		t.Run(build, func(t *testing.T) {
-			got, err := oracle.Run(p.program(t, build), oracle.Options{Args: []string{"1"}, Limit: rounds(1200, 0)})
-			if err != nil || got.Instructions < 1200 {
-				t.Fatalf("%d instructions: %v", got.Instructions, err)
-			}
-			t.Logf("%d instructions, %d short; with only pc and sp, %d short", got.Instructions, got.Stopped.Short, got.Blocked.Short)
-			if got.Stopped.Wrong > 0 || got.Stopped.Short > got.Instructions/100 {
-				t.Errorf("with all registers: %+v", got.Stopped)
-			}
-			if got.Blocked.Wrong > 0 {
-				t.Errorf("with only pc and sp: %+v", got.Blocked)
-			}
-		})
+// With one call to glibc's routine for calls that block, the link register can have only one value.
+func (p platform) soleCaller(t *testing.T) {
+	for program, want := range map[string]string{"cancellable": "^cancellable caller main .*: root$", "cancellable-twice": "^cancellable: register unknown$"} {
+		target := start(t, 1, p.program(t, program))
+		expect(t, told(testprog.Dump(t, target.PID, "--no-lines").Threads[0]), want)
 	}
 }

@@ -38,6 +38,9 @@ func (p platform) suite(t *testing.T) {
 	if *long || p.arch != regs.I386 { // building its standard library takes longer than all the rest
 		t.Run("go", p.golang)
 	}
+	if p.arch == regs.ARM64 {
+		t.Run("sole caller", p.soleCaller)
+	}
 	if p.arch != regs.Loong64 { // under QEMU 7.2 a single step does not stop
 		t.Run("oracle", p.oracle)
 	}
@@ -75,6 +78,13 @@ func arm64WithPages(t *testing.T, m guest.Machine, size int) {
 		}
 		arm64.suite(t)
 	})
+}
+
+func TestARM64WithNewerGlibc(t *testing.T) {
+	needExtras(t)
+	p, dir := arm64, guest.Tools("guests/arm64-node/usr/lib/aarch64-linux-gnu/")
+	p.libraries = []string{dir + "/ld-linux-aarch64.so.1", dir + "/libc.so.6"}
+	p.inGuest(t, guest.ARM64, "", p.suite)
 }
 
 func TestLoong64(t *testing.T) {
