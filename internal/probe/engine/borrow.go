@@ -18,6 +18,7 @@ func (e *engine) borrow(t *task, work func(*stop) error) error {
 	e.follower.Mend(*t.held) // on arm64, another system call would overwrite this one's first argument
 	st, err := e.begin(t)
 	if err != nil {
+		t.held = nil // it has been killed
 		return err
 	}
 	st.borrowed = true

@@ -102,6 +102,7 @@ func (e *engine) interrupted(t *task, event tracee.Event) {
 		t.interrupted = true
 		_ = tracee.Continue(t.tid, 0)
 	case p.actionLost && p.tasks == 1:
+		t.held = &event
 		e.restoreAction(t)
 	case e.halting:
 		t.held = &event

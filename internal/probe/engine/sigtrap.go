@@ -81,7 +81,7 @@ func hasAction(status procfs.Status) bool {
 	return status.Bit("SigCgt", int(unix.SIGTRAP)-1) || status.Bit("SigIgn", int(unix.SIGTRAP)-1)
 }
 
-// restoreAction is for a stopped task whose process has no other thread running.
+// restoreAction is for a held task whose process has no other thread running.
 func (e *engine) restoreAction(t *task) {
 	_ = e.borrow(t, func(st *stop) error {
 		st.resetAction = true
