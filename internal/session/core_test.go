@@ -46,15 +46,6 @@ func put(t testing.TB, path string, data []byte) string {
 	return path
 }
 
-func contents(t testing.TB, path string) []byte {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return data
-}
-
 func warns(p stack.Process, words ...string) bool {
 	return slices.ContainsFunc(p.Warnings, func(warning string) bool {
 		return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(warning, word) })
@@ -136,7 +127,7 @@ func TestDeadlockInACore(t *testing.T) {
 
 func TestThreadLostFromACoreHasNotExited(t *testing.T) {
 	core := crashed(t, testprog.C(t, "core/crash.c"))
-	data := contents(t, core)
+	data := testprog.ReadFile(t, core)
 	// The first note is the main thread's, which holds the mutex. Cut it short of its registers, and pad it with a note of no name.
 	file, err := elf.NewFile(bytes.NewReader(data))
 	if err != nil {
@@ -170,7 +161,7 @@ func TestCompressedCore(t *testing.T) {
 
 func TestTruncatedCoreGivesWhatItHolds(t *testing.T) {
 	core := crashed(t, testprog.C(t, "core/crash.c"))
-	whole, data := testprog.Dump(t, core, "--regs"), contents(t, core)
+	whole, data := testprog.Dump(t, core, "--regs"), testprog.ReadFile(t, core)
 	file, err := elf.NewFile(bytes.NewReader(data))
 	if err != nil {
 		t.Fatal(err)
@@ -200,9 +191,9 @@ func TestFileThatIsNotTheCoresGivesNoName(t *testing.T) {
 		t.Run("build ID "+id, func(t *testing.T) {
 			right := testprog.C(t, "core/crash.c", "-Wl,--build-id="+id)
 			other := testprog.C(t, "core/crash.c", "-Wl,--build-id="+id, "-Dstore=impostor", "-O1")
-			exe := put(t, filepath.Join(testprog.TempDir(t), "app"), contents(t, right))
+			exe := put(t, filepath.Join(testprog.TempDir(t), "app"), testprog.ReadFile(t, right))
 			core := crashed(t, exe)
-			put(t, exe, contents(t, other))
+			put(t, exe, testprog.ReadFile(t, other))
 			for culprit, args := range map[string][]any{exe: {core}, other: {core, "--exe", other}} {
 				p := testprog.Dump(t, args...)
 				if top := p.Threads[0].Frames[0]; top.Function != "" || top.Line != 0 || !warns(p, culprit, "is not the") {
@@ -232,15 +223,15 @@ func TestFileIsCheckedWithoutItsFirstPage(t *testing.T) {
 
 func TestCoreFromAnotherMachine(t *testing.T) {
 	dir, sysroot := testprog.TempDir(t), testprog.TempDir(t)
-	libc := contents(t, strings.TrimSpace(testprog.Must(t, exec.Command("cc", "-print-file-name=libc.so.6"))))
-	files := map[string][]byte{dir + "/app": contents(t, testprog.C(t, "core/crash.c")), dir + "/libc.so.6": libc}
+	libc := testprog.ReadFile(t, strings.TrimSpace(testprog.Must(t, exec.Command("cc", "-print-file-name=libc.so.6"))))
+	files := map[string][]byte{dir + "/app": testprog.ReadFile(t, testprog.C(t, "core/crash.c")), dir + "/libc.so.6": libc}
 	for path, data := range files {
 		put(t, path, data)
 		put(t, sysroot+path, data)
 	}
 	core := crashed(t, "env", "LD_LIBRARY_PATH="+dir, dir+"/app")
 	right := testprog.Dump(t, core).Threads[1].Frames[0]
-	put(t, dir+"/libc.so.6", contents(t, "/bin/sh"))
+	put(t, dir+"/libc.so.6", testprog.ReadFile(t, "/bin/sh"))
 	p := testprog.Dump(t, core)
 	// An installed debug file may still give the name, by the build ID in the core.
 	if top := p.Threads[1].Frames[0]; top.Function != "" && top.Function != right.Function || !warns(p, dir+"/libc.so.6", "--sysroot") {
@@ -279,10 +270,10 @@ func TestRuntimesInACore(t *testing.T) {
 		want    string
 	}{
 		stack.Python: {func(t *testing.T) []string {
-			return []string{testprog.Need(t, "/usr/bin/python3"), "-c", string(contents(t, testprog.Path("testdata/core/abort.py")))}
+			return []string{testprog.Need(t, "/usr/bin/python3"), "-c", string(testprog.ReadFile(t, testprog.Path("testdata/core/abort.py")))}
 		}, "inner outer <module>"},
 		stack.JavaScript: {func(t *testing.T) []string {
-			return []string{testprog.Need(t, "node"), "-e", string(contents(t, testprog.Path("testdata/core/abort.js")))}
+			return []string{testprog.Need(t, "node"), "-e", string(testprog.ReadFile(t, testprog.Path("testdata/core/abort.js")))}
 		}, "inner outer"},
 		stack.Go: {func(t *testing.T) []string {
 			return []string{testprog.Go(t, "./testdata/core/abort")}
@@ -315,13 +306,13 @@ func unlisted(core []byte) []byte {
 
 func TestCoreWithNoListOfFiles(t *testing.T) {
 	core := crashed(t, testprog.C(t, "core/crash.c"))
-	wantCrashScene(t, testprog.Dump(t, put(t, core, unlisted(contents(t, core)))))
+	wantCrashScene(t, testprog.Dump(t, put(t, core, unlisted(testprog.ReadFile(t, core)))))
 }
 
 // FuzzDumpCore overwrites a part of a core, be it its headers, its notes, its link map or its stack.
 func FuzzDumpCore(f *testing.F) {
 	exe := testprog.C(f, "core/bare.c", "-nostartfiles")
-	whole := contents(f, coretest.Crash(f, exe))
+	whole := testprog.ReadFile(f, coretest.Crash(f, exe))
 	var used []int // most of a core is zeros that nothing reads
 	for at := 0; at < len(whole)-8; at += 8 {
 		if binary.LittleEndian.Uint64(whole[at:]) != 0 {

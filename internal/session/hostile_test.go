@@ -18,7 +18,7 @@ import (
 func startAltered(t *testing.T, name string, alter func(exe []byte) []byte) *testprog.Program {
 	t.Helper()
 	dir := testprog.TempDir(t)
-	altered := put(t, filepath.Join(dir, "altered"), alter(contents(t, testprog.C(t, "awkward/names.c"))))
+	altered := put(t, filepath.Join(dir, "altered"), alter(testprog.ReadFile(t, testprog.C(t, "awkward/names.c"))))
 	// Another process makes the copy: one that is forked while we write a file would keep it busy.
 	testprog.Must(t, testprog.Command("install", altered, filepath.Join(dir, name)))
 	return testprog.Start(t, filepath.Join(dir, name))

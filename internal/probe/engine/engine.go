@@ -12,7 +12,6 @@ package engine
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"runtime/debug"
 	"time"
 
@@ -156,17 +155,6 @@ func (e *engine) run() (err error) {
 	e.survive(func() { err = e.trace() })
 	e.leave()
 	return cmp.Or(err, e.broken)
-}
-
-// survive turns a panic into the end of the trace. Within a stop it goes around the observer and
-// the reading of files, so that the thread is still taken past its breakpoint and resumed.
-func (e *engine) survive(work func()) {
-	defer func() {
-		if cause := recover(); cause != nil && e.broken == nil {
-			e.broken, e.arming = fmt.Errorf("internal error, after which the probes were removed: %v", cause), false
-		}
-	}()
-	work()
 }
 
 func (e *engine) trace() error {

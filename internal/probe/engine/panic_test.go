@@ -30,16 +30,16 @@ func (b *brittle) Armed() {
 	b.armed = true
 	b.play()
 }
-func (b *brittle) Hit(*engine.Hit)                 {}
+func (b *brittle) Hit(*engine.Hit)                 { b.in("Warn") } // which is warned of
 func (b *brittle) Resumed() bool                   { return true }
 func (b *brittle) Signalled(int, int, unix.Signal) { b.in("Signalled") }
 func (b *brittle) Remapped(int)                    { b.in("Remapped") }
 func (b *brittle) Execed(int)                      { b.in("Execed") }
 func (b *brittle) Exited(int, int, bool)           { b.in("Exited") }
-func (b *brittle) Warn(string)                     {}
+func (b *brittle) Warn(string)                     { b.in("Warn") }
 
 func TestAPanicInTheMiddleOfAStopEndsTheTraceAndHarmsNothing(t *testing.T) {
-	for method, name := range map[string]string{"Remapped": "plugin", "Execed": "spawns", "Signalled": "fault", "Exited": "race"} {
+	for method, name := range map[string]string{"Remapped": "plugin", "Execed": "spawns", "Signalled": "fault", "Exited": "race", "Warn": "calls"} {
 		t.Run(method, func(t *testing.T) {
 			p := build{}.start(t)
 			before := code(t, p.PID)

@@ -31,7 +31,9 @@ func (e *engine) serve(patience time.Duration) {
 	for len(e.queue) > 0 {
 		event := e.queue[0]
 		e.queue = slices.Delete(e.queue, 0, 1)
-		e.handle(event)
+		if !e.survive(func() { e.handle(event) }) {
+			e.salvage(event)
+		}
 	}
 	e.adoptOrphans()
 }
