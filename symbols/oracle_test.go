@@ -186,11 +186,11 @@ func libc(t testing.TB) string {
 
 func TestAgreesWithLLVMOnInstalledFiles(t *testing.T) {
 	files := append([]string{libc(t)}, strings.FieldsFunc(*alsoFiles, func(c rune) bool { return c == ',' })...)
-	if *full {
-		files = append(files, testprog.Need(t, "python3-dbg"))
-	}
 	for _, file := range files {
 		t.Run(path.Base(file), func(t *testing.T) { agree(t, file) })
+	}
+	if *full {
+		t.Run("python3-dbg", func(t *testing.T) { agree(t, testprog.Need(t, "python3-dbg")) })
 	}
 }
 

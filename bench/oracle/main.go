@@ -77,7 +77,9 @@ func plan(dir string) (jobs []*job, err error) {
 	if err != nil || len(jobs) > 0 {
 		return jobs, err
 	}
-	dir, err = filepath.Abs(dir)
+	if dir, err = filepath.Abs(dir); err != nil {
+		return nil, err
+	}
 	for _, build := range oracle.Matrix() {
 		if pattern.MatchString(build.String()) {
 			path := filepath.Join(dir, fmt.Sprintf("%.3x", sha256.Sum256([]byte(build.String()))))
@@ -86,7 +88,10 @@ func plan(dir string) (jobs []*job, err error) {
 			jobs = append(jobs, &job{row{name: rowName(build)}, &build, path, fromStart})
 		}
 	}
-	return jobs, err
+	if len(jobs) == 0 {
+		return nil, fmt.Errorf("no build matches %q", *only)
+	}
+	return jobs, os.MkdirAll(dir, 0o755)
 }
 
 func runAll(jobs []*job) error {

@@ -91,7 +91,8 @@ func TestWorkOfAStackIsBounded(t *testing.T) {
 	thread := &Thread{reader: &Reader{Args: true}, steps: maxThreadSteps}
 	s, call := &scope{site: &site{}, frame: &frame{regs: regs.Set{Arch: regs.AMD64}}}, &stack.Frame{}
 	testprog.Capped(t, 4, func() {
-		for calls := 0; calls < 10 && thread.fill(s, call, l); calls++ {
+		for range 10 {
+			thread.fill(s, call, l)
 		}
 	})
 	if len(call.Args) != maxThreadSteps/maxSteps || call.Args[0].Missing != errLimit.Error() {
