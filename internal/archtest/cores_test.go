@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -99,6 +100,19 @@ func TestARM64CoreWith64KPages(t *testing.T) {
 	expect(t, told(testprog.Dump(t, core).Threads[0]), "^store fail _start: ")
 }
 
+// With the function's own symbol gone, the nearest is the $x that marks the start of code.
+func TestMappingSymbolsAreNotNames(t *testing.T) {
+	t.Parallel()
+	program := filepath.Join(testprog.TempDir(t), "bare")
+	built := testprog.Compile(t, arm64.compiler, "core/bare.c", "-O0", "-nostdlib", "-static", arm64.flags)
+	testprog.Must(t, exec.Command(testprog.Need(t, "aarch64-linux-gnu-objcopy"), "--strip-symbol=store", built, program))
+	functionInFile(t, program, "$x")
+	core := coretest.Crash(t, testprog.Need(t, "qemu-aarch64"), "-cpu", "max,pauth-impdef=on", program)
+	if frames := testprog.Dump(t, core).Threads[0].Frames; len(frames) != 3 || frames[0].Function != "" || frames[1].Function != "fail" {
+		t.Errorf("%+v", frames)
+	}
+}
+
 func TestAnotherArchitectureIsRefusedClearly(t *testing.T) {
 	t.Parallel()
 	program := testprog.Compile(t, "clang-19", "core/bare.c", "--target=armv7-linux-gnueabi", "-nostdlib", "-static", "-fuse-ld=lld")
@@ -119,7 +133,11 @@ func functionInFile(t *testing.T, path, name string) (offset, size int) {
 	}
 	defer f.Close()
 	all, _ := f.Symbols()
-	s := all[slices.IndexFunc(all, func(s elf.Symbol) bool { return s.Name == name })]
+	i := slices.IndexFunc(all, func(s elf.Symbol) bool { return s.Name == name })
+	if i < 0 {
+		t.Fatalf("%s has no symbol %s", path, name)
+	}
+	s := all[i]
 	section := f.Sections[s.Section]
 	return int(section.Offset + s.Value - section.Addr), int(s.Size)
 }

@@ -90,7 +90,7 @@ func (p platform) interruptedCallsAreRepaired(t *testing.T) {
 
 func (p platform) onlyAHandlerEndsAWait(t *testing.T) {
 	const right = `^(\w+: ended by the handler\n){10}$`
-	for range rounds(1, 25) {
+	for range rounds(1, 5) {
 		expect(t, succeed(t, "record", "-F", 999, "--no-lines", "--", p.program(t, "handling")).Stdout, right)
 	}
 

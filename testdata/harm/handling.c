@@ -40,7 +40,7 @@ static void *pester(void *unused) {
 }
 
 static int in_recv(void) { return recv(sockets[0], &(char){0}, 1, 0); }
-static int in_sigtimedwait(void) { return sigtimedwait(&none, NULL, &(struct timespec){SECONDS, 0}); }
+static int in_sigtimedwait(void) { return syscall(SYS_rt_sigtimedwait, &none, NULL, (long[]){SECONDS, 0}, 8); } // musl would retry
 static int in_semtimedop(void) { return semtimedop(semaphore, &(struct sembuf){0, -1, 0}, 1, &(struct timespec){SECONDS, 0}); }
 static int in_epoll_wait(void) { return epoll_wait(epoll, &(struct epoll_event){0}, 1, SECONDS * 1000); }
 

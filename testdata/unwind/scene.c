@@ -34,7 +34,7 @@ APART void ask_time(struct timespec *into) { clock_gettime(CLOCK_MONOTONIC_COARS
 APART void interrupted(void) {
     static char other_stack[1 << 16];
     sigaltstack(&(stack_t){.ss_sp = other_stack, .ss_size = sizeof other_stack}, NULL);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = first_handler, .sa_flags = SA_ONSTACK}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = first_handler, .sa_flags = SA_ONSTACK | SA_SIGINFO}, NULL); // on i386, another kind of frame
     signal(SIGUSR2, second_handler);
     raise(SIGUSR1), sink++;
 }

@@ -31,7 +31,7 @@ apt-get -c apt.conf download -qq "$(apt-cache -c apt.conf depends linux-image-6.
 dpkg-deb --fsys-tarfile linux-image*.deb 2>/dev/null | tar -xO --occurrence --wildcards './boot/vmlinuz-*' >"$guests/arm64-16k/kernel"
 unpack arm64-python python3.11-minimal libpython3.11-stdlib
 
-# Debian 12's Node.js is older than any that fpstack reads, so this is Debian 13's, from the same mirror.
+# Debian 12's Node.js is older than any that fpstack reads, so this is Debian 13's, from the same mirror. It brings a newer glibc.
 mirror=$(apt-get -c apt.conf indextargets --format '$(REPO_URI)' 'Codename: bookworm' 'Label: Debian' | head -1)
 echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >sources.list
 echo "Dir::Etc::SourceList \"$work/sources.list\"; Dir::Etc::SourceParts \"/dev/null\";" >>apt.conf
