@@ -160,7 +160,9 @@ func FuzzParse(f *testing.F) {
 		nearest(p.name, []string{text, "malloc"})
 		plainIdentifier(p.name)
 		markerName(text)
-		glob(p.name, text)
+		if !glob("*"+text, text) {
+			t.Errorf("%q does not match itself", text)
+		}
 		for _, arch := range arches {
 			place := Place{Probe: p, args: p.args, operands: new(Place).callOperands(arch)}
 			values := place.Values(moment(arch), nil)

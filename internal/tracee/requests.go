@@ -7,7 +7,6 @@
 package tracee
 
 import (
-	"encoding/binary"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -50,23 +49,6 @@ func EventMessage(tid int) (int, error) {
 	var message uint64
 	err := requestInto(unix.PTRACE_GETEVENTMSG, tid, 0, unsafe.Pointer(&message))
 	return int(message), err
-}
-
-// Siginfo is the kernel's siginfo_t, as this machine lays it out.
-type Siginfo [128]byte
-
-// Read gets the signal that a stopped thread is about to receive.
-func (s *Siginfo) Read(tid int) error {
-	return requestInto(unix.PTRACE_GETSIGINFO, tid, 0, unsafe.Pointer(s))
-}
-
-// Sender returns the PID that sent the signal, or 0 if the kernel did.
-func (s *Siginfo) Sender() int {
-	const codeAt, pidAt = 8, 16
-	if int32(binary.NativeEndian.Uint32(s[codeAt:])) > 0 {
-		return 0
-	}
-	return int(binary.NativeEndian.Uint32(s[pidAt:]))
 }
 
 // LeavingSyscall reports whether a thread at a system-call stop is at the call's exit.

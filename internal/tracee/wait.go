@@ -81,6 +81,14 @@ func (t *Thread) Wait(tid int, deadline time.Time) (Event, error) {
 	}
 }
 
+// Take consumes the event of any tracee, if one has any. Unlike [Poll] it comes
+// to every tracee in turn, and passes over those that are being kept stopped.
+func Take() Event {
+	var info childInfo
+	_, _, _ = unix.RawSyscall6(unix.SYS_WAITID, unix.P_ALL, 0, uintptr(unsafe.Pointer(&info)), watching&^unix.WNOWAIT|unix.WNOHANG, 0, 0)
+	return info.event()
+}
+
 // Reap acknowledges a thread's exit, which its real parent hears of only then.
 func Reap(tid int) {
 	var info childInfo

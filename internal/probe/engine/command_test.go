@@ -3,6 +3,8 @@ package engine_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -63,6 +65,12 @@ func TestAnAddress(t *testing.T) {
 	s, _, _ := symbol(t, b.subject(t), "site_global")
 	b.launch(t, "calls", fmt.Sprintf("subject:%#x", s.Value)).want(t, map[string]int{"site_frame;site_global": calls})
 	if r := testprog.Fpstack(t, "trace", "site_global+1", "--", b.subject(t), "calls"); !strings.Contains(r.Stderr, "inside an instruction") {
+		t.Errorf("%+v", r)
+	}
+	// With no symbol, the function's start comes from its unwind table.
+	stripped := filepath.Join(testprog.TempDir(t), "stripped")
+	testprog.Must(t, exec.Command(testprog.Need(t, "strip"), "-o", stripped, b.subject(t)))
+	if r := testprog.Fpstack(t, "trace", fmt.Sprintf("%#x", s.Value+1), "--", stripped, "calls"); !strings.Contains(r.Stderr, "the next one starts") {
 		t.Errorf("%+v", r)
 	}
 }
