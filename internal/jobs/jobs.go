@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -70,6 +71,14 @@ func (j *Job) Release() {
 		if Stops(s) { // Go would go on catching these
 			_ = tracee.SwapSigaction(uintptr(s), &tracee.Sigaction{}, nil)
 		}
+	}
+}
+
+// Detached says that we trace no more, so that SIGTTOU may stop us at once. It must, for a
+// report from the background: the terminal raises it again at each try of the write.
+func (j *Job) Detached() {
+	if slices.Contains(j.caught, unix.SIGTTOU) {
+		_ = tracee.SwapSigaction(uintptr(unix.SIGTTOU), &tracee.Sigaction{}, nil)
 	}
 }
 

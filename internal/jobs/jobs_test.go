@@ -108,6 +108,16 @@ func TestJobControlIsAsWithoutUs(t *testing.T) {
 	}
 }
 
+// Under tostop a write from the background raises SIGTTOU, and is tried again for ever if that is caught.
+func TestAWriteFromTheBackgroundDoesNotSpin(t *testing.T) {
+	term := newTerminal(t)
+	background := func(flags string) string {
+		return "stty tostop; " + testprog.Binary(t) + " --no-lines " + flags + " -- sleep 60 & wait; jobs; kill -9 %%; echo waited $((1+1))\n"
+	}
+	term.press(background("--dump-after 1ms --kill --format folded"), `(?s)still running.*waited 2`)
+	term.press(background("-d 1ms"), `(?s)Stopped.*waited 2`)
+}
+
 func TestTerminalShowsProgressAndColour(t *testing.T) {
 	p := testprog.Start(t, testprog.C(t, "awkward/awkward.c"), "plain")
 	term := newTerminal(t)

@@ -52,6 +52,7 @@ func (r *recorder) launch(command []string) (*Recording, error) {
 	}
 	elapsed := r.elapsed()
 	r.job.Stopped = l.rootStopped
+	r.job.Detached()
 	if l.exited {
 		r.job.Release()
 		// This includes the processes that came and went between two ticks.

@@ -37,6 +37,7 @@ func OnOwnThread(work func(*Thread)) {
 		var t Thread
 		defer t.alarm.close()
 		wakePromptly()
+		writeDespiteJobControl()
 		GrowStack()
 		work(&t)
 	}
@@ -79,6 +80,12 @@ func SpareProcessor() {
 	if runtime.GOMAXPROCS(0) == 1 {
 		runtime.GOMAXPROCS(2)
 	}
+}
+
+// writeDespiteJobControl lets this thread write to a terminal that stops background
+// jobs which do. A tracer must not be stopped, and to catch the signal would repeat the write for ever.
+func writeDespiteJobControl() {
+	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &unix.Sigset_t{Val: [16]uint64{1 << (unix.SIGTTOU - 1)}}, nil)
 }
 
 // Sleep is time.Sleep without its rounding up to a millisecond. A signal may end it early.
