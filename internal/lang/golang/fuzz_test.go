@@ -86,7 +86,8 @@ func FuzzDescriptors(f *testing.F) {
 // FuzzRuntime takes a thread from anywhere in the runtime's code, over damaged memory, through all that a dump does.
 func FuzzRuntime(f *testing.F) {
 	target := self(f)
-	target.Memory = langtest.Remember(target.Memory)
+	var seal func()
+	target.Memory, seal = langtest.Remember(target.Memory)
 	sound := loaded(f, target)
 	sound.Prepare(target.PID)
 	system, _ := sound.word(sound.threads.of(target.PID) + sound.layout.m.system)
@@ -106,6 +107,14 @@ func FuzzRuntime(f *testing.F) {
 	}
 	tables := unwind.NewCache()
 	var snapshot vmem.Snapshot
+	snapshot.Reset(1 << 20)
+	snapshot.Copy(target.Memory, sp-1024, 3072)
+	sound.Capture(target.PID, &regs.Set{Arch: target.Arch}, &snapshot)
+	var whole stack.Process
+	if sound.Annotate(&whole); len(whole.Goroutines) == 0 {
+		f.Fatal("with no damage, there are no goroutines")
+	}
+	seal()
 	f.Fuzz(func(t *testing.T, script []byte, function uint8, offset uint16, depth int8) {
 		p := target
 		p.Memory = &langtest.Damaged{ReaderAt: target.Memory, Edits: script}

@@ -34,7 +34,11 @@ func Describe(t testing.TB, pid int) lang.Process {
 
 // Remember returns memory in which each page stays as it was when first read.
 // A fuzzer then makes few system calls, and gets the same result from the same input.
-func Remember(memory io.ReaderAt) io.ReaderAt { return &remembered{from: memory} }
+// After seal, no other page can be read, so a damaged size fails at once.
+func Remember(memory io.ReaderAt) (kept io.ReaderAt, seal func()) {
+	r := &remembered{from: memory}
+	return r, func() { r.from = nil }
+}
 
 type remembered struct {
 	from  io.ReaderAt
@@ -47,7 +51,7 @@ func (r *remembered) ReadAt(data []byte, addr int64) (n int, err error) {
 		at := addr + int64(n)
 		start := at &^ (size - 1)
 		page, known := r.pages[start]
-		if !known {
+		if !known && r.from != nil {
 			page = make([]byte, size)
 			if _, err := r.from.ReadAt(page, start); err != nil {
 				page = nil

@@ -85,7 +85,7 @@ func heapTrial(f *testing.F, node string) func(*testing.T, []byte, uint16, int32
 	p := startScenes(f, node, "mixed")
 	awaitScene(f, p)
 	s := open(f, p.PID)
-	s.Memory = langtest.Remember(s.Memory)
+	s.Memory, _ = langtest.Remember(s.Memory)
 	sound := Detect(&s.Process).(*runtime)
 	if names, _ := s.names(sound); !slices.Contains(names, "middle") {
 		f.Fatalf("with no damage, the frames are %q", names)
