@@ -24,6 +24,7 @@ type live struct {
 	confirming bool
 
 	remapping throttle
+	remaps    int // that stacks have suggested
 	// unlike holds the images that differ from their files without having been replaced.
 	unlike map[*symbols.Image]bool
 	header [1024]byte
@@ -69,6 +70,10 @@ func (l *live) remap() bool {
 // remapIfCheap is remap for a stack that suggests new mappings. A program may
 // give such stacks all the time, and have mappings by the thousand.
 func (l *live) remapIfCheap() (changed bool) {
+	const atStart = 8 // while it loads its libraries, one slow look must not cost the next
+	if l.remaps++; l.remaps <= atStart {
+		return l.remap()
+	}
 	l.remapping.run(5, func() { changed = l.remap() })
 	return changed
 }
