@@ -15,6 +15,7 @@ const (
 	maxPlaces = 1 << 20
 	// maxPlaceText bounds the names and paths in that cache, since a few bytes of a table can stand for megabytes of them.
 	maxPlaceText = 256 << 20
+	callSize     = 48 // what each call takes besides
 )
 
 // A role is the part that a function plays in a walk.
@@ -151,7 +152,7 @@ func (r *Runtime) callsAt(p *place, addr uint64) []call {
 			}
 		})
 		for _, c := range p.calls {
-			r.placeText += len(c.function) + len(c.file)
+			r.placeText += callSize + len(c.function) + len(c.file)
 		}
 	}
 	return p.calls

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fpstack/fpstack/internal/lang/langtest"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/vmem"
@@ -116,5 +117,14 @@ func TestNoRoomIsMadeForAStackThatIsNotThere(t *testing.T) {
 		if data := b.fetch(span{nowhere, nowhere + maxGoroutineStack}); data != nil {
 			t.Errorf("%d bytes", len(data))
 		}
+	})
+}
+
+func TestLongTablesAreSearchedOnlySoOften(t *testing.T) {
+	const runs = maxRuns - 1
+	f := function{table: &table{quantum: 1, values: append([]byte{0}, bytes.Repeat([]byte{2, 1}, runs)...)}}
+	langtest.CheckAllowance(t, &f.searching, func() bool {
+		value, ok := f.value(1, runs-1)
+		return ok && value == runs-1
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"sort"
 
+	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/regs"
 )
@@ -50,6 +51,8 @@ type table struct {
 	names, units, files, values []byte
 	functions                   []byte // a sorted index of (entry, record offset), then the records
 	data                        []byte // what the records' data offsets count from
+
+	searching lang.Allowance
 }
 
 // parseTable reads the header at the start of raw.
@@ -110,6 +113,10 @@ func (f function) value(offset uint32, pc uint64) (int32, bool) {
 	}
 	runs, value, end := from(f.values, uint64(offset)), int32(-1), f.start
 	for i := range maxRuns {
+		const stretch, runCost = 256, 4
+		if i%stretch == stretch-1 && !f.searching.Afford(stretch*runCost) {
+			break
+		}
 		change, n := binary.Varint(runs)
 		if n <= 0 || change == 0 && i > 0 {
 			break

@@ -110,7 +110,7 @@ func (r *Runtime) load() bool {
 		r.loads++
 		fault := elfview.Guard(func() {
 			if r.module, r.loadError = r.findModule(r.minor); r.loadError == nil {
-				r.wrapperID = wrapperID(r.module.table)
+				r.wrapperID, r.module.table.searching.Warn = wrapperID(r.module.table), r.target.Warn
 				r.layout, r.loadError = r.readLayout(r.module)
 			}
 		})

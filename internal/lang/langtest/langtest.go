@@ -92,3 +92,20 @@ func (d *Damaged) ReadAt(data []byte, addr int64) (int, error) {
 	d.Reads++
 	return n, err
 }
+
+// CheckAllowance checks that a search of a long table succeeds, and fails once the allowance is spent.
+func CheckAllowance(t *testing.T, a *lang.Allowance, search func() bool) {
+	t.Helper()
+	if !search() {
+		t.Fatal("the search failed at once")
+	}
+	for range 100 { // some is repaid while the test waits for a CPU
+		for size := int64(1 << 40); size >= 1<<10; size /= 2 {
+			a.Afford(size)
+		}
+		if !search() {
+			return
+		}
+	}
+	t.Error("the search is not counted")
+}

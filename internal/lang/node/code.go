@@ -67,7 +67,7 @@ func (r *runtime) searchCode(addr uint64) (codeKey, bool) {
 	const alignment, page, maxDistance = 32, 4096, 2 << 20
 	header := uint64(r.streamHeader)
 	var data [page]byte
-	for base := addr &^ (page - 1); addr-base < maxDistance; base -= page {
+	for base := addr &^ (page - 1); addr-base < maxDistance && r.heap.searching.Afford(page); base -= page {
 		if n, _ := r.heap.memory.ReadAt(data[:], int64(base)); n < page {
 			break
 		}

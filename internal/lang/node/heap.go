@@ -32,6 +32,8 @@ type heap struct {
 	epoch uint64
 	lines *[128]line
 	maps  lang.Cache[ref, int64] // the type that each Map describes
+
+	searching lang.Allowance
 }
 
 type line struct {
@@ -127,7 +129,7 @@ func (h *heap) as(object ref, t int64) ref {
 
 // read returns a copy of memory, if all of it is there.
 func (h *heap) read(addr uint64, size int64) ([]byte, bool) {
-	if size < 0 || size > maxTable {
+	if size < 0 || size > maxTable || !h.searching.Afford(size) {
 		return nil, false
 	}
 	data := make([]byte, size)

@@ -118,3 +118,13 @@ func TestAnImpossibleHeaderIsRefused(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestLongTablesAreReadOnlySoOften(t *testing.T) {
+	m := newMadeUp()
+	m.data = append(m.data, make([]byte, 1<<20)...)
+	h := m.heap()
+	langtest.CheckAllowance(t, &h.searching, func() bool {
+		_, ok := h.read(0, 1<<20)
+		return ok
+	})
+}

@@ -80,7 +80,7 @@ func Detect(p *lang.Process) lang.Runtime {
 	}
 	return &runtime{
 		process: p, layout: layout, machine: machine, builtins: builtins,
-		heap: heap{memory: p.Memory, layout: layout},
+		heap: heap{memory: p.Memory, layout: layout, searching: lang.Allowance{Warn: p.Warn}},
 	}
 }
 

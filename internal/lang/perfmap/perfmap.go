@@ -24,6 +24,8 @@ type runtime struct {
 	unnamed map[uint64]*lang.Site
 	sites   lang.Cache[string, *lang.Site]
 	version int // of the file, as places knows it
+
+	searching lang.Allowance
 }
 
 // A place is what the map said of an address.
@@ -34,7 +36,9 @@ type place struct {
 
 // Detect implements [lang.Detector]. A map may appear at any time, so every
 // process has this runtime; it does nothing until a frame is in generated code.
-func Detect(p *lang.Process) lang.Runtime { return &runtime{process: p} }
+func Detect(p *lang.Process) lang.Runtime {
+	return &runtime{process: p, searching: lang.Allowance{Warn: p.Warn}}
+}
 
 // Weave implements [lang.Runtime].
 func (r *runtime) Weave(_ *lang.Thread, frames []lang.Frame) []lang.Frame {
@@ -70,8 +74,13 @@ func (r *runtime) refresh() {
 }
 
 func (r *runtime) siteAt(addr uint64) *lang.Site {
+	const entriesPerByte = 4 // as quick to pass over
 	p := r.places[addr]
-	if name := r.file.entries[p.searched:].latest(addr); name != "" {
+	newer := r.file.entries[p.searched:]
+	if !r.searching.Afford(int64(len(newer) / entriesPerByte)) {
+		return r.named("")
+	}
+	if name := newer.latest(addr); name != "" {
 		p.site = r.named(name)
 	} else if p.site == nil {
 		p.site = r.unnamedAt(addr)

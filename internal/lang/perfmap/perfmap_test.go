@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/lang/langtest"
 	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
@@ -111,6 +112,15 @@ func TestOnlySoManyAddressesAwaitALine(t *testing.T) {
 	if f.Finish(); first.Function != "late" || last.Function != "" {
 		t.Errorf("the first is %q, and the last %q", first.Function, last.Function)
 	}
+}
+
+func TestALongMapIsSearchedOnlySoOften(t *testing.T) {
+	f, addr := follow(t), uint64(0)
+	f.write("0 ffff first\n" + strings.Repeat("10000 1 other\n", 1<<17))
+	langtest.CheckAllowance(t, &f.searching, func() bool {
+		addr++
+		return f.sample(addr).Function == "first"
+	})
 }
 
 // However a map is cut into writes, it means the same.

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/fpstack/fpstack/internal/lang/langtest"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
@@ -23,6 +24,9 @@ func TestLongObjectsAreNotReadWhole(t *testing.T) {
 			t.Errorf("read a table of %d bytes", len(table))
 		}
 	})
+	m.put(linesAt+l.object.size, maxLineTable/2)
+	r = m.runtime(v3_12, func(string) {})
+	langtest.CheckAllowance(t, &r.namer.searching, func() bool { return r.namer.lineTable(linesAt) != nil })
 }
 
 func TestEndlessThreadStatesAreCutOff(t *testing.T) {

@@ -3,6 +3,7 @@ package python
 import (
 	"unicode/utf8"
 
+	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/printable"
 )
 
@@ -16,6 +17,8 @@ type heap struct {
 	*layout
 	now     current
 	classes classes
+
+	searching lang.Allowance
 }
 
 // classes holds the addresses of type objects.
@@ -70,5 +73,8 @@ func (h *heap) lineTable(addr uint64) []byte {
 	if head == nil || word(head, h.object.class) != h.classes.bytes || word(head, h.object.size) > maxLineTable {
 		return nil
 	}
-	return h.now.bytes(addr+h.bytes.data, word(head, h.object.size))
+	if size := word(head, h.object.size); h.searching.Afford(int64(size)) {
+		return h.now.bytes(addr+h.bytes.data, size)
+	}
+	return nil
 }

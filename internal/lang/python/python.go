@@ -117,7 +117,7 @@ func newRuntime(p *lang.Process, image *symbols.Image) (*runtime, error) {
 
 func assemble(p *lang.Process, l *layout, root uint64, types classes) *runtime {
 	r := &runtime{layout: l, process: p}
-	r.namer.heap = heap{layout: l, now: current{memory: p.Memory}, classes: types}
+	r.namer.heap = heap{layout: l, now: current{memory: p.Memory}, classes: types, searching: lang.Allowance{Warn: p.Warn}}
 	r.threads = threadList{layout: l, process: p, root: root, now: &r.namer.now}
 	r.copying.memory, r.captured.now = p.Memory, &r.namer.now
 	return r
