@@ -18,11 +18,16 @@ func (s *sampler) finish(elapsed time.Duration) *stack.Profile {
 	p.Duration = elapsed
 	s.notes.add(s.names.warnings...)
 	notes := []string{s.summary(elapsed)}
-	if rate := float64(s.clock.ticks) / float64(max(s.clock.slots, 1)); rate < 0.9 && s.taken > 0 {
+	if s.clock.kept() < 0.9 && s.taken > 0 {
 		notes = append(notes, fmt.Sprintf("could not keep up with %.0f Hz, so samples are weighted by the real time that they stand for",
 			1/s.clock.period.Seconds()))
 	}
-	if !s.wall {
+	switch {
+	case s.sawUnwanted && !s.sawWanted && s.wall:
+		notes = append(notes, fmt.Sprintf("no thread matches --thread %s", s.Thread))
+	case s.sawUnwanted && !s.sawWanted:
+		notes = append(notes, fmt.Sprintf("no thread that ran matches --thread %s", s.Thread))
+	case !s.wall:
 		notes = append(notes, s.cpuNotes(p)...)
 	}
 	p.Notes = slices.Concat(notes, s.unread.warnings(), s.cost.harm(), s.notes, p.Notes)
@@ -30,7 +35,7 @@ func (s *sampler) finish(elapsed time.Duration) *stack.Profile {
 }
 
 func (s *sampler) summary(elapsed time.Duration) string {
-	line := fmt.Sprintf("%s in %v at %.0f Hz", count(s.taken, "sample"), brief(elapsed), float64(s.clock.ticks)/elapsed.Seconds())
+	line := fmt.Sprintf("%s in %v at %.0f Hz", count(s.taken, "sample"), brief(elapsed), s.clock.kept()/s.clock.period.Seconds())
 	if share, otherwise := s.tally.whole(); otherwise != "" {
 		line += fmt.Sprintf("; %.1f%% whole stacks (else mostly: %s)", math.Floor(1000*share)/10, otherwise)
 	} else if s.taken > 0 {
@@ -49,7 +54,7 @@ func (s *sampler) cpuNotes(p *stack.Profile) (notes []string) {
 	} else if mostlyWaited(s.used, p.Duration) && len(s.waits.profile.Samples) > 0 {
 		p.Waits = &s.waits.profile
 		p.Waits.Title, p.Waits.Start, p.Waits.Duration = p.Title, p.Start, p.Duration
-		notes = append(notes, fmt.Sprintf("the program mostly waited: it used %v of CPU time; --mode wall counts waiting too", brief(s.used)))
+		notes = append(notes, fmt.Sprintf("the program mostly waited: the kernel counts %v of CPU time; --mode wall counts waiting too", brief(s.used)))
 	}
 	var sampled time.Duration
 	for _, sample := range p.Samples {

@@ -43,6 +43,8 @@ type sampler struct {
 	queued time.Duration // time that their threads waited for a CPU
 	unread unreadThreads
 	notes  lines
+
+	sawWanted, sawUnwanted bool // by --thread
 }
 
 func newSampler(options *RecordOptions) *sampler {
@@ -184,7 +186,7 @@ func (s *sampler) step() bool {
 func (s *sampler) selects(t *sampled) bool {
 	const stale = 250 * time.Millisecond
 	if s.now.Sub(t.statusAt) > stale || t.seen.Running < 2*s.clock.period && t.lastRan.After(t.statusAt) {
-		t.readStatus(s.session, s.now)
+		t.readStatus(s, s.now)
 	}
 	return t.wanted
 }

@@ -35,7 +35,7 @@ func (a *affinity) movable() bool { return a.count > 1 }
 // would seem to do little else. A timer on its own CPU has no such delay.
 func (s *sampler) goBeside(t *sampled) (leave func()) {
 	const shortest, spread = 30 * time.Microsecond, 40 * time.Microsecond
-	t.readStatus(s.session, s.now)
+	t.readStatus(s, s.now)
 	var one unix.CPUSet
 	one.Set(t.status.CPU)
 	if !s.affinity.allowed.IsSet(t.status.CPU) || unix.SchedSetaffinity(0, &one) != nil {

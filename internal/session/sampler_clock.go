@@ -20,6 +20,14 @@ func (c *clock) restart(now time.Time) {
 	c.next = c.slot.Add(rand.N(c.period))
 }
 
+// kept is the share of the slots so far that had a tick of their own.
+func (c *clock) kept() float64 {
+	if c.slots == 0 {
+		return 1
+	}
+	return float64(c.ticks) / float64(c.slots)
+}
+
 // skip gives up the slots that have been missed.
 func (c *clock) skip(now time.Time) {
 	if now.Sub(c.next) > c.period {

@@ -90,6 +90,9 @@ func TestWallModeCountsEveryThreadAlike(t *testing.T) {
 	if profile, _ = foldedProfile(t, "-p", p.PID, "-d", "100ms", "--mode", "wall", "--thread", rest); len(profile) != 1 || samplesIn(profile, "rest") == 0 {
 		t.Errorf("with --thread: %v", profile)
 	}
+	if _, result := foldedProfile(t, "-p", p.PID, "-d", "100ms", "--mode", "wall", "--thread", "absent"); !strings.Contains(result.Stderr, "no thread matches --thread absent") {
+		t.Errorf("with a --thread that matches nothing: %+v", result)
+	}
 }
 
 func TestIdleProgramShowsWhereItWaited(t *testing.T) {

@@ -22,7 +22,7 @@ func (s *sampler) sampleWall(t *sampled, into *tally, how approach, weight int64
 		}
 		state := ""
 		if t.blocked {
-			t.readStatus(s.session, s.now)
+			t.readStatus(s, s.now)
 			state = waitState(t.status.State, &s.reading)
 		}
 		t.standing = standing{t.blocked, into.sample(t.task(), state, &s.reading), t.activity}

@@ -193,13 +193,14 @@ func (w *watched) look(t *sampled, now time.Time) {
 }
 
 // readStatus reads a thread's name and state, and so whether it is wanted.
-func (t *sampled) readStatus(s *session, now time.Time) {
+func (t *sampled) readStatus(s *sampler, now time.Time) {
 	status, err := t.Status()
 	if err != nil {
 		return
 	}
 	t.split(status.User-t.status.User, status.System-t.status.System)
 	t.status, t.statusAt, t.wanted = status, now, wanted(s.Thread, t.TID, status.Name)
+	s.sawWanted, s.sawUnwanted = s.sawWanted || t.wanted, s.sawUnwanted || !t.wanted
 	if t.TID == t.of.pid {
 		t.of.command = status.Name
 	}

@@ -60,6 +60,8 @@ func (t *Table) Summary(p *stack.Profile) string {
 	switch {
 	case p.Mode == "trace" && p.Shown > 0: // an argument that was summed
 		text = t.Metric.Name + " sums to " + strings.TrimSuffix(text, " "+t.Metric.Name)
+	case measure == "cpu" && t.Total.Value == 0 && !t.Compared:
+		text = "no samples of CPU time"
 	case measure == "cpu":
 		text += " of CPU time"
 	case measure == "wall":
