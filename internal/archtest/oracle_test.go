@@ -23,12 +23,13 @@ func (p platform) oracle(t *testing.T) {
 func TestARM64Oracle(t *testing.T) {
 	needExtras(t)
 	const gcc = "aarch64-linux-gnu-gcc"
+	// A static program starts with exclusive stores, so only a later thread can be stepped.
 	builds := map[string]oracle.Build{
 		"thread":    {Compiler: gcc, Flags: "-O2 " + arm64.flags + " " + oracle.InThread},
 		"O0-no-CFI": {Compiler: gcc, Flags: "-O0 -Wl,-z,now " + oracle.NoTables},
 		"stripped":  {Compiler: gcc, Flags: "-Os -fomit-frame-pointer -Wl,-z,now " + arm64.flags + " " + oracle.NoTables + " " + oracle.Stripped},
-		"static":    {Compiler: gcc, Flags: "-O2 -static", Remove: oracle.AllTables},
-		"cxx":       {Compiler: "aarch64-linux-gnu-g++", Flags: "-O2 -static " + arm64.flags},
+		"static":    {Compiler: gcc, Flags: "-O2 -static " + oracle.InThread, Remove: oracle.AllTables},
+		"cxx":       {Compiler: "aarch64-linux-gnu-g++", Flags: "-O2 -Wl,-z,now " + arm64.flags},
 		"go":        {Compiler: "go"},
 	}
 	if guest.Inside() {
@@ -41,6 +42,9 @@ func TestARM64Oracle(t *testing.T) {
 	}
 	t.Setenv("GOARCH", "arm64")
 	files := arm64.files(t, ".*")
+	for _, library := range []string{"libstdc++.so.6", "libgcc_s.so.1", "libm.so.6"} {
+		files["/lib/"+library] = "/usr/aarch64-linux-gnu/lib/" + library
+	}
 	for name, b := range builds {
 		testprog.Need(t, b.Compiler)
 		files["/steps/"+name] = t.TempDir() + "/" + name
@@ -58,7 +62,6 @@ func singleStep(t *testing.T, program string, options oracle.Options) {
 		t.Fatalf("%d instructions: %v", got.Instructions, err)
 	}
 	t.Logf("%d instructions, %d short; with only pc and sp, %d short", got.Instructions, got.Stopped.Short, got.Blocked.Short)
-	t.Log(got.Stopped.Faults)
 	if got.Stopped.Wrong > 0 || got.Stopped.Short > got.Instructions/100 {
 		t.Errorf("with all registers: %+v", got.Stopped)
 	}

@@ -10,11 +10,12 @@ import (
 type kind uint8
 
 const (
-	plain    kind = iota
-	call          // direct or not
-	ret           // may also go elsewhere than to the caller
-	indirect      // a jump to a computed address
-	system        // a system call
+	plain     kind = iota
+	call           // direct or not
+	ret            // may also go elsewhere than to the caller
+	indirect       // a jump to a computed address
+	system         // a system call
+	exclusive      // a store that fails if the thread has stopped since its load
 )
 
 // A machine is all that the oracle knows of an instruction set. It shares nothing
@@ -71,6 +72,8 @@ func classifyARM64(code []byte) kind {
 		return indirect
 	case op == 0xd4000001:
 		return system
+	case op&0x3fe00000 == 0x08000000:
+		return exclusive
 	}
 	return plain
 }

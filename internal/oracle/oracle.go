@@ -144,6 +144,8 @@ func (r *run) stepThrough(limit int) (err error) {
 			if err := r.remap(); err != nil {
 				return err
 			}
+		case kind == exclusive:
+			return fmt.Errorf("single steps cannot get past the exclusive store at %s", r.describe(before.pc, false))
 		case kind == call:
 			r.enter()
 		case kind == plain:

@@ -85,6 +85,8 @@ type place struct {
 	frameSize int32
 	role      role
 	startsM   bool // it is runtime.mstart
+	// spoilsLink marks a leaf that overwrites its saved return address, so only the link register has that.
+	spoilsLink bool
 
 	calls []call        // nil until it is named
 	sites [2]*lang.Site // without wrappers; and with one that is innermost
@@ -104,6 +106,7 @@ func (r *Runtime) place(addr uint64) *place {
 		if f, ok := r.module.table.find(addr - text.lo); ok {
 			if size, ok := f.frameSize(addr - text.lo); ok {
 				p = &place{code: span{text.lo + f.start, text.lo + f.end}, frameSize: size, role: roleOf(f), startsM: f.name() == "runtime.mstart"}
+				p.spoilsLink = r.arch == regs.ARM64 && f.name() == "internal/chacha8rand.block"
 				if p.role == systemCall && r.hasPopped(addr) {
 					p.role, p.frameSize = ordinary, 0
 				}

@@ -28,7 +28,7 @@ func (r *Runtime) caller(p *place, at position, stack words) (position, unwind.E
 	if r.arch.Link == regs.None {
 		slot, next.sp = next.sp, next.sp+uint64(r.arch.WordSize)
 	}
-	if r.arch.Link == regs.None || p.frameSize > 0 {
+	if r.arch.Link == regs.None || p.frameSize > 0 && !p.spoilsLink {
 		next.pc, ok = stack.Word(slot)
 	} else if next.pc = at.link; at.link == 0 {
 		return at, unwind.End{Reason: unwind.NeedsRegister, Addr: at.pc}, false

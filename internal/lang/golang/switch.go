@@ -36,6 +36,9 @@ func (r *Runtime) crossStacks(c *unwind.Cursor, p *place, at position) unwind.Ve
 		if onGoroutine {
 			return r.enterSaved(c, &t.current, at.link)
 		}
+		if p.code.holds(at.link) { // it has made a call without saving its own return address
+			return end(c, unwind.NoUnwindInfo)
+		}
 	case callVDSO:
 		return r.leaveVDSOCall(c, p, at, &t)
 	case callC:
