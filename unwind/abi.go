@@ -136,8 +136,11 @@ func arm64ABI() *abi {
 		record:        frameRecord{savedFP: 0, returnAddress: 8, callerSP: 16, alignment: 8, looseSP: true},
 		signals:       []trampoline{{"", mov + syscall, context, order}, {mov, syscall, context, order}},
 		contextStarts: []string{"\x1f\x20\x03\xd5\xe0\x03\x13\xaa", "\x5f\x24\x03\xd5\xe0\x03\x13\xaa"}, // nop or bti c; mov x0, x19
-		threadStarts:  []string{"\xe1\x03\xc1\xa8\x20\x00\x3f\xd6"},                                     // ldp x1, x0, [sp], #16; blr x1
-		model:         arm64.Model(),
+		threadStarts: []string{
+			"\xe1\x03\xc1\xa8\x20\x00\x3f\xd6",                 // musl: ldp x1, x0, [sp], #16; blr x1
+			"\x1d\x00\x80\xd2\xe0\x03\x0c\xaa\x40\x01\x3f\xd6", // glibc: mov x29, #0; mov x0, x12; blr x10
+		},
+		model: arm64.Model(),
 		endsInCall: func(code []byte) bool {
 			op := lastWord(code)
 			// bl; blr; blraa, blrab and their forms with a zero modifier

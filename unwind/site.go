@@ -110,10 +110,21 @@ func (w *Walker) recognise(s *site, mapping *vmem.Mapping) {
 	if s.exact {
 		s.thunk = w.arch == regs.I386 && (isPCThunk(after) || isPCThunk(slices.Concat(before[max(len(before)-3, 0):], after)))
 		s.afterSyscall = bytes.Contains(before, []byte(w.abi.syscall))
+		s.bottom = slices.ContainsFunc(w.abi.threadStarts, func(start string) bool { return liesIn(before, after, start) })
 	} else {
 		s.planted = !s.afterCall && matchesAny(strings.HasPrefix, after, w.abi.contextStarts)
 		s.bottom = s.planted || matchesAny(strings.HasSuffix, before, w.abi.threadStarts)
 	}
+}
+
+// liesIn reports whether the first byte of after is part of the pattern.
+func liesIn(before, after []byte, pattern string) bool {
+	for n := range min(len(pattern), len(before)+1) {
+		if rest := len(pattern) - n; rest <= len(after) && string(after[:rest]) == pattern[n:] && string(before[len(before)-n:]) == pattern[:n] {
+			return true
+		}
+	}
+	return false
 }
 
 // isPCThunk recognises the function with which i386 code learns its own address: mov (%esp), %reg; ret.
