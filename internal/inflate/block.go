@@ -20,9 +20,10 @@ func (d *Decoder) startBlock() error {
 		d.inBlock = d.storedLeft^d.take(16) == 0xffff
 		d.skipToByte()
 	case fixed:
-		d.inBlock = d.useFixedCodes()
+		d.hasFixedCodes = d.hasFixedCodes || d.useFixedCodes()
+		d.inBlock = d.hasFixedCodes
 	case dynamic:
-		d.inBlock = d.readCodes()
+		d.hasFixedCodes, d.inBlock = false, d.readCodes()
 	}
 	switch {
 	case d.overrun():

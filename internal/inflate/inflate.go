@@ -29,6 +29,7 @@ type Decoder struct {
 	storedLeft                int
 	err                       error
 	lengths, distances        code
+	hasFixedCodes             bool // a block of ten bits may ask for them
 }
 
 // New returns a Decoder at the start of a stream.

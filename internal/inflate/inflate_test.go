@@ -7,7 +7,10 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"testing"
+
+	"github.com/fpstack/fpstack/internal/testprog"
 )
 
 func deflate(t testing.TB, data []byte, level int) []byte {
@@ -85,6 +88,24 @@ func TestAStreamCutShortGivesOnlyWhatItHolds(t *testing.T) {
 			t.Errorf("level %d: the last byte cost %d", level, len(data)-most)
 		}
 	}
+}
+
+// An empty block with the fixed codes takes ten bits, which must not cost the building of those.
+func TestManyEmptyBlocks(t *testing.T) {
+	const fourEmpty, lastWithA = "\x02\x08\x20\x80\x00", "\x4b\x04\x00"
+	data := sample(t, 2000)
+	var packed bytes.Buffer
+	packed.WriteString(strings.Repeat(fourEmpty, 10_000))
+	w, _ := flate.NewWriter(&packed, flate.BestCompression)
+	if _, err := w.Write(data); errors.Join(err, w.Flush()) != nil {
+		t.Fatal(err)
+	}
+	packed.WriteString(lastWithA) // the fixed codes again, after others
+	testprog.Capped(t, 1, func() {
+		if got, err := inSteps(t, packed.Bytes(), 1000, len(data)+2); err != io.EOF || string(got) != string(data)+"a" {
+			t.Errorf("%d of %d bytes, %v", len(got), len(data)+1, err)
+		}
+	})
 }
 
 func FuzzAgainstTheStandardLibrary(f *testing.F) {
