@@ -40,6 +40,25 @@ func cutNumber(text string) (number uint64, rest string, ok bool) {
 	return number, text[end:], err == nil
 }
 
+// blockSize is how many entries a search can pass over at once.
+const blockSize = 4096
+
+// An extent holds all the addresses of a block of entries. A compiler fills memory
+// more or less in order, so few blocks' extents hold any one address.
+type extent struct{ low, high uint64 }
+
+// extend adds the extents of the blocks that have become full.
+func (all entries) extend(extents []extent) []extent {
+	for len(extents) < len(all)/blockSize {
+		x := extent{low: ^uint64(0)}
+		for _, e := range all[len(extents)*blockSize:][:blockSize] {
+			x.low, x.high = min(x.low, e.start), max(x.high, e.start+e.size)
+		}
+		extents = append(extents, x)
+	}
+	return extents
+}
+
 // latest returns the last name for an address, or "".
 func (all entries) latest(addr uint64) string {
 	for i := len(all) - 1; i >= 0; i-- {

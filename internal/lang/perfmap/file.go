@@ -32,6 +32,7 @@ type file struct {
 	started time.Time // an older map is of an earlier process with this PID
 
 	entries entries
+	extents []extent
 	version int // counts the times that entries started afresh
 
 	seen   unix.Stat_t
@@ -104,7 +105,7 @@ func (f *file) refresh() error {
 }
 
 func (f *file) restart() {
-	f.entries, f.offset, f.tail = nil, 0, nil
+	f.entries, f.extents, f.offset, f.tail = nil, nil, 0, nil
 	f.version++
 }
 
@@ -151,6 +152,7 @@ func (f *file) read(opened io.ReaderAt) error {
 		return fmt.Errorf("it has more than %d lines", maxEntries)
 	}
 	f.entries, f.offset = f.entries.parse(string(data)), f.offset+int64(len(data))
+	f.extents = f.entries.extend(f.extents)
 	f.tail = append(f.tail, data[max(len(data)-tailSize, 0):]...)
 	f.tail = f.tail[max(len(f.tail)-tailSize, 0):]
 	return nil

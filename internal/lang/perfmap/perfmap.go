@@ -74,19 +74,36 @@ func (r *runtime) refresh() {
 }
 
 func (r *runtime) siteAt(addr uint64) *lang.Site {
-	const entriesPerByte = 4 // as quick to pass over
 	p := r.places[addr]
-	newer := r.file.entries[p.searched:]
-	if !r.searching.Afford(int64(len(newer) / entriesPerByte)) {
+	name, ok := r.search(addr, p.searched)
+	if !ok {
 		return r.named("")
 	}
-	if name := newer.latest(addr); name != "" {
+	if name != "" {
 		p.site = r.named(name)
 	} else if p.site == nil {
 		p.site = r.unnamedAt(addr)
 	}
 	r.places.Put(addr, place{p.site, len(r.file.entries)})
 	return p.site
+}
+
+// search returns the last name for addr from the entry at first on, or "". It reports false if it had to give up.
+func (r *runtime) search(addr uint64, first int) (name string, ok bool) {
+	const entriesPerByte = 4 // as quick to pass over
+	f := r.file
+	for end := len(f.entries); end > first && name == ""; {
+		block := (end - 1) / blockSize
+		start := max(block*blockSize, first)
+		if block == len(f.extents) || f.extents[block].low <= addr && addr < f.extents[block].high {
+			if !r.searching.Afford(int64((end - start) / entriesPerByte)) {
+				return "", false
+			}
+			name = f.entries[start:end].latest(addr)
+		}
+		end = start
+	}
+	return name, true
 }
 
 // unnamedAt returns the site for an address that has no line yet.

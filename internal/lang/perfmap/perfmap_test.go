@@ -116,11 +116,28 @@ func TestOnlySoManyAddressesAwaitALine(t *testing.T) {
 
 func TestALongMapIsSearchedOnlySoOften(t *testing.T) {
 	f, addr := follow(t), uint64(0)
-	f.write("0 ffff first\n" + strings.Repeat("10000 1 other\n", 1<<17))
+	f.write("0 ffff first\n" + strings.Repeat("0 1 below\n10000 1 above\n", 1<<16))
 	langtest.CheckAllowance(t, &f.searching, func() bool {
 		addr++
 		return f.sample(addr).Function == "first"
 	})
+}
+
+// A compiler fills memory more or less in order, and a recording asks for ever more addresses.
+func TestALargeProgramKeepsItsNames(t *testing.T) {
+	const lines, size = 1 << 18, 0x100
+	var text strings.Builder
+	for i := range lines {
+		fmt.Fprintf(&text, "%x %x f%d\n", i*size, size, i)
+	}
+	f := follow(t)
+	f.write(text.String() + "0 10 successor\n")
+	f.expect(0, "successor")
+	for i := 1; i < lines && !t.Failed(); i += 5 {
+		if got := f.siteAt(uint64(i * size)).Calls[0].Function; got != fmt.Sprint("f", i) {
+			t.Errorf("f%d is %q", i, got)
+		}
+	}
 }
 
 // However a map is cut into writes, it means the same.
