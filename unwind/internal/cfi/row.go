@@ -68,6 +68,7 @@ const (
 	opValOffset        = 0x14
 	opValOffsetSF      = 0x15
 	opValExpression    = 0x16
+	opSetRAState       = 0x2b
 	opNegateRAStatePC  = 0x2c
 	opNegateRAState    = 0x2d
 	opArgsSize         = 0x2e
@@ -126,6 +127,9 @@ func (m *machine) execute(op byte, r *reader) {
 	switch op {
 	case opNop:
 	case opNegateRAState, opNegateRAStatePC: // the walker strips every return address of its signature
+	case opSetRAState:
+		r.uleb()
+		r.sleb()
 	case opArgsSize:
 		r.uleb()
 	case opSetLoc:
