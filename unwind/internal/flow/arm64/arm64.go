@@ -61,7 +61,7 @@ func decode(code []byte, pc uint64) (flow.Inst, bool) {
 		inst = withImmediate(w)
 	case w.is(0x0a000000, 0x0e000000):
 		inst = withRegisters(w)
-	case w.is(0x04205000, 0xffa0f800): // addvl, addpl
+	case w.is(0x04205000, 0xffa0f000): // addvl, addpl, and the same for streaming mode
 		inst = clobbers(w.regOrSP(0))
 	case writesGeneralRegister(w):
 		inst = clobbers(w.regOrZero(0))

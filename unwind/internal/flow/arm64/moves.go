@@ -64,8 +64,8 @@ func writesGeneralRegister(w word) bool {
 	switch operation := w.field(16, 3); {
 	case w.is(0x1e200000, 0x5f20fc00), w.is(0x1e000000, 0x5f200000): // conversions, fmov
 		return operation != 2 && operation != 3 && operation != 7
-	default: // umov, smov; cntb, incb and their kin
-		return w.is(0x0e002c00, 0xbfe0ec00) || w.is(0x0420e000, 0xff20f000)
+	default: // umov, smov; cntb, incb and their kin; rdvl; cntp
+		return w.is(0x0e002c00, 0xbfe0ec00) || w.is(0x0420e000, 0xff20f000) || w.is(0x04bf5000, 0xfffff000) || w.is(0x25208000, 0xff3fc200)
 	}
 }
 
@@ -81,6 +81,7 @@ type access struct {
 }
 
 func loadOrStore(w word) flow.Inst {
+	const tagGranule = 16
 	vector, first := w.bit(26), w.regOrZero(0)
 	a := access{registers: []regs.Reg{first}, base: w.regOrSP(5), before: true}
 	switch size := w.field(30, 2); {
@@ -89,9 +90,15 @@ func loadOrStore(w word) flow.Inst {
 		a.load, a.wholeWords, a.writeBack, a.before = w.bit(22), size == 2, w.bit(23), w.field(23, 2) != 1
 		if a.offset = w.signed(15, 7) << (2 + size/2); vector {
 			a.offset = w.signed(15, 7) << (2 + size)
+		} else if size == 1 && !a.load { // stgp
+			a.offset = w.signed(15, 7) * tagGranule
 		}
-	case w.is(0xf8800000, 0xfec00000), w.is(0xd8000000, 0xff000000): // prfm
+	case w.is(0xf9800000, 0xffc00000), w.is(0xf8800000, 0xffe00c00), w.is(0xf8a00800, 0xffe00c00), w.is(0xd8000000, 0xff000000): // prfm
 		return flow.Inst{}
+	case w.is(0xd9200000, 0xff200000) && w.field(10, 2) != 0: // stg and its kin, which store only tags and zeros
+		a.offset, a.writeBack = w.signed(12, 9)*tagGranule, w.bit(10)
+	case w.is(0xf8200c00, 0xff200c00): // ldraa, ldrab, with the base moved on
+		return clobbers(first, a.base)
 	case w.is(0x39000000, 0x3b000000):
 		a.load, a.wholeWords, a.offset = w.field(22, 2) != 0, size == 3, w.field(10, 12)<<size
 	case w.is(0x38000000, 0x3b200000):
@@ -101,6 +108,8 @@ func loadOrStore(w word) flow.Inst {
 		return clobbers(a.base)
 	case vector, w.is(0x38200800, 0x3fe00c00): // a store with an index
 		return flow.Inst{}
+	case w.is(0x08207c00, 0xbfa07c00): // casp
+		return clobbers(w.regOrZero(16), (w | 1<<16).regOrZero(16))
 	case w.is(0x08000000, 0x3f400000): // an exclusive store writes its status; cas, the old value
 		return clobbers(w.regOrZero(16))
 	case w.is(0x08400000, 0x3f400000):
