@@ -29,7 +29,7 @@ func newReport() *cobra.Command {
 		Example: `  fpstack report cpu.pb.gz                     # as text
   fpstack report cpu.pb.gz -o flame.html       # as a flame graph
   fpstack report new.pb.gz --base old.pb.gz    # what changed
-  fpstack report cpu.pb.gz --debug-dir ./debug   with the names that a stripped program lacked
+  fpstack report cpu.pb.gz --debug-dir debug   # with the names that a stripped program lacked
   grep worker all.folded | fpstack report -`,
 		RunE: f.run,
 	}
