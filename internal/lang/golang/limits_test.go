@@ -111,6 +111,20 @@ func TestEndlessNamesAreCutWithAMark(t *testing.T) {
 	})
 }
 
+// The line at pc may be an inlined call's, so it must not pass for the function's own.
+func TestNoLineWhereInliningIsUnknown(t *testing.T) {
+	table, err := parseTable(regs.I386, endlessTable(), make([]byte, inlineEntrySize))
+	if err != nil {
+		t.Fatal(err)
+	}
+	table.values = []byte{0, 16, 16} // 7, all through
+	f, _ := table.find(0)
+	f.record[funcSize+4*inlineIndexTable] = byte(len(table.values)) // a search that fails
+	if calls := f.calls(0); len(calls) != 1 || calls[0].line != 0 || f.callAt(0, "", 0).line != 7 {
+		t.Errorf("the calls are %+v", calls)
+	}
+}
+
 func TestNoRoomIsMadeForAStackThatIsNotThere(t *testing.T) {
 	b := batch{memory: loaded(t, self(t)).memory}
 	testprog.Capped(t, 1, func() {

@@ -146,6 +146,9 @@ func (f function) calls(pc uint64) []call {
 	indexes, tree := f.inlining()
 	for {
 		index, ok := f.value(indexes, pc)
+		if !ok && indexes != 0 { // the line at pc may be that of a call which we cannot name
+			return append(calls, call{function: f.name(), id: f.record[funcID]})
+		}
 		entry := from(tree, uint64(index)*inlineEntrySize)
 		if !ok || index < 0 || len(entry) < inlineEntrySize {
 			break
