@@ -64,7 +64,7 @@ func TestEveryKindOfBlockInAnySteps(t *testing.T) {
 				t.Errorf("level %d through a Reader: %d of %d bytes, %v", level, len(got), len(data), err)
 			}
 			for _, step := range []int{1, 300, 5000, 1 << 20} {
-				if got, err := inSteps(t, packed, step, len(data)+1); err != io.EOF || !bytes.Equal(got, data) {
+				if got, err := inSteps(t, packed, step, len(data)+1); !errors.Is(err, io.EOF) || !bytes.Equal(got, data) {
 					t.Errorf("level %d in steps of %d: %d of %d bytes, %v", level, step, len(got), len(data), err)
 				}
 			}
@@ -79,7 +79,7 @@ func TestAStreamCutShortGivesOnlyWhatItHolds(t *testing.T) {
 		most := 0
 		for size := range len(packed) {
 			got, err := inSteps(t, packed[:size], 1000, len(data)+1)
-			if err != io.ErrUnexpectedEOF || !bytes.HasPrefix(data, got) || len(got) < most {
+			if !errors.Is(err, io.ErrUnexpectedEOF) || !bytes.HasPrefix(data, got) || len(got) < most {
 				t.Fatalf("level %d cut at %d: %d bytes, %v", level, size, len(got), err)
 			}
 			most = len(got)
@@ -102,7 +102,7 @@ func TestManyEmptyBlocks(t *testing.T) {
 	}
 	packed.WriteString(lastWithA) // the fixed codes again, after others
 	testprog.Capped(t, 1, func() {
-		if got, err := inSteps(t, packed.Bytes(), 1000, len(data)+2); err != io.EOF || string(got) != string(data)+"a" {
+		if got, err := inSteps(t, packed.Bytes(), 1000, len(data)+2); !errors.Is(err, io.EOF) || string(got) != string(data)+"a" {
 			t.Errorf("%d of %d bytes, %v", len(got), len(data)+1, err)
 		}
 	})
@@ -119,10 +119,10 @@ func FuzzAgainstTheStandardLibrary(f *testing.F) {
 		got, err := inSteps(t, packed, 1+int(step), limit)
 		// Near a cut, either may give a symbol more.
 		shared := min(len(got), len(want))
-		if !bytes.Equal(got[:shared], want[:shared]) || len(want) < limit && wantErr == nil && (err != io.EOF || len(got) != len(want)) {
+		if !bytes.Equal(got[:shared], want[:shared]) || len(want) < limit && wantErr == nil && (!errors.Is(err, io.EOF) || len(got) != len(want)) {
 			t.Fatalf("got %d bytes and %v, want %d and %v", len(got), err, len(want), wantErr)
 		}
-		if _, corrupt := errors.AsType[flate.CorruptInputError](wantErr); corrupt && (err == io.EOF || len(got) > len(want)) {
+		if _, corrupt := errors.AsType[flate.CorruptInputError](wantErr); corrupt && (errors.Is(err, io.EOF) || len(got) > len(want)) {
 			t.Fatalf("got %d bytes and %v, want %d and %v", len(got), err, len(want), wantErr)
 		}
 	})
