@@ -178,6 +178,13 @@ func TestBusyLifeCycles(t *testing.T) {
 	}
 }
 
+func TestAProcessThatKeepsExecutingIsNotTakenForGone(t *testing.T) {
+	p := testprog.Spawn(t, testprog.Command(testprog.C(t, "awkward/awkward.c"), "exec", "1000000"))
+	for range 40 {
+		succeed(t, testprog.FpstackCommand(t, p.PID, "--no-lines"))
+	}
+}
+
 // awaitSampling waits until fpstack has opened its target, after which it catches SIGTSTP.
 func awaitSampling(t *testing.T, pid int) {
 	t.Helper()

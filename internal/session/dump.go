@@ -63,18 +63,30 @@ func (s *session) dump(pids []int, plan dumpPlan) (*stack.Dump, error) {
 	var processes []*dumped
 	var failures []error
 	var skipped []string
+	var opened []*live
+	defer func() {
+		for _, l := range opened {
+			_ = l.process.Close()
+		}
+	}()
 	for i, pid := range pids {
-		l, err := s.open(pid)
-		if err == nil {
-			defer l.process.Close()
+		err := acrossExec(func() error {
+			l, err := s.openOnce(pid)
+			if err != nil {
+				return err
+			}
+			opened = append(opened, l)
 			if slices.ContainsFunc(processes, func(d *dumped) bool { return d.PID == l.PID }) {
-				continue
+				return nil
 			}
-			var d *dumped
-			if d, err = l.dump(plan); err == nil {
+			d, err := l.dump(plan)
+			if err == nil {
 				processes = append(processes, d)
-				continue
 			}
+			return err
+		})
+		if err == nil {
+			continue
 		}
 		if i < asked {
 			failures = append(failures, access.Explain(pid, err))
@@ -95,23 +107,6 @@ func (s *session) dump(pids []int, plan dumpPlan) (*stack.Dump, error) {
 // descendants leaves out ourselves, who may be below a shell that is being looked at.
 func descendants(pids []int) []int {
 	return slices.DeleteFunc(procfs.Descendants(pids), func(pid int) bool { return pid == os.Getpid() })
-}
-
-// open opens a process, trying again if it is in the middle of an exec.
-func (s *session) open(pid int) (l *live, err error) {
-	const tries = 3
-	for range tries {
-		var process *ptrace.Process
-		if process, err = ptrace.Open(pid); err == nil {
-			if l, err = s.openLive(process); err != nil {
-				_ = process.Close()
-			}
-		}
-		if !errors.Is(err, ptrace.ErrGone) {
-			break
-		}
-	}
-	return l, err
 }
 
 // manyThreads is where a dump's system calls come to outweigh its start.

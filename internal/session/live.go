@@ -2,6 +2,7 @@ package session
 
 import (
 	"bytes"
+	"errors"
 	"regexp"
 	"slices"
 	"strconv"
@@ -28,6 +29,38 @@ type live struct {
 	// unlike holds the images that differ from their files without having been replaced.
 	unlike map[*symbols.Image]bool
 	header [1024]byte
+}
+
+// acrossExec calls read again if the program is gone, since its process may be running the next.
+func acrossExec(read func() error) (err error) {
+	const tries = 32 // for a process that has exited, each takes microseconds
+	for range tries {
+		if err = read(); !errors.Is(err, ptrace.ErrGone) {
+			break
+		}
+	}
+	return err
+}
+
+// open opens a process, even in the middle of an exec.
+func (s *session) open(pid int) (l *live, err error) {
+	err = acrossExec(func() (err error) {
+		l, err = s.openOnce(pid)
+		return err
+	})
+	return l, err
+}
+
+func (s *session) openOnce(pid int) (*live, error) {
+	process, err := ptrace.Open(pid)
+	if err != nil {
+		return nil, err
+	}
+	l, err := s.openLive(process)
+	if err != nil {
+		_ = process.Close()
+	}
+	return l, err
 }
 
 // openLive readies a process for unwinding.

@@ -48,7 +48,9 @@ func (l *launched) attached(title string) (err error) {
 
 func (a *attached) serve() error {
 	for !a.exited && !a.over() {
-		a.dumpIfOverdue(a.tree, a.hold)
+		if a.running { // until then the child is a copy of us
+			a.dumpIfOverdue(a.tree, a.hold)
+		}
 		if _, err := a.tracer.Serve(a.nextLook()); err != nil {
 			return err
 		}

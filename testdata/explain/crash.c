@@ -96,7 +96,10 @@ static void aborted(void) {
 static void alarmed(void) {
 	handled();
 	sigaction(SIGALRM, &(struct sigaction){.sa_sigaction = give_up, .sa_flags = SA_SIGINFO}, NULL);
-	ualarm(1000, 0);
+	// An alarm for the whole process could go to its idle thread.
+	timer_t timer;
+	timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM, ._sigev_un._tid = gettid()}, &timer);
+	timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1000000}, NULL);
 	while (!zero) {}
 }
 
