@@ -90,8 +90,9 @@ func (b *bench) python() {
 		tool{name: "fpstack", command: []string{b.fpstack, "dump", t.pid}, holds: folded},
 		tool{name: "py-spy", command: []string{spy, "dump", "--native", "-p", t.pid}, holds: all},
 		tool{name: "fpstack", command: []string{b.fpstack, "dump", t.pid, "--no-lines"}, holds: folded},
+		tool{name: "start", command: []string{b.fpstack, "--version"}, holds: expected{"fpstack": 1}},
 	)
-	b.compare("Dump of "+versioned("Python", python, "--version"), seconds, c[0].wall, 0.5, figure{spyName, c[1].wall})
+	b.compare("Dump of "+versioned("Python", python, "--version"), seconds, c[0].wall, 0.5, figure{spyName, c[1].wall}, figure{"`fpstack --version`", c[3].wall})
 	b.compare("The same with `--no-lines`, which keeps Python's", seconds, c[2].wall, 0.5, figure{spyName, c[1].wall})
 
 	record := strings.Fields("record --native -f raw -o /dev/stdout -r " + strconv.Itoa(hertz) + " -d " + wholeSeconds(samplingTime) + " -p " + t.pid)

@@ -1,6 +1,7 @@
 package python
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -124,8 +125,12 @@ func (n *nativeCode) commonBranchTarget() (uint64, bool) {
 	start, end, _ := n.image.Text()
 	var targets []uint64
 	const enough = 8 * fewest
-	for i := uint64(0); i+6 <= uint64(len(code)) && len(targets) < enough; i++ {
-		if code[i] == 0x0f && code[i+1]&0xf0 == 0x80 { // jcc rel32
+	for i := uint64(0); len(targets) < enough; i++ {
+		skipped := bytes.IndexByte(code[i:], 0x0f)
+		if i += uint64(skipped); skipped < 0 || i+6 > uint64(len(code)) {
+			break
+		}
+		if code[i+1]&0xf0 == 0x80 { // jcc rel32
 			target := n.loop.Addr + i + 6 + uint64(int32(word32(code, i+2)))
 			if target-n.loop.Addr >= n.loop.Size && target >= start && target < end {
 				targets = append(targets, target)
