@@ -26,6 +26,8 @@ type Task struct {
 	witness  tracee.Witness
 	syscalls bool      // it is to stop at each system call
 	waitEnds time.Time // when a timed wait that we restarted must end
+	// waitGoesOn is set once TimedOut has said so.
+	waitGoesOn bool
 	// continued says that its last event was the end of a group-stop, whose EINTR is genuine.
 	continued bool
 	// owesStop says that a stop at a system call has used up an interrupt, which may yet fail the call.

@@ -32,12 +32,13 @@ func (tr *Tracer) mendIfIgnored(task *Task, signal unix.Signal) {
 // One with no timeout is watched too. A signal that wakes it may be taken by
 // another thread, and then the call's exit is the only stop that we see.
 func (tr *Tracer) mend(task *Task) {
-	r := &tr.registers
+	r, goesOn := &tr.registers, task.waitGoesOn
+	task.waitGoesOn = false
 	if timeout, ok := r.Call.Timeout(); ok && r.Failed() {
 		if !tr.timed[task] {
 			const never = 100 * 365 * 24 * time.Hour
 			tr.timed[task], task.waitEnds = true, time.Now().Add(cmp.Or(max(readTimeout(task, &r.Call, timeout), 0), never))
-		} else if !time.Now().Before(task.waitEnds) {
+		} else if !goesOn && !time.Now().Before(task.waitEnds) {
 			tr.endWait(task)
 			_ = r.SetResult(timeout.Result)
 			return

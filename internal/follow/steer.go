@@ -38,9 +38,14 @@ func (tr *Tracer) Pass(event tracee.Event, syscalls bool) {
 }
 
 // TimedOut reports whether a task is in a wait that we restarted, and whose time is up.
+// The answer holds until the wait is next mended, however late that is.
 func (tr *Tracer) TimedOut(tid int) bool {
 	task := tr.tasks[tid]
-	return tr.timed[task] && !time.Now().Before(task.waitEnds)
+	if !tr.timed[task] {
+		return false
+	}
+	task.waitGoesOn = time.Now().Before(task.waitEnds)
+	return !task.waitGoesOn
 }
 
 // Interrupt asks a task to stop.

@@ -222,10 +222,10 @@ func TestTenThousandThreadsWithFewDescriptors(t *testing.T) {
 }
 
 func TestReusedPIDIsNotTheTarget(t *testing.T) {
-	// fpstack is stopped while its target ends and another program takes the number.
+	// fpstack is stopped while its target ends and another program takes the number. It must not be holding the target then.
 	const script = `
 		sleep 1000 & first=$!
-		"$0" record -p $first --mode wall --no-lines --format folded & ours=$!
+		"$0" record -p $first --stop never --mode wall --no-lines --format folded & ours=$!
 		until grep -q 'SigCgt:.*[89a-f]....$' /proc/$ours/status; do :; done
 		kill -STOP $ours
 		until grep -q '^State:.T' /proc/$ours/status; do :; done

@@ -44,7 +44,7 @@ func (e *engine) signalled(t *task, event tracee.Event) {
 	st.maskChanged = blocked
 	st.resetAction = lost || t.process.onTrap.ignored() || blocked && t.process.onTrap.handler(s.arch) != 0
 	if site == nil || e.hitAt(st, site) {
-		e.finish(st)
+		e.finishHit(st)
 	}
 }
 

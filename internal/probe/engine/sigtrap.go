@@ -156,30 +156,44 @@ func (e *engine) deliverTrap(st *stop) {
 		return
 	}
 	// A trap of the program's own making is fatal if it is blocked or ignored, with or without us.
-	handled := p.onTrap.handler(arch) > tracee.Ignore && (st.info.Code() <= 0 || !st.blockedTrap(st.mask))
-	contested := handled && e.stopBlockers(st.task)
-	st.resetAction = handled && p.lacksAction(st.tid)
-	st.owe(st.info)
-	if e.finish(st) && contested {
-		_, _ = e.thread.Wait(st.tid, time.Now().Add(time.Second)) // until it is in the handler
-	}
-	if handled {
-		p.onTrap.delivered(arch)
+	if st.owe(st.info); p.onTrap.handler(arch) > tracee.Ignore && (st.info.Code() <= 0 || !st.blockedTrap(st.mask)) {
+		e.finishIntoHandler(st)
+	} else {
+		e.finish(st)
 	}
 }
 
+// finishHit is finish for a hit, during which a SIGTRAP of the program's own may have come.
+func (e *engine) finishHit(st *stop) {
+	if len(st.owed) > 0 && st.owed[0].Signal() == unix.SIGTRAP && st.mask&trapBit == 0 && st.process.onTrap.handler(st.regs.Arch) > tracee.Ignore {
+		e.finishIntoHandler(st)
+	} else {
+		e.finish(st)
+	}
+}
+
+// finishIntoHandler is finish for a thread that is owed a SIGTRAP, whose handler must stay until the thread is in it.
+func (e *engine) finishIntoHandler(st *stop) {
+	p := st.process
+	e.stopBlockers(st.task)
+	st.resetAction = p.lacksAction(st.tid)
+	// No other thread comes to block the signal without a stop, and those wait for us.
+	if e.finish(st) && p.tasks > 1 {
+		_, _ = e.thread.Wait(st.tid, time.Now().Add(2*time.Second))
+	}
+	p.onTrap.delivered(st.regs.Arch)
+}
+
 // stopBlockers stops the other threads that block SIGTRAP, since a hit of theirs would
-// take the handler away. It reports whether there are any. They go on at the next round.
-func (e *engine) stopBlockers(t *task) (found bool) {
+// take the handler away. They go on at the next round.
+func (e *engine) stopBlockers(t *task) {
 	for _, other := range e.tasks {
 		if other == t || other.process != t.process || other.mask&trapBit == 0 {
 			continue
 		}
-		found = true
 		if other.held == nil && !other.dying() && !slices.ContainsFunc(e.queue, func(q tracee.Event) bool { return q.TID == other.tid }) {
 			other.interrupted = true
 			_, _ = new(tracee.Halter).Halt(e.thread, other.tid, func() byte { return procfs.ReadState(other.tid) })
 		}
 	}
-	return found
 }
