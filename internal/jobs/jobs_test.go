@@ -86,9 +86,12 @@ func TestJobControlIsAsWithoutUs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			term := newTerminal(t)
-			term.press(launcher+program+"\n", `ready \d+`)
+			_, ready, _ := strings.Cut(term.press(launcher+program+"\n", `ready \d+\s`), "ready ")
+			pid, _ := strconv.Atoi(strings.Fields(ready)[0])
 			term.press("one\n", "heard one")
 			term.press("\x1a", `(?s)Stopped.*\[148\]> `)
+			// The front end of trace stops at once. Until the program has had a CPU, it would take the shell's line.
+			testprog.Eventually(t, "the program stops", func() bool { return strings.Contains("Tt", string(testprog.State(pid, pid))) })
 			term.press("bg; wait; jobs; echo waited $((1+1))\n", `(?s)Stopped.*waited 2`) // it reads from the terminal
 			term.press("fg\n", `prompt\r\n`)
 			term.press("two\n", "heard two")
