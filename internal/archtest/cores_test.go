@@ -41,7 +41,8 @@ func crashAtEachInstruction(t *testing.T, program, function string, check func(o
 			continue
 		}
 		dump := testprog.Dump(t, append(flags, coretest.Await(t, p), "--no-lines", "--exe", program)...)
-		check(offset, dump.Threads[0])
+		// A goroutine that has been preempted goes on in any thread.
+		check(offset, dump.Threads[slices.IndexFunc(dump.Threads, func(t stack.Thread) bool { return t.TID == dump.Crash.TID })])
 		reached++
 		_ = os.RemoveAll(p.Cmd.Dir)
 	}
