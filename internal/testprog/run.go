@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"strings"
 	"syscall"
 	"testing"
@@ -17,6 +18,16 @@ const patience = 90 * time.Second
 
 // nobody is the user that programs run as when the tests run as root.
 const nobody = 65534
+
+// Under nohup, or in a script's background, these start out ignored, and our children would ignore them too.
+// Caught and dropped, they still do not end us, and the children get them as usual.
+func init() {
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
+	}
+}
 
 // Command is exec.Command for an ordinary user: under root, it runs as nobody.
 func Command(path string, args ...string) *exec.Cmd {
