@@ -66,16 +66,21 @@ func (b *bench) sampling() {
 
 func wholeSeconds(d time.Duration) string { return strconv.Itoa(int(d.Seconds())) }
 
+// perf is a command line with a build-id cache of its own, without which perf cannot unwind out of the vDSO.
+func (b *bench) perf(arguments ...string) []string {
+	return append([]string{"perf", "--buildid-dir", filepath.Join(b.scratch, "buildid")}, arguments...)
+}
+
 func (b *bench) perfRecord(t *target, callGraph string, hertz int, while time.Duration) tool {
-	return tool{name: "perf", command: []string{
-		"perf", "record", "-q", "--no-buildid-cache", "--no-bpf-event", "-o", filepath.Join(b.scratch, "perf.data"),
+	return tool{name: "perf", command: b.perf(
+		"record", "-q", "--no-bpf-event", "-o", filepath.Join(b.scratch, "perf.data"),
 		"-e", "cpu-clock", "--call-graph", callGraph, "-F", strconv.Itoa(hertz), "-p", t.pid, "--", "sleep", wholeSeconds(while),
-	}}
+	)}
 }
 
 // perfScript prints the last recording: a line for each frame, and an empty one after each stack.
 func (b *bench) perfScript(holds expected) tool {
-	return tool{name: "perf", command: []string{"perf", "script", "--no-inline", "-F", "ip,sym", "-i", filepath.Join(b.scratch, "perf.data")}, holds: holds}
+	return tool{name: "perf", command: b.perf("script", "--no-inline", "-F", "ip,sym", "-i", filepath.Join(b.scratch, "perf.data")), holds: holds}
 }
 
 func (b *bench) python() {
