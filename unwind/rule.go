@@ -117,7 +117,13 @@ func (w *Walker) follow(r *rule, via Via) Verdict {
 	}
 	w.uncopied.mask &= r.keep
 	for _, s := range r.slots {
-		w.restore(s.reg, cfa+uint64(s.offset))
+		addr := cfa + uint64(s.offset)
+		if value, ok := w.memory.word(addr); ok {
+			w.regs.Put(s.reg, value)
+		} else {
+			w.uncopied.mask |= 1 << s.reg
+			w.uncopied.addr[s.reg] = addr
+		}
 	}
 	for i := range r.others {
 		if value, ok := others.Get(r.others[i].reg); ok {
@@ -128,15 +134,6 @@ func (w *Walker) follow(r *rule, via Via) Verdict {
 		w.forgetRegisters()
 	}
 	return w.enter(caller, sp, via)
-}
-
-func (w *Walker) restore(reg regs.Reg, addr uint64) {
-	if value, ok := w.memory.word(addr); ok {
-		w.regs.Put(reg, value)
-	} else {
-		w.uncopied.mask |= 1 << reg
-		w.uncopied.addr[reg] = addr
-	}
 }
 
 func (w *Walker) frameAddress(r *rule) (uint64, bool) {

@@ -24,6 +24,10 @@ func (v *visited) add(sp uint64, mayBeLevel bool) bool {
 	const maxLevel = 2
 	runs := v.runs // a refusal must change nothing, since another method may be tried
 	switch last := v.sps[len(v.sps)-1]; {
+	case sp > last && len(runs) == 0: // nearly every frame
+		v.sps = append(v.sps, sp)
+		v.level = 0
+		return true
 	case sp == last && (!mayBeLevel || v.level == maxLevel), sp < last && len(runs) == maxStacks:
 		return false
 	case sp == last:
