@@ -95,8 +95,8 @@ func (b *bench) callsEvery(rounds string) {
 	inCalls := func(t *tally) float64 { return t.samples - t.self["compute"] - t.self["main"] }
 	b.run(b.perfRecord(t, "fp", truthHertz, while), nil)
 	perf := b.perfTally(expected{"compute": 1})
+	pinned := b.ourTally(b.ourRecord(t, truthHertz, while, expected{"main;": 1})) // the calls may draw every sample
 	record := b.ourRecord(t, truthHertz, while, expected{"main;compute": 1})
-	pinned := b.ourTally(record)
 	record.free = true
 	free := b.ourTally(record)
 	b.agree(what, inCalls(free), free.samples, inCalls(perf), perf.samples)
