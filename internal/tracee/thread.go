@@ -1,6 +1,7 @@
 package tracee
 
 import (
+	"errors"
 	"runtime"
 	"time"
 	"unsafe"
@@ -16,16 +17,15 @@ type Thread struct{ alarm alarm }
 // a tracee that will not stop. That has happened by the time this returns.
 func OnOwnThread(work func(*Thread)) {
 	type ending struct {
-		tid   int
-		panic any
+		thread identity
+		panic  any
 	}
 	ended := make(chan ending, 1)
 	var run func(locked chan<- struct{})
 	run = func(locked chan<- struct{}) {
 		runtime.LockOSThread()
 		close(locked)
-		tid := unix.Gettid()
-		if tid == unix.Getpid() {
+		if unix.Gettid() == unix.Getpid() {
 			// The main thread never ends. Keep it busy until another has been chosen.
 			other := make(chan struct{})
 			go run(other)
@@ -33,7 +33,8 @@ func OnOwnThread(work func(*Thread)) {
 			runtime.UnlockOSThread()
 			return
 		}
-		defer func() { ended <- ending{tid, recover()} }()
+		thread := ownIdentity()
+		defer func() { ended <- ending{thread, recover()} }()
 		var t Thread
 		defer t.alarm.close()
 		wakePromptly()
@@ -43,11 +44,30 @@ func OnOwnThread(work func(*Thread)) {
 	}
 	go run(make(chan struct{}))
 	end := <-ended
-	for unix.Tgkill(unix.Getpid(), end.tid, 0) == nil {
-		Sleep(10 * time.Microsecond)
-	}
+	end.thread.awaitEnd()
 	if end.panic != nil {
 		panic(end.panic)
+	}
+}
+
+// An identity tells a thread of ours from a later one that gets its number.
+type identity struct {
+	tid int
+	dir int // its directory in /proc, if that could be opened
+}
+
+func ownIdentity() identity {
+	dir, _ := unix.Open("/proc/thread-self", unix.O_PATH|unix.O_CLOEXEC, 0)
+	return identity{unix.Gettid(), dir}
+}
+
+func (i identity) awaitEnd() {
+	defer unix.Close(i.dir)
+	for unix.Tgkill(unix.Getpid(), i.tid, 0) == nil {
+		if err := unix.Faccessat(i.dir, "stat", unix.F_OK, 0); errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) {
+			return
+		}
+		Sleep(10 * time.Microsecond)
 	}
 }
 
