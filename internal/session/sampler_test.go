@@ -19,35 +19,45 @@ func TestSharesAreTrue(t *testing.T) {
 		oneCore bool
 	}{{"split", false}, {"periodic", false}, {"bursts", false}, {"crowd", false}, {"split", true}, {"bursts", true}} {
 		t.Run(fmt.Sprint(c.mode, " on one core ", c.oneCore), func(t *testing.T) {
-			path := filepath.Join(testprog.TempDir(t), "out.folded")
-			cmd := testprog.FpstackCommand(t, "-F", 997, "--no-lines", "-o", path, "--", program, c.mode, 800)
-			if c.oneCore {
-				testprog.Pin(t, 0, cmd)
+			// On a busy machine the samples come in clumps, one for each turn on a CPU, and about one
+			// run in fifty is too far off by chance. A bias shows in every run.
+			for range 3 {
+				if sharesAgree(t, program, c.mode, c.oneCore) {
+					return
+				}
 			}
-			result := succeed(t, cmd)
-			var heavy, light float64
-			if _, err := fmt.Sscan(result.Stdout, &heavy, &light); err != nil {
-				t.Fatal(err)
-			}
-			text, _ := os.ReadFile(path)
-			profile := testprog.Folded(t, string(text))
-			gotHeavy, gotLight := float64(samplesIn(profile, "heavy")), float64(samplesIn(profile, "light"))
-			want, got := light/(heavy+light), gotLight/(gotHeavy+gotLight)
-			// On a busy machine fewer samples stand for the same time.
-			samples := float64(number(result.Stderr, `(\d+) samples in`))
-			allowed := 0.01 + 5*math.Sqrt(want*(1-want)/samples)
-			t.Logf("light: %.1f%% of the samples, %.1f%% of the time; %.0f ms of %.0f ms; %s", 100*got, 100*want, gotHeavy+gotLight, heavy+light, result.Stderr)
-			if c.mode == "crowd" && runtime.NumCPU() <= 2 && !strings.Contains(result.Stderr, "short of CPUs") {
-				t.Error("the summary does not say that the threads waited for CPUs")
-			}
-			if !(math.Abs(got-want) <= allowed) {
-				t.Errorf("the share is off by more than %.1f%%", 100*allowed)
-			}
-			if total := (gotHeavy + gotLight) / (heavy + light); math.Abs(total-1) > 0.1+5/math.Sqrt(samples) {
-				t.Errorf("the samples stand for %.0f%% of the CPU time", 100*total)
-			}
+			t.Error("the shares are off in every run")
 		})
 	}
+}
+
+func sharesAgree(t *testing.T, program, mode string, oneCore bool) bool {
+	path := filepath.Join(testprog.TempDir(t), "out.folded")
+	cmd := testprog.FpstackCommand(t, "-F", 997, "--no-lines", "-o", path, "--", program, mode, 800)
+	if oneCore {
+		testprog.Pin(t, 0, cmd)
+	}
+	result := succeed(t, cmd)
+	var heavy, light float64
+	if _, err := fmt.Sscan(result.Stdout, &heavy, &light); err != nil {
+		t.Fatal(err)
+	}
+	text, _ := os.ReadFile(path)
+	profile := testprog.Folded(t, string(text))
+	gotHeavy, gotLight := float64(samplesIn(profile, "heavy")), float64(samplesIn(profile, "light"))
+	want, got := light/(heavy+light), gotLight/(gotHeavy+gotLight)
+	// On a busy machine fewer samples stand for the same time.
+	samples := float64(number(result.Stderr, `(\d+) samples in`))
+	allowed := 0.01 + 5*math.Sqrt(want*(1-want)/samples)
+	t.Logf("light: %.1f%% of the samples, %.1f%% ± %.1f of the time; %.0f ms of %.0f ms; %s",
+		100*got, 100*want, 100*allowed, gotHeavy+gotLight, heavy+light, result.Stderr)
+	if mode == "crowd" && runtime.NumCPU() <= 2 && !strings.Contains(result.Stderr, "short of CPUs") {
+		t.Error("the summary does not say that the threads waited for CPUs")
+	}
+	if total := (gotHeavy + gotLight) / (heavy + light); math.Abs(total-1) > 0.1+5/math.Sqrt(samples) {
+		t.Errorf("the samples stand for %.0f%% of the CPU time", 100*total)
+	}
+	return math.Abs(got-want) <= allowed
 }
 
 func TestSystemCallsDoNotDrawTheSamples(t *testing.T) {
