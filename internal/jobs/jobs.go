@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/tracee"
 )
 
@@ -51,7 +52,7 @@ func Catch(stopped func() bool) *Job {
 			signal.Notify(j.signals, s)
 			j.caught = append(j.caught, s)
 			if s == unix.SIGINT {
-				signal.Notify(interrupts, s)
+				WatchInterrupts()
 			}
 		}
 	}
@@ -91,9 +92,15 @@ func (j *Job) Saw(s unix.Signal) {
 
 // StoppedItself notes that the command sent itself a stop signal. Its shell can see only ours.
 func (j *Job) StoppedItself(s unix.Signal) {
-	if InForeground() {
+	if us, _ := procfs.ReadStat(os.Getpid()); InForeground() || MayHaveMissed(us, s) {
 		j.stop = arrival{s, time.Now()}
 	}
+}
+
+// MayHaveMissed reports whether a signal that stopped the command was meant for us too. The terminal
+// sends it to both, but if bg continues the command first, our own SIGCONT can discard our copy.
+func MayHaveMissed(us procfs.Stat, s unix.Signal) bool {
+	return us.HasTerminal && (s == unix.SIGTTIN || s == unix.SIGTTOU)
 }
 
 func (j *Job) receive() {
@@ -153,13 +160,8 @@ func (j *Job) Suspend() bool {
 // interrupts holds a SIGINT once we have caught one.
 var interrupts = make(chan os.Signal, 1)
 
-// NoteInterrupt tells [Exit] of a SIGINT that has been caught other than by a Job.
-func NoteInterrupt() {
-	select {
-	case interrupts <- unix.SIGINT:
-	default:
-	}
-}
+// WatchInterrupts catches SIGINT for [Exit], which may run before the signal has reached anyone else.
+func WatchInterrupts() { signal.Notify(interrupts, unix.SIGINT) }
 
 // Exit ends us with a status. If that is the status of a command that Ctrl-C has ended, we die
 // of the signal too: a shell gives the same status, but only so does it leave a loop or a script.

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
@@ -75,6 +76,20 @@ func (term *terminal) press(keys, then string) string {
 	return term.expect(then)
 }
 
+// start runs a command that ends in prompt.c, and returns the PID of that once it answers.
+func (term *terminal) start(command string) int {
+	term.t.Helper()
+	_, ready, _ := strings.Cut(term.press(command+"\n", `ready \d+\s`), "ready ")
+	pid, _ := strconv.Atoi(strings.Fields(ready)[0])
+	term.press("one\n", "heard one")
+	return pid
+}
+
+func awaitStop(t *testing.T, pid int) {
+	t.Helper()
+	testprog.Eventually(t, fmt.Sprint(pid, " stops"), func() bool { return strings.Contains("Tt", string(testprog.State(pid, pid))) })
+}
+
 // The control, with no launcher, shows that the script expects what the program does alone.
 func TestJobControlIsAsWithoutUs(t *testing.T) {
 	program := testprog.C(t, "harm/prompt.c")
@@ -86,12 +101,10 @@ func TestJobControlIsAsWithoutUs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			term := newTerminal(t)
-			_, ready, _ := strings.Cut(term.press(launcher+program+"\n", `ready \d+\s`), "ready ")
-			pid, _ := strconv.Atoi(strings.Fields(ready)[0])
-			term.press("one\n", "heard one")
+			pid := term.start(launcher + program)
 			term.press("\x1a", `(?s)Stopped.*\[148\]> `)
 			// The front end of trace stops at once. Until the program has had a CPU, it would take the shell's line.
-			testprog.Eventually(t, "the program stops", func() bool { return strings.Contains("Tt", string(testprog.State(pid, pid))) })
+			awaitStop(t, pid)
 			term.press("bg; wait; jobs; echo waited $((1+1))\n", `(?s)Stopped.*waited 2`) // it reads from the terminal
 			term.press("fg\n", `prompt\r\n`)
 			term.press("two\n", "heard two")
@@ -107,6 +120,35 @@ func TestJobControlIsAsWithoutUs(t *testing.T) {
 			if rest := term.press("\x03", `\[\d+\]> `); strings.Contains(rest, "went on") {
 				t.Errorf("Ctrl-C did not end the loop: %q", rest)
 			}
+		})
+	}
+}
+
+// A shell's bg continues a job's processes one after another. If the command is quick to read the
+// terminal, the SIGTTIN that it raises for us is discarded by our own SIGCONT.
+func TestWeStopWithACommandThatWasContinuedFirst(t *testing.T) {
+	for _, flags := range []string{"--no-attach", "-d 1ms", "trace malloc -n 1"} {
+		t.Run(flags, func(t *testing.T) {
+			term := newTerminal(t)
+			pid := term.start(testprog.Binary(t) + " " + flags + " --no-lines -- " + testprog.C(t, "harm/prompt.c"))
+			ours, _ := unix.Getpgid(pid)
+			testprog.Eventually(t, "we have detached", func() bool {
+				status, _ := procfs.ReadStatus(pid)
+				return flags == "--no-attach" || status.Int("TracerPid") == 0
+			})
+			term.press("\x1a", `(?s)Stopped.*\[148\]> `)
+			awaitStop(t, pid)
+			// The helper of trace is in no job. It looks too seldom to see the moment between the two.
+			stat, _ := procfs.ReadStat(pid)
+			_ = unix.Kill(stat.Parent, unix.SIGSTOP)
+			awaitStop(t, stat.Parent)
+			_ = unix.Kill(pid, unix.SIGCONT)
+			awaitStop(t, pid)
+			_ = unix.Kill(ours, unix.SIGCONT)
+			if stat.Parent != ours {
+				_ = unix.Kill(stat.Parent, unix.SIGCONT)
+			}
+			awaitStop(t, ours)
 		})
 	}
 }

@@ -16,6 +16,7 @@ type Stat struct {
 	IOWorker     bool // a thread that io_uring has added to a process
 	Dying        bool // of a fatal signal; it may be writing its core
 	Forked       bool // and has executed no program since
+	HasTerminal  bool
 	Foreground   bool // its process group has its terminal
 	User, System time.Duration
 	Started      uint64 // in clock ticks since boot; with the PID, it identifies a process
@@ -51,6 +52,7 @@ func ParseStat(text []byte) (Stat, error) {
 	}
 	parent, rest := decimal(text[closing+4:])
 	group, rest := decimal(rest)
+	terminal, _ := decimal(skipFields(rest, 1))
 	rest = skipFields(rest, 2)
 	terminalGroup, _ := decimal(rest)
 	flags, rest := decimal(skipFields(rest, 1))
@@ -61,7 +63,7 @@ func ParseStat(text []byte) (Stat, error) {
 	return Stat{
 		Name: string(text[open+1 : closing]), State: text[closing+2], Parent: int(parent),
 		KernelThread: flags&kernelThreadFlag != 0, Dying: flags&signalledFlag != 0, Forked: flags&forkedFlag != 0,
-		IOWorker: flags&ioWorkerFlag != 0, Foreground: group != 0 && group == terminalGroup,
+		IOWorker: flags&ioWorkerFlag != 0, HasTerminal: terminal != 0, Foreground: group != 0 && group == terminalGroup,
 		User: time.Duration(user) * clockTick, System: time.Duration(system) * clockTick,
 		Started: started, CPU: int(cpu),
 	}, nil

@@ -110,7 +110,8 @@ func (t *tracer) await(child *launch.Child, outcome *engine.Outcome) int {
 		} else if signal != 0 {
 			return 128 + int(signal)
 		}
-		if jobs.Stops(child.NewStop()) {
+		// The command is looked at last, since fg may have continued both after the stop that we heard of.
+		if signal := child.NewStop(); jobs.Stops(signal) && t.front.Follows(signal) && procfs.ReadState(child.PID) == 'T' {
 			t.front.Suspend()
 		}
 		time.Sleep(10 * time.Millisecond)

@@ -92,7 +92,7 @@ func (t *tracer) Resumed() bool {
 // Signalled implements [engine.Observer].
 func (t *tracer) Signalled(pid, tid int, signal unix.Signal) {
 	t.job.Saw(signal)
-	if pid == t.command && jobs.Stops(signal) && sentBy(tid) == pid && follow.DispositionOf(tid, signal) == follow.Stops {
+	if pid == t.command && jobs.Stops(signal) && sentBy(tid) == pid && follow.DispositionOf(tid, signal) == follow.Stops && t.front.Follows(signal) {
 		t.front.Suspend()
 	}
 }

@@ -61,9 +61,15 @@ func (f *Front) Leave() error {
 	return nil
 }
 
-// Suspend is for when the command has stopped itself. Its shell can see only the front end stop.
+// Follows reports whether the front end has yet to stop with a command that this signal stops.
+func (f *Front) Follows(s unix.Signal) bool {
+	stat, _ := procfs.ReadStat(f.pid)
+	return stat.State != 'T' && (stat.Foreground || jobs.MayHaveMissed(stat, s))
+}
+
+// Suspend stops the front end, which is all of the job that its shell can see.
 func (f *Front) Suspend() {
-	if stat, _ := procfs.ReadStat(f.pid); stat.Foreground && !f.Gone() {
+	if !f.Gone() {
 		_ = unix.Kill(f.pid, unix.SIGTSTP)
 	}
 }
@@ -81,6 +87,9 @@ func Run(launching bool) (int, error) {
 	for _, s := range []unix.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP} {
 		if !signal.Ignored(s) {
 			signal.Notify(signals, s)
+			if s == unix.SIGINT && launching {
+				jobs.WatchInterrupts()
+			}
 		}
 	}
 	child.Release()
@@ -101,8 +110,6 @@ func Run(launching bool) (int, error) {
 			// A key on the terminal is for the command, and we end when it does.
 			if key := s == unix.SIGINT || s == unix.SIGQUIT; !key || !launching || !jobs.InForeground() {
 				_ = unix.Kill(child.PID, s.(unix.Signal))
-			} else if s == unix.SIGINT {
-				jobs.NoteInterrupt()
 			}
 		case status := <-ended:
 			if status.Signal() == unix.SIGKILL {
