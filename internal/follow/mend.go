@@ -21,9 +21,13 @@ func (tr *Tracer) mendIfIgnored(task *Task, signal unix.Signal) {
 		tr.endWait(task)
 		return
 	}
-	first := !tr.timed[task]
-	if tr.mend(task); first && tr.timed[task] && tr.Slept != nil {
-		task.waitEnds = task.waitEnds.Add(-tr.Slept(task))
+	// This is asked before the wait's end is set, or the time between the two would be taken off the wait.
+	var slept time.Duration
+	if !tr.timed[task] && tr.Slept != nil {
+		slept = tr.Slept(task)
+	}
+	if tr.mend(task); tr.timed[task] {
+		task.waitEnds = task.waitEnds.Add(-slept)
 	}
 }
 
