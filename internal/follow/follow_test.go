@@ -1,6 +1,9 @@
 package follow
 
 import (
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,14 +24,16 @@ func (*dawdler) Signalled(*Task, unix.Signal) { time.Sleep(time.Millisecond) }
 
 func (d *dawdler) Exited(t *Task, _ int) { d.exited = d.exited || t.TID == t.PID }
 
-func TestAStormOfSignalsStarvesNoThread(t *testing.T) {
-	child, err := launch.Start([]string{testprog.C(t, "harm/unseen.c"), "storm"})
+// dawdle follows a command to its end.
+func dawdle(t *testing.T, slept func(*Task) time.Duration, command ...string) {
+	child, err := launch.Start(command)
 	if err != nil {
 		t.Fatal(err)
 	}
 	var observer dawdler
 	tracee.OnOwnThread(func(thread *tracee.Thread) {
 		tracer := New(thread, &observer)
+		tracer.Slept = slept
 		err = tracer.Add(child.PID, child.PID)
 		child.Release()
 		for deadline := time.Now().Add(20 * time.Second); err == nil && !observer.exited && time.Now().Before(deadline); {
@@ -37,6 +42,23 @@ func TestAStormOfSignalsStarvesNoThread(t *testing.T) {
 	})
 	if !observer.exited {
 		child.Wait()
-		t.Errorf("the main thread never got its turn: %v", err)
+		t.Errorf("the main thread never got to its end: %v", err)
+	}
+}
+
+func TestAStormOfSignalsStarvesNoThread(t *testing.T) {
+	dawdle(t, nil, testprog.C(t, "harm/unseen.c"), "storm")
+}
+
+func TestOurDelayDoesNotShortenAWait(t *testing.T) {
+	slowly := func(*Task) time.Duration {
+		start := time.Now()
+		time.Sleep(50 * time.Millisecond)
+		return time.Since(start)
+	}
+	path := filepath.Join(testprog.TempDir(t), "out")
+	dawdle(t, slowly, "/bin/sh", "-c", `exec "$0" >"$1"`, testprog.C(t, "harm/ignoring.c"), path)
+	if said, _ := os.ReadFile(path); strings.Count(string(said), "timed out") != 3 {
+		t.Errorf("the waits ended so:\n%s", said)
 	}
 }
