@@ -1,5 +1,5 @@
 // Oracle single-steps programs built in many ways, checks the unwinder at every
-// instruction, and prints the table of docs/unwinding.md. From the top of the repository:
+// instruction, and prints the table of docs/verification.md. From the top of the repository:
 //
 //	go run ./bench/oracle [-run REGEXP] [-v]
 //
