@@ -12,7 +12,7 @@ import (
 
 func TestARM64Python(t *testing.T) {
 	if needExtras(t); !guest.Inside() {
-		root := guest.Tools("guests/arm64-python")
+		root := testprog.Tools("guests/arm64-python")
 		guest.Run(t, guest.ARM64, guest.Files{
 			"/lib": root + "/lib", "/usr/lib": root + "/usr/lib", "/usr/bin": root + "/usr/bin", "/python": testprog.Path("testdata/python"),
 			"/native.so": testprog.Compile(t, arm64.compiler, "python/native.c", "-g", "-O2", "-shared", "-fPIC"),
@@ -34,7 +34,7 @@ func TestARM64Python(t *testing.T) {
 
 func TestARM64Node(t *testing.T) {
 	if needExtras(t); !guest.Inside() {
-		usr := guest.Tools("guests/arm64-node/usr")
+		usr := testprog.Tools("guests/arm64-node/usr")
 		guest.Run(t, guest.ARM64, guest.Files{
 			"/lib": usr + "/lib", "/bin/node": usr + "/bin/node", "/usr/share/nodejs": usr + "/share/nodejs", "/node": testprog.Path("testdata/node"),
 		})

@@ -51,6 +51,7 @@ func (p platform) inGuest(t *testing.T, m guest.Machine, unused string, tests fu
 	if guest.Inside() {
 		tests(t)
 	} else {
+		testprog.Slow(t)
 		t.Parallel()
 		if m != guest.Loong64 { // its kernel knows one CPU
 			m.CPUs = rounds(1, 2)
@@ -82,7 +83,7 @@ func arm64WithPages(t *testing.T, m guest.Machine, size int) {
 
 func TestARM64WithNewerGlibc(t *testing.T) {
 	needExtras(t)
-	p, dir := arm64, guest.Tools("guests/arm64-node/usr/lib/aarch64-linux-gnu/")
+	p, dir := arm64, testprog.Tools("guests/arm64-node/usr/lib/aarch64-linux-gnu/")
 	p.libraries = []string{dir + "/ld-linux-aarch64.so.1", dir + "/libc.so.6"}
 	p.inGuest(t, guest.ARM64, "", p.suite)
 }

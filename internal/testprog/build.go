@@ -4,6 +4,7 @@ package testprog
 import (
 	"crypto/sha256"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,29 +14,6 @@ import (
 	"syscall"
 	"testing"
 )
-
-// Missing skips the test for lack of something; in CI, which installs everything, it fails.
-func Missing(t testing.TB, format string, args ...any) {
-	t.Helper()
-	if os.Getenv("CI") != "" {
-		t.Fatalf(format, args...)
-	}
-	t.Skipf(format, args...)
-}
-
-// Need returns the path of the first of these programs that is installed.
-func Need(t testing.TB, names ...string) string {
-	t.Helper()
-	for _, name := range names {
-		for _, candidate := range []string{name, "/usr/sbin/" + name} {
-			if path, err := exec.LookPath(candidate); err == nil {
-				return path
-			}
-		}
-	}
-	Missing(t, "%s is not installed", names[0])
-	return ""
-}
 
 // Path returns the absolute path of a file of the repository.
 func Path(relative string) string {
@@ -51,6 +29,7 @@ func C(t testing.TB, source string, flags ...string) string {
 
 // Compile runs "compiler SOURCE -o OUTPUT flags..." on a file under testdata/, and
 // returns the output, which is named after the source. It is shared: copy it to change it.
+// A compiler, header or library that the machine lacks is [Missing].
 func Compile(t testing.TB, compiler, source string, flags ...string) string {
 	t.Helper()
 	compiler = Need(t, compiler)
@@ -70,7 +49,10 @@ func Compile(t testing.TB, compiler, source string, flags ...string) string {
 	return Cached(t, name, key, func(output string) {
 		cmd := exec.Command(compiler, append([]string{source, "-o", output}, flags...)...)
 		cmd.Dir = filepath.Dir(output) // clang leaves split DWARF in its working directory
-		Must(t, cmd)
+		if text, err := cmd.CombinedOutput(); err != nil {
+			needToolchain(t, compiler, source, flags)
+			t.Fatalf("%v: %v\n%s", cmd, err, text)
+		}
 	})
 }
 
@@ -95,7 +77,11 @@ func Go(t testing.TB, pkg string, settings ...string) string {
 	t.Helper()
 	output, unlock := lockOutput(t, filepath.Base(pkg), append([]string{Path(pkg)}, settings...))
 	defer unlock()
-	if _, done := builtGo.Load(output); done {
+	sources, err := sourceStamp()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if built, _ := os.ReadFile(output + ".stamp"); string(built) == sources {
 		return output
 	}
 	cmd := exec.Command("go", "build", "-o", output)
@@ -109,12 +95,34 @@ func Go(t testing.TB, pkg string, settings ...string) string {
 	}
 	cmd.Args = append(cmd.Args, pkg)
 	Must(t, cmd)
-	builtGo.Store(output, true)
+	if err := os.WriteFile(output+".stamp", []byte(sources), 0o644); err != nil {
+		t.Fatal(err)
+	}
 	return output
 }
 
-// builtGo holds the outputs that go build has brought up to date in this run.
-var builtGo sync.Map
+// sourceStamp changes with any file that could go into a Go program of ours. It is far cheaper than
+// asking go build. Looking at the files also tells go test that its cached results depend on them.
+var sourceStamp = sync.OnceValues(func() (string, error) {
+	hash := sha256.New()
+	fmt.Fprintln(hash, runtime.Version())
+	err := filepath.WalkDir(Path("."), func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && entry.Name() == ".git":
+			return filepath.SkipDir
+		case entry.IsDir(), strings.HasSuffix(path, "_test.go"), strings.HasSuffix(path, ".md"):
+			return nil
+		}
+		info, err := os.Lstat(path)
+		if err == nil {
+			fmt.Fprintln(hash, path, info.Size(), info.ModTime().UnixNano())
+		}
+		return err
+	})
+	return fmt.Sprintf("%x", hash.Sum(nil)), err
+})
 
 // Must runs a tool and returns its standard output; the test fails if the tool does.
 func Must(t testing.TB, cmd *exec.Cmd) string {

@@ -37,7 +37,7 @@ func StaticBinary(t testing.TB) string {
 	if given := os.Getenv("FPSTACK_BINARY"); given != "" { // as in a guest, which has no compiler
 		return given
 	}
-	return Go(t, "./cmd/fpstack")
+	return Go(t, "./cmd/fpstack", "-ldflags=-w") // DWARF takes half of the link
 }
 
 // A Result is what a command printed, and its exit status as a shell gives it.
@@ -62,7 +62,7 @@ func FpstackCommand(t testing.TB, args ...any) *exec.Cmd {
 	return cmd
 }
 
-// Run runs a [Command] to its end.
+// Run runs a [Command] to its end. If this machine's Yama has refused it, that is [Missing].
 func Run(t testing.TB, cmd *exec.Cmd) Result {
 	t.Helper()
 	var stdout, stderr strings.Builder
@@ -74,6 +74,9 @@ func Run(t testing.TB, cmd *exec.Cmd) Result {
 	status := Wait(cmd)
 	if !watchdog.Stop() {
 		t.Fatalf("%v did not end\n%s%s", cmd, stdout.String(), stderr.String())
+	}
+	if strings.Contains(stdout.String()+stderr.String(), refusedByYama) {
+		NeedNoYama(t)
 	}
 	return Result{stdout.String(), stderr.String(), status}
 }

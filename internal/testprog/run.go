@@ -81,6 +81,7 @@ func Start(t testing.TB, path string, args ...string) *Program {
 }
 
 // Spawn starts a [Command] with pipes for its standard input and output.
+// It can be attached to under Yama's scope 1, but the processes that it forks cannot.
 func Spawn(t testing.TB, cmd *exec.Cmd) *Program {
 	t.Helper()
 	stdin, err := cmd.StdinPipe()
@@ -96,7 +97,7 @@ func Spawn(t testing.TB, cmd *exec.Cmd) *Program {
 	if cmd.Stderr == nil {
 		cmd.Stderr = os.Stderr
 	}
-	if err := cmd.Start(); err != nil {
+	if err := startTraceable(t, cmd); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {

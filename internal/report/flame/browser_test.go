@@ -29,6 +29,7 @@ type browser struct {
 }
 
 func startBrowser(t testing.TB) browser {
+	testprog.Slow(t)
 	// chromedp turns the sandbox off by itself, and only for root.
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testprog.Need(t, "chromium", "chromium-browser", "google-chrome")),
 		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),

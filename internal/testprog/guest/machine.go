@@ -3,11 +3,10 @@
 package guest
 
 import (
-	"cmp"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/fpstack/fpstack/internal/testprog"
 )
 
 // A Machine is an emulated computer with its kernel.
@@ -32,12 +31,7 @@ var (
 	Loong64      = Machine{"loong64", "loong64", 1, "qemu-system-loongarch64", "-M virt -device loader,addr=0x90000000,force-raw=on,file=INITRAMFS", ""}
 )
 
-// Tools returns a path among what .ci/setup.d installs.
-func Tools(relative string) string {
-	return filepath.Join(cmp.Or(os.Getenv("FPSTACK_TOOLS"), "/opt/fpstack-tools"), relative)
-}
-
-func (m Machine) kernel() string { return Tools("guests/" + m.Name + "/kernel") }
+func (m Machine) kernel() string { return testprog.Tools("guests/" + m.Name + "/kernel") }
 
 // arguments gives the guest a serial console, and no network or disk.
 func (m Machine) arguments(initramfs string) []string {

@@ -18,6 +18,7 @@ import (
 // The test tells where it is by [Inside]. Flags, and the subtests that -run chooses, carry over.
 func Run(t *testing.T, m Machine, files Files) {
 	t.Helper()
+	testprog.Slow(t)
 	qemu := testprog.Need(t, m.qemu)
 	if _, err := os.Stat(m.kernel()); err != nil {
 		testprog.Missing(t, "no kernel for the guest (see docs/architectures.md): %v", err)
