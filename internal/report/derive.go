@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fpstack/fpstack/internal/report/calls"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -55,6 +56,7 @@ func KeepThreads(p *stack.Profile, pattern *regexp.Regexp) error {
 // Compare returns one profile that holds p and, with negative values, base. Every
 // report shows it as a difference. With normalize, base is scaled to p's total.
 func Compare(p, base *stack.Profile, normalize bool) (*stack.Profile, error) {
+	p, base = inPartsOf(p, base), inPartsOf(base, p)
 	// The shown metric comes first; any other that both have will do.
 	candidates := append([]stack.Metric{p.Metrics[p.Shown]}, p.Metrics...)
 	common := slices.IndexFunc(candidates, func(m stack.Metric) bool { return slices.Contains(base.Metrics, m) })
@@ -95,6 +97,27 @@ func Compare(p, base *stack.Profile, normalize bool) (*stack.Profile, error) {
 	}
 	out.Samples = append(now, before...)
 	return out, checkTotals(out)
+}
+
+// inPartsOf returns p with its samples counted in the same fractions as other's, if those are finer.
+func inPartsOf(p, other *stack.Profile) *stack.Profile {
+	finer := other.Metrics[other.Shown]
+	index := slices.IndexFunc(p.Metrics, func(m stack.Metric) bool { return slices.Contains(calls.SampleMetrics, m) })
+	if index < 0 || calls.Parts(p.Metrics[index]) >= calls.Parts(finer) {
+		return p
+	}
+	factor := calls.Parts(finer) / calls.Parts(p.Metrics[index])
+	out := *p
+	out.Metrics, out.Shown = []stack.Metric{finer}, 0
+	samples, total := onlyMetric(p, p.Metrics[index])
+	if total < 0 || total > math.MaxInt64/factor {
+		return p
+	}
+	for _, s := range samples {
+		s.Values[0] *= factor
+	}
+	out.Samples = samples
+	return &out
 }
 
 // onlyMetric copies p's samples with one of their values. The total is -1 if any is negative.

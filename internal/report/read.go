@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/fpstack/fpstack/internal/report/folded"
 	"github.com/fpstack/fpstack/internal/report/pprof"
@@ -53,17 +54,22 @@ func parse(data []byte) (*stack.Profile, error) {
 		return p, nil
 	}
 	head := data[:min(len(data), 4096)]
-	utf16 := bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff"))
-	binary := !utf16 && slices.ContainsFunc(head, func(b byte) bool { return b < '\t' })
+	if isLegacyPprof(head) {
+		return nil, errors.New(`it is in one of pprof's legacy formats, as gperftools and Go's ?debug=1 write; ` +
+			`convert it with "go tool pprof -proto [PROGRAM] FILE > new.pb.gz"`)
+	}
+	binary := !folded.IsText(head)
 	var notFolded error
 	if !binary {
-		if p, notFolded = folded.Parse(data); notFolded == nil {
+		p, notFolded = folded.Parse(data)
+		if notFolded == nil {
 			return p, nil
 		}
 	}
 	_, tooLarge := errors.AsType[*pprof.TooLarge](notPprof)
 	const wanted = "report reads pprof and folded files"
-	switch head = bytes.TrimSpace(head); {
+	head = bytes.TrimSpace(head)
+	switch {
 	case bytes.HasPrefix(head, []byte("\x7fELF")):
 		return nil, errors.New("it is an ELF file, and " + wanted + `; for a core file, use "fpstack dump"`)
 	case bytes.HasPrefix(head, []byte("PERFILE2")):
@@ -78,13 +84,25 @@ func parse(data []byte) (*stack.Profile, error) {
 	return nil, notFolded
 }
 
+// isLegacyPprof knows the headers of the formats that came before profile.proto.
+func isLegacyPprof(head []byte) bool {
+	// A CPU profile begins with the words 0, 3 and 0 (1 for Java), of either size and byte order.
+	zeros := func(n int) string { return strings.Repeat("\x00", n) }
+	starts := []string{zeros(4) + "\x03" + zeros(3), zeros(7) + "\x03" + zeros(3), zeros(8) + "\x03" + zeros(7), zeros(15) + "\x03" + zeros(7),
+		"heap profile:", "heap_v2/", "--- heapz", "--- threadz", "--- contention", "--- mutex:", "--- symbol"}
+	line, _, _ := strings.Cut(string(head), "\n")
+	return slices.ContainsFunc(starts, func(start string) bool { return bytes.HasPrefix(head, []byte(start)) }) ||
+		strings.Contains(line, " profile: total ")
+}
+
 // checkTotals makes sure that no sum of p's values can overflow.
 func checkTotals(p *stack.Profile) error {
 	for ; p != nil; p = p.Waits {
 		for m, metric := range p.Metrics {
 			room := int64(math.MaxInt64)
 			for _, s := range p.Samples {
-				if room -= max(s.Values[m], -s.Values[m]); room < 0 || s.Values[m] == math.MinInt64 {
+				room -= max(s.Values[m], -s.Values[m])
+				if room < 0 || s.Values[m] == math.MinInt64 {
 					return fmt.Errorf("its %q values add up to more than 63 bits hold", metric.Name)
 				}
 			}

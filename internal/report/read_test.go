@@ -3,7 +3,9 @@ package report
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/binary"
 	"io"
+	"runtime/pprof"
 	"strings"
 	"testing"
 
@@ -53,7 +55,61 @@ func TestUntidyFoldedFilesReadAsCleanOnes(t *testing.T) {
 func TestFoldedDifferenceIsNotMisreadInSilence(t *testing.T) {
 	p, err := ReadProfile(strings.NewReader(written(t, changed(t), Options{Format: Folded})))
 	if err != nil || len(p.Notes) != 1 || !strings.Contains(p.Notes[0], "two numbers") {
-		t.Errorf("%v, %+v", err, p)
+		t.Fatalf("%v, %+v", err, p)
+	}
+	if got, want := written(t, p, Options{Format: Folded}), written(t, changed(t), Options{Format: Folded}); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if got := written(t, p, Options{}); !strings.Contains(got, "30.00%   60.00%   +30.00%  +30.00%  hash\n") {
+		t.Error(got)
+	}
+}
+
+func TestFoldedCountsKeepTheirValues(t *testing.T) {
+	for _, c := range []struct{ text, folded, total string }{
+		{"a 1.5\nb 2\n", "a 1.5\nb 2\n", "3.5 samples"},
+		{"a 0.0004\nb 1234.1\n", "a 0.0004\nb 1234.1\n", "1,234.1004 samples"},
+		{"a 1e3\nb 2.5E+01\n", "a 1000\nb 25\n", "1,025 samples"},
+		{"a 1e-7\nb .5\n", "a 0.0000001\nb 0.5\n", "0.5000001 samples"},
+		{"a 9007199254740993\n", "a 9007199254740993\n", "9,007,199,254,740,993 samples"},
+		{"a 3\n 5\n", "[incomplete] 5\na 3\n", "8 samples"},
+		{"a 1.5 3\n 0.5 1\n", "[incomplete] 0.5 1\na 1.5 3\n", "4 samples, +100.0% from the base's 2 samples"},
+		{"worker 1 3\nmain 2\n", "main 2\nworker 1 3\n", "5 samples"},
+	} {
+		p, err := ReadProfile(strings.NewReader(c.text))
+		if err == nil { // what is saved must keep them too
+			p, err = ReadProfile(strings.NewReader(written(t, p, Options{Format: Pprof})))
+		}
+		if err != nil {
+			t.Fatalf("%q: %v", c.text, err)
+		}
+		if got, text := written(t, p, Options{Format: Folded}), written(t, p, Options{}); got != c.folded || !strings.HasPrefix(text, c.total+"\n") {
+			t.Errorf("%q gives %q, and\n%s", c.text, got, text)
+		}
+	}
+	now, _ := ReadProfile(strings.NewReader("a 2.5\n"))
+	base, _ := ReadProfile(strings.NewReader("a 2\n"))
+	if both, err := Compare(now, base, false); err != nil || written(t, both, Options{Format: Folded}) != "a 2 2.5\n" {
+		t.Errorf("decimals beside whole counts: %v, %+v", err, both)
+	}
+	if got := written(t, now, Options{Format: Speedscope}); !strings.Contains(got, `"weights":[2.5]`) {
+		t.Error(got)
+	}
+}
+
+func TestLegacyPprofIsNamed(t *testing.T) {
+	files := []string{string(binary.LittleEndian.AppendUint64(make([]byte, 8), 3)) + strings.Repeat("\x00", 24), "\x00\x00\x00\x00\x00\x00\x00\x03\x00\x00\x00\x00"}
+	for _, kind := range []string{"heap", "goroutine", "mutex", "block", "threadcreate"} {
+		var text strings.Builder
+		if err := pprof.Lookup(kind).WriteTo(&text, 1); err != nil {
+			t.Fatal(err)
+		}
+		files = append(files, text.String())
+	}
+	for _, file := range files {
+		if _, err := ReadProfile(strings.NewReader(file)); err == nil || !strings.Contains(err.Error(), "legacy") || !strings.Contains(err.Error(), "pprof -proto") {
+			t.Errorf("%.30q: %v", file, err)
+		}
 	}
 }
 
@@ -63,6 +119,8 @@ func TestBadInputIsExplained(t *testing.T) {
 		"a 1\n\r\nb;c\n":                     `line 3: want "root;caller;leaf COUNT", found "b;c"`,
 		"a 1\nb -4\n":                        "line 2: want",
 		"":                                   "it is empty",
+		"a inf\n":                            "line 1: want",
+		"a 1e99\n":                           "line 1: the count 1e99 is too large",
 		"a 1,234\n":                          "line 1: want",
 		"a 99999999999999999999\n":           "line 1: the count 99999999999999999999 is too large",
 		"a 9223372036854775807\nb 1\n":       "add up to more than 63 bits",

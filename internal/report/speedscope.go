@@ -31,20 +31,20 @@ type speedscopeThread struct {
 	Type    string    `json:"type"`
 	Name    string    `json:"name"`
 	Unit    string    `json:"unit"`
-	Start   int64     `json:"startValue"`
-	End     int64     `json:"endValue"`
+	Start   float64   `json:"startValue"`
+	End     float64   `json:"endValue"`
 	Samples [][]int32 `json:"samples"`
-	Weights []int64   `json:"weights"`
+	Weights []float64 `json:"weights"`
 
-	busy int64
+	busy float64
 }
 
 func newSpeedscopeThread(name, unit string) *speedscopeThread {
-	return &speedscopeThread{Type: "sampled", Name: name, Unit: unit, Samples: [][]int32{}, Weights: []int64{}}
+	return &speedscopeThread{Type: "sampled", Name: name, Unit: unit, Samples: [][]int32{}, Weights: []float64{}}
 }
 
 // add appends a stack, or lengthens the last one if it is the same.
-func (t *speedscopeThread) add(frames []int32, weight int64) {
+func (t *speedscopeThread) add(frames []int32, weight float64) {
 	t.End += weight
 	if last := len(t.Samples) - 1; last >= 0 && slices.Equal(t.Samples[last], frames) {
 		t.Weights[last] += weight
@@ -71,12 +71,12 @@ func writeSpeedscope(w io.Writer, p *stack.Profile, o Options) error {
 
 // speedscopeThreads returns a timeline for each thread, the busiest first.
 func speedscopeThreads(p *stack.Profile, t *calls.Table) []*speedscopeThread {
-	unit, worth := "none", int64(1)
+	unit, worth := "none", 1/float64(calls.Parts(t.Metric))
 	switch {
 	case slices.Contains([]string{"nanoseconds", "microseconds", "milliseconds", "seconds", "bytes"}, t.Metric.Unit):
 		unit = t.Metric.Unit
 	case t.Metric.Name == "samples" && p.Period > 0:
-		unit, worth = "nanoseconds", int64(p.Period)
+		unit, worth = "nanoseconds", float64(p.Period)
 	}
 	frames := make([][]int32, len(t.Stacks))
 	ticks := p.Timeline
@@ -89,7 +89,7 @@ func speedscopeThreads(p *stack.Profile, t *calls.Table) []*speedscopeThread {
 	var threads []*speedscopeThread
 	byTask := map[*stack.Task]*speedscopeThread{}
 	for _, tick := range ticks {
-		weight, task := tick.Weight*worth, t.Stacks[tick.Sample].Task
+		weight, task := float64(tick.Weight)*worth, t.Stacks[tick.Sample].Task
 		if weight <= 0 {
 			continue
 		}
@@ -99,7 +99,7 @@ func speedscopeThreads(p *stack.Profile, t *calls.Table) []*speedscopeThread {
 			byTask[task], threads = thread, append(threads, thread)
 		}
 		// An empty stack fills the time that the thread was not running. Less than a period is the timer's jitter.
-		if idle := int64(tick.At) - weight - thread.End; unit == "nanoseconds" && idle > int64(p.Period) {
+		if idle := float64(tick.At) - weight - thread.End; unit == "nanoseconds" && idle > float64(p.Period) {
 			thread.add([]int32{}, idle)
 		}
 		thread.add(frames[tick.Sample], weight)

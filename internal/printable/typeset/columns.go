@@ -4,7 +4,9 @@ package typeset
 import (
 	"strconv"
 	"strings"
-	"unicode"
+	"unicode/utf8"
+
+	"github.com/rivo/uniseg"
 )
 
 // Clip shortens printable text to at most width terminal columns, with an ellipsis at the end.
@@ -12,13 +14,18 @@ func Clip(text string, width int) string {
 	if Columns(text) <= width {
 		return text
 	}
-	used := 1
-	for i, r := range text {
-		if used += runeColumns(r); used > width {
-			return text[:i] + strings.Repeat("…", max(0, min(width, 1)))
-		}
+	if width < 1 {
+		return ""
 	}
-	return text
+	end, room := 0, width-1
+	for {
+		cluster, _, columns, _ := uniseg.FirstGraphemeClusterInString(text[end:], -1)
+		if cluster == "" || columns > room {
+			return text[:end] + "…"
+		}
+		end += len(cluster)
+		room -= columns
+	}
 }
 
 // Pad fills printable text with spaces up to width terminal columns.
@@ -27,23 +34,11 @@ func Pad(text string, width int) string {
 }
 
 // Columns is the width of printable text in a terminal.
-func Columns(text string) (n int) {
-	for _, r := range text {
-		n += runeColumns(r)
+func Columns(text string) int {
+	if utf8.RuneCountInString(text) == len(text) { // ASCII, as nearly all of a dump's names are
+		return len(text)
 	}
-	return n
-}
-
-// runeColumns knows the large blocks of wide characters: Hangul, CJK, full-width forms and emoji.
-func runeColumns(r rune) int {
-	switch {
-	case r >= 0x300 && unicode.In(r, unicode.Mn, unicode.Me):
-		return 0
-	case r >= 0x1100 && r <= 0x115f, r >= 0x2e80 && r <= 0xa4cf, r >= 0xac00 && r <= 0xd7a3,
-		r >= 0xf900 && r <= 0xfaff, r >= 0xff01 && r <= 0xff60, r >= 0x1f300 && r <= 0x3fffd:
-		return 2
-	}
-	return 1
+	return uniseg.StringWidth(text)
 }
 
 // Count writes n with its thousands apart.

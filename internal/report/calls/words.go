@@ -3,6 +3,8 @@ package calls
 import (
 	"fmt"
 	"math"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -11,8 +13,36 @@ import (
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
+// SampleMetrics count samples, each a thousand times finer than the last. Values are
+// whole numbers, so a folded file whose counts have decimals needs one of the finer ones.
+var SampleMetrics = []stack.Metric{
+	{Name: "samples", Unit: "count"}, {Name: "thousandths", Unit: "count"}, {Name: "millionths", Unit: "count"}, {Name: "billionths", Unit: "count"},
+}
+
+// Parts is how many of a metric's values make one: 1 for all but the fractions of a sample.
+func Parts(m stack.Metric) int64 {
+	return int64(math.Pow10(3 * max(0, slices.Index(SampleMetrics, m))))
+}
+
+// Decimal writes a value that is not negative as a plain number, exactly.
+func Decimal(value int64, m stack.Metric) string {
+	parts := Parts(m)
+	return strconv.FormatInt(value/parts, 10) + decimals(value, parts)
+}
+
+// decimals is ".25" for 1,250 thousandths, and empty for a whole number.
+func decimals(value, parts int64) string {
+	if value%parts == 0 {
+		return ""
+	}
+	return "." + strings.TrimRight(strconv.FormatInt(parts+value%parts, 10)[1:], "0")
+}
+
 // Amount puts a value of a metric in words: "1,204 samples", "12.5 s", "3.2 MiB".
 func Amount(value int64, m stack.Metric) string {
+	if parts := Parts(m); parts > 1 {
+		return typeset.Count(value/parts) + decimals(value, parts) + " samples"
+	}
 	switch m.Unit {
 	case "nanoseconds":
 		return scaled(value, 1000, "ns", "µs", "ms", "s")

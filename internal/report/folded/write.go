@@ -44,9 +44,9 @@ func Write(w io.Writer, t *calls.Table) error {
 			separator = ";"
 		}
 		if t.Compared {
-			fmt.Fprint(out, " ", l.Base)
+			fmt.Fprint(out, " ", calls.Decimal(l.Base, t.Metric))
 		}
-		fmt.Fprintln(out, "", l.Value)
+		fmt.Fprintln(out, "", calls.Decimal(l.Value, t.Metric))
 	}
 	return out.Flush()
 }
