@@ -3,44 +3,48 @@ package printable
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 )
 
-// WriteJSON writes a value as one line. It also escapes the C1 controls and
-// direction overrides, which encoding/json lets through to a terminal.
+// WriteJSON writes the result of [JSON] as a line.
 func WriteJSON(w io.Writer, value any) error {
+	encoded, err := JSON(value)
+	if err == nil {
+		_, err = w.Write(append(encoded, '\n'))
+	}
+	return err
+}
+
+// JSON encodes a value on one line. It also escapes the C1 controls and
+// direction overrides, which encoding/json lets through to a terminal.
+func JSON(value any) ([]byte, error) {
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
-		return err
+		return nil, err
 	}
+	text := bytes.TrimSuffix(encoded.Bytes(), []byte("\n"))
 	var escaped []byte
-	for rest := encoded.Bytes(); ; {
-		i := bytes.IndexFunc(rest, func(r rune) bool { return r > '~' && !unicode.IsGraphic(r) })
-		if i < 0 {
-			if escaped != nil {
-				rest = append(escaped, rest...)
-			}
-			_, err := w.Write(rest)
-			return err
+	copied := 0
+	for i, b := range text {
+		if b <= '~' || !utf8.RuneStart(b) {
+			continue
 		}
-		r, size := utf8.DecodeRune(rest[i:])
-		escaped, rest = AppendJSONRune(append(escaped, rest[:i]...), r), rest[i+size:]
+		if r, size := utf8.DecodeRune(text[i:]); !unicode.IsGraphic(r) {
+			escaped = append(escaped, text[copied:i]...)
+			for _, unit := range utf16.AppendRune(nil, r) {
+				escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+			}
+			copied = i + size
+		}
 	}
-}
-
-// AppendJSONRune appends a character of a JSON string, as an escape if it could act on a terminal.
-func AppendJSONRune(text []byte, r rune) []byte {
-	if unicode.IsGraphic(r) {
-		return utf8.AppendRune(text, r)
+	if escaped == nil {
+		return text, nil
 	}
-	const digits = "0123456789abcdef"
-	for _, unit := range utf16.AppendRune(nil, r) {
-		text = append(text, '\\', 'u', digits[unit>>12], digits[unit>>8&15], digits[unit>>4&15], digits[unit&15])
-	}
-	return text
+	return append(escaped, text[copied:]...), nil
 }

@@ -12,11 +12,11 @@ type run struct{ start, length, repeats int }
 func (r run) end() int { return r.start + r.length*r.repeats }
 
 // fold covers a stack with runs: one for each recursion, and one for each other frame.
-func fold(places []uint32) []run {
+func fold(ids []int32) []run {
 	var runs []run
-	for at := 0; at < len(places); {
+	for at := 0; at < len(ids); {
 		best := run{at, 1, 1}
-		rest := places[at:]
+		rest := ids[at:]
 		for length := 1; length <= maxCycle && length*minRepeats <= len(rest); length++ {
 			if best.repeats > 1 && length%best.length == 0 && length < best.end()-at {
 				continue // the cycle already found, taken several times

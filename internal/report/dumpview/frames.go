@@ -27,13 +27,13 @@ func interrupted(f stack.Frame) bool { return f.Via == "signal" }
 
 // frames prints a stack, with recursion folded.
 func (v *view) frames(frames []stack.Frame) {
-	places := make([]uint32, len(frames))
+	ids := make([]int32, len(frames))
 	layout := frameLayout{}
 	for i := range frames {
-		places[i] = v.place(&frames[i])
+		ids[i] = v.frameID(&frames[i])
 		layout.mixed = layout.mixed || frames[i].Lang != frames[0].Lang
 	}
-	head := fold(places)
+	head := fold(ids)
 	if hasValues(frames) {
 		head = unroll(head)
 	}

@@ -83,8 +83,8 @@ func (v *view) goroutineGroup(group []*stack.Goroutine) {
 // groupGoroutines puts the running first, then the main one, then the most numerous: a leak.
 func (v *view) groupGoroutines(goroutines []stack.Goroutine) (groups [][]*stack.Goroutine, hidden int) {
 	type goroutineKey struct {
-		frames        int
-		creator       uint32
+		frames        int32
+		creator       int32 // zero for none
 		state, end    string
 		system, moved bool
 	}
@@ -97,7 +97,7 @@ func (v *view) groupGoroutines(goroutines []stack.Goroutine) (groups [][]*stack.
 		}
 		key := goroutineKey{frames: v.stack(g.Frames), state: g.State, end: g.End, system: g.System, moved: g.Moved}
 		if g.Creator != nil {
-			key.creator = v.place(g.Creator)
+			key.creator = 1 + v.frameID(g.Creator)
 		}
 		at, ok := index[key]
 		if !ok {

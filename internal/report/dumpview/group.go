@@ -2,78 +2,63 @@ package dumpview
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"slices"
 
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/stack/intern"
 )
 
-// A place is what a reader sees of a frame. It leaves out the pc, so that the
+// A shownFrame is what a reader sees of a frame. It leaves out the pc, so that the
 // same stack is the same in every process.
-type place struct {
+type shownFrame struct {
 	function, file, module, lang string
 	line                         int
 	offset                       stack.Hex // only where there is no line
 	guessed                      bool
 }
 
-// A catalog numbers places and stacks, so that they compare as integers.
+// A catalog numbers frames and stacks, so that they compare as integers.
 type catalog struct {
-	places  map[place]uint32
-	stacks  map[string]int
-	bySlice map[sliceID]int
-	key     []byte
+	shown   intern.Table[shownFrame]
+	values  intern.Table[string]
+	stacks  intern.Stacks
+	bySlice map[sliceID]int32
 	// recent spares the frames of a deep recursion the hashing of their names.
-	recent [64]struct {
-		place
-		id uint32
-	}
+	recent [64]int32
 }
 
-func newCatalog() *catalog {
-	return &catalog{places: map[place]uint32{}, stacks: map[string]int{}, bySlice: map[sliceID]int{}}
-}
+func newCatalog() *catalog { return &catalog{bySlice: map[sliceID]int32{}} }
 
-func (c *catalog) place(f *stack.Frame) uint32 {
-	p := place{function: f.Function, file: f.File, module: f.Module, lang: f.Lang, line: f.Line, guessed: guessed(f)}
+func (c *catalog) frameID(f *stack.Frame) int32 {
+	key := shownFrame{function: f.Function, file: f.File, module: f.Module, lang: f.Lang, line: f.Line, guessed: guessed(f)}
 	switch {
 	case f.Line != 0:
 	case f.Module != "":
-		p.offset = f.Offset
+		key.offset = f.Offset
 	case f.Function == "":
-		p.offset = f.PC
+		key.offset = f.PC
 	}
 	recent := &c.recent[(f.PC+stack.Hex(f.Line))%stack.Hex(len(c.recent))]
-	if recent.id != 0 && recent.place == p {
-		return recent.id
+	if len(c.shown.Values) == 0 || c.shown.Values[*recent] != key {
+		*recent = c.shown.ID(key)
 	}
-	id, ok := c.places[p]
-	if !ok {
-		id = uint32(len(c.places)) + 1
-		c.places[p] = id
-	}
-	recent.place, recent.id = p, id
-	return id
+	return *recent
 }
 
-func (c *catalog) stack(frames []stack.Frame) int {
-	id, ok := c.bySlice[identify(frames)]
-	if ok {
+func (c *catalog) stack(frames []stack.Frame) int32 {
+	if id, known := c.bySlice[identify(frames)]; known {
 		return id
 	}
-	c.key = c.key[:0]
+	ids := make([]int32, 0, len(frames))
 	for i := range frames {
 		f := &frames[i]
-		c.key = binary.LittleEndian.AppendUint32(c.key, c.place(f))
-		if len(f.Args)+len(f.Locals) > 0 {
-			c.key = fmt.Appendf(c.key, "%q%q", f.Args, f.Locals)
+		ids = append(ids, c.frameID(f))
+		if len(f.Args)+len(f.Locals) > 0 { // negative, to differ from every frame
+			ids = append(ids, ^c.values.ID(fmt.Sprintf("%q%q", f.Args, f.Locals)))
 		}
 	}
-	if id, ok = c.stacks[string(c.key)]; !ok {
-		id = len(c.stacks)
-		c.stacks[string(c.key)] = id
-	}
+	id := c.stacks.ID(ids)
 	c.bySlice[identify(frames)] = id
 	return id
 }
@@ -146,7 +131,7 @@ func (v *view) rank(t *stack.Thread) rank {
 // threadKey is what the threads of a group have in common. What they wait for may
 // differ: a thousand readers of a thousand sockets are one group.
 type threadKey struct {
-	frames, kernel             int
+	frames, kernel             int32
 	rank                       rank
 	state, end, holds, channel string
 	alone                      int // the TID of a thread whose registers are shown

@@ -26,14 +26,13 @@ func MapsText(w io.Writer, maps *stack.Maps, options Options) error {
 
 // MapsJSON writes the same as JSON.
 func MapsJSON(w io.Writer, maps *stack.Maps) error {
-	e := encoder{out: bufio.NewWriter(w)}
-	e.number(`{"schema":`, stack.Schema)
-	e.number(`,"pid":`, maps.PID)
-	if maps.Address != nil {
-		e.value(`,"address":`, maps.Address)
-	}
-	e.raw(`,"mappings":`)
-	list(&e, maps.Mappings, func(m *stack.Mapping) { e.value("", m); e.flush() })
+	e := newEncoder(w)
+	e.open(struct {
+		*stack.Maps
+		Schema   int   `json:"schema"`
+		Mappings later `json:"mappings,omitempty"`
+	}{Maps: maps, Schema: stack.Schema})
+	list(e, "mappings", maps.Mappings, func(m *stack.Mapping) { e.write(e.encode(m)) })
 	return e.finish()
 }
 

@@ -100,9 +100,9 @@ func FuzzFold(f *testing.F) {
 	f.Add([]byte("xababababay"))
 	f.Add([]byte("aaaaaabaaaaaabaaaaaabaaaaaab"))
 	f.Fuzz(func(t *testing.T, stack []byte) {
-		var places, unfolded []uint32
+		var places, unfolded []int32
 		for _, b := range stack {
-			places = append(places, uint32(b%4))
+			places = append(places, int32(b%4))
 		}
 		for _, r := range unroll(fold(places)) {
 			unfolded = append(unfolded, slices.Repeat(places[r.start:r.start+r.length], r.repeats)...)
