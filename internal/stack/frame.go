@@ -38,6 +38,8 @@ type Frame struct {
 	Short string `json:"-"`
 	// Start is the ELF address of an unnamed function, or zero if that is unknown too.
 	Start Hex `json:"-"`
+	// StartLine is where a script's function is defined, or zero. It tells apart two of one name in a file.
+	StartLine int `json:"-"`
 }
 
 // Label is what a reader sees for the frame. One with no name is labelled by

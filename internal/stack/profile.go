@@ -15,6 +15,8 @@ type Profile struct {
 	Samples []Sample
 	// Timeline is kept only for a format that shows it, since it grows with the duration.
 	Timeline []Tick
+	// Incidents are what went wrong while it was recorded, in order of time.
+	Incidents []Incident
 	// Notes are one-line remarks for the reader: the summary, warnings, hints.
 	Notes []string
 	// Waits is where the threads waited, given when a CPU profile is nearly empty.
@@ -59,4 +61,21 @@ type Tick struct {
 	At     time.Duration // when it ended, since Profile.Start
 	Sample int           // an index into Profile.Samples
 	Weight int64         // in the shown metric
+	// Length is the span before At over which Weight is spread, where samples were
+	// summed over a period. If it is zero, the span is the time that Weight stands for.
+	Length time.Duration
 }
+
+// An Incident is an event that a reader should see, such as a stall.
+type Incident struct {
+	Time    time.Time     `json:"time"` // when it began
+	Length  time.Duration `json:"duration_ns"`
+	Kind    string        `json:"kind"`    // one word: "stall", "deadlock", "crash"
+	Summary string        `json:"summary"` // one line
+}
+
+// The values of Sample.State that are no wait in the kernel.
+const (
+	Running  = ""
+	Runnable = "waiting for a CPU"
+)

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
@@ -102,6 +103,36 @@ func TestGoToolPprofReadsOurs(t *testing.T) {
 				t.Errorf("pprof %s lacks %s:\n%s", view, pattern, out)
 			}
 		}
+	}
+}
+
+func TestGoToolPprofKeepsAScriptsNamesAndProgram(t *testing.T) {
+	p := profiletest.Shop()
+	memcpy := p.Samples[3].Stack[0]
+	names := []string{"<module>", "<lambda>", "<genexpr>", "get [x](y)"}
+	p.Samples = p.Samples[:len(names)]
+	for i, name := range names {
+		script := &stack.Location{Frames: []stack.Frame{{Function: name, File: "job.py", Line: 2, StartLine: 1, Lang: stack.Python}}}
+		p.Samples[i].Stack, p.Samples[i].Task = []*stack.Location{memcpy, script}, &stack.Task{PID: 1, TID: 1, Command: "python3"}
+	}
+	path := filepath.Join(t.TempDir(), "job.pb")
+	must(0, os.WriteFile(path, encode(p), 0o600))
+	out := testprog.Must(t, exec.Command("go", "tool", "pprof", "-top", path))
+	for _, want := range append(names, "File: python3") {
+		if !strings.Contains(out, want+"\n") {
+			t.Errorf("pprof lacks %q:\n%s", want, out)
+		}
+	}
+	if diff := cmp.Diff(p.Samples, must(Parse(encode(p))).Samples); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestIncidentsSurviveAnotherWriter(t *testing.T) {
+	want := profiletest.Shop()
+	want.Incidents = []stack.Incident{{Time: want.Start.Add(time.Second), Length: 2 * time.Second, Kind: "stall", Summary: `worker in "flush"`}}
+	if _, got := viaLibrary(encode(want)); !cmp.Equal(want.Incidents, got.Incidents) || !cmp.Equal(want.Notes, got.Notes) {
+		t.Errorf("%+v, with notes %q", got.Incidents, got.Notes)
 	}
 }
 

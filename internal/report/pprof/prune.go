@@ -65,13 +65,15 @@ func (p *parser) prune(drop, keep string) {
 	for i := range p.profile.Samples {
 		s, rooted := &p.profile.Samples[i], false
 		for at, l := range slices.Backward(s.Stack) {
-			if rooted = rooted || cuts[l] == 0; !rooted || cuts[l] == 0 {
+			rooted = rooted || cuts[l] == 0
+			if !rooted || cuts[l] == 0 {
 				continue
 			}
 			if shortened[l] == nil {
 				shortened[l] = &stack.Location{Module: l.Module, Address: l.Address, Frames: l.Frames[cuts[l]:]}
 			}
-			if s.Stack[at] = shortened[l]; len(shortened[l].Frames) == 0 {
+			s.Stack[at] = shortened[l]
+			if len(shortened[l].Frames) == 0 {
 				at++
 			}
 			s.Stack = s.Stack[at:]

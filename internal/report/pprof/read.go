@@ -1,9 +1,11 @@
 package pprof
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fpstack/fpstack/internal/stack"
@@ -12,7 +14,8 @@ import (
 // Parse decodes a profile that is no longer compressed.
 func Parse(data []byte) (*stack.Profile, error) {
 	var c census
-	if c.profile(data, true); c.err != nil {
+	c.profile(data, true)
+	if c.err != nil {
 		return nil, c.err
 	}
 	return parse(data, true)
@@ -101,7 +104,7 @@ func (p *parser) header(data message) (waits message) {
 			waits = f.data
 		case profileComment:
 			for index := range p.numbers(f) {
-				out.Notes = append(out.Notes, p.text(index))
+				p.comment(p.text(index))
 			}
 		}
 	}
@@ -111,10 +114,20 @@ func (p *parser) header(data message) (waits message) {
 	if periodType.Unit != nanoseconds {
 		out.Period = 0
 	}
-	if out.Shown = slices.IndexFunc(out.Metrics, func(m stack.Metric) bool { return m.Name == shown }); out.Shown < 0 {
+	out.Shown = slices.IndexFunc(out.Metrics, func(m stack.Metric) bool { return m.Name == shown })
+	if out.Shown < 0 {
 		out.Shown = len(out.Metrics) - 1 // the format's default
 	}
 	return waits
+}
+
+func (p *parser) comment(text string) {
+	var incident stack.Incident
+	if encoded, marked := strings.CutPrefix(text, incidentMark); marked && json.Unmarshal([]byte(encoded), &incident) == nil {
+		p.profile.Incidents = append(p.profile.Incidents, incident)
+	} else {
+		p.profile.Notes = append(p.profile.Notes, text)
+	}
 }
 
 // A record holds the numeric fields of a message, none of whose numbers is above 7.
@@ -158,7 +171,8 @@ func (p *parser) sample(m message) {
 	if len(s.Values) != len(p.profile.Metrics) {
 		p.fail(fmt.Errorf("a sample has %d values for %d sample types", len(s.Values), len(p.profile.Metrics)))
 	}
-	if p.processes[task.Command] = true; task != (stack.Task{}) {
+	p.processes[task.Command] = true
+	if task != (stack.Task{}) {
 		if p.tasks[task] == nil {
 			p.tasks[task] = new(task)
 		}

@@ -16,7 +16,8 @@ func (p *parser) mapping(m message) {
 
 func (p *parser) function(m message) {
 	r := p.record(m)
-	define(p, p.functions, r[anyID], "function", function{p.text(r[functionName]), p.text(r[functionSystemName]), p.text(r[functionFile])})
+	define(p, p.functions, r[anyID], "function",
+		function{p.text(r[functionName]), p.text(r[functionSystemName]), p.text(r[functionFile]), int(r[functionStartLine])})
 }
 
 func (p *parser) location(m message) {
@@ -79,7 +80,7 @@ func (p *parser) line(m message, l *stack.Location) stack.Frame {
 		frame.BuildID = l.Module.BuildID
 		p.countText(len(frame.BuildID))
 	}
-	frame.File = fn.file
+	frame.File, frame.StartLine = fn.file, fn.startLine
 	p.countText(len(fn.name) + len(fn.systemName) + len(fn.file))
 	frame.Function, frame.Short = fn.names(frame.Label(), ours)
 	return frame

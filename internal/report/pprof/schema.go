@@ -1,11 +1,12 @@
 // Package pprof reads and writes profiles in pprof's format, profile.proto.
 //
-// It does not use github.com/google/pprof/profile, which compiles a score of
-// regular expressions whenever the program starts. The tests hold it against that package.
+// It does not use github.com/google/pprof/profile, for two reasons. That package builds whatever a file
+// describes, so a few compressed kilobytes can take all memory; here the parts are counted first. And it
+// drops the fields from 1001, which saved profiles hold. The tests compare the two on what both can read.
 package pprof
 
 // The field numbers of profile.proto, by message. Those from 1001 up are
-// fpstack's own, for what the format has no place for; other readers skip them.
+// fpstack's own, and other readers skip them. Add no more: new data goes in labels and comments.
 const (
 	profileSampleType  = 1
 	profileSample      = 2
@@ -62,6 +63,7 @@ const (
 	functionName       = 2
 	functionSystemName = 3
 	functionFile       = 4
+	functionStartLine  = 5
 )
 
 // The keys of a sample's labels.
@@ -74,5 +76,8 @@ const (
 	keyEnd     = "end"
 	keyBase    = "pprof::base" // pprof's own mark on the older side of a comparison
 )
+
+// incidentMark begins a comment that holds an incident as JSON. pprof shows no comment that begins with "#".
+const incidentMark = "#incident "
 
 const nanoseconds = "nanoseconds"

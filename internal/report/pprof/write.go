@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"compress/gzip"
 	"encoding/binary"
+	"encoding/json"
 	"io"
-	"path"
+	"slices"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/stack/intern"
 )
 
 // Write writes all of p but its timeline, compressed with gzip.
@@ -21,22 +23,24 @@ func Write(w io.Writer, p *stack.Profile) error {
 // An encoder gives each string, module, function and location its number, and writes it out on first sight.
 type encoder struct {
 	out       message
-	strings   map[string]uint64
-	modules   map[*stack.Module]uint64
-	functions map[function]uint64
-	locations map[*stack.Location]uint64
+	strings   intern.Table[string]
+	modules   intern.Table[*stack.Module]
+	functions intern.Table[function]
+	locations intern.Table[*stack.Location]
 }
 
-type function struct{ name, systemName, file string }
+type function struct {
+	name, systemName, file string
+	startLine              int
+}
 
 func encode(p *stack.Profile) message {
-	e := &encoder{strings: map[string]uint64{}, modules: map[*stack.Module]uint64{},
-		functions: map[function]uint64{}, locations: map[*stack.Location]uint64{}}
+	e := &encoder{}
 	e.text("")
 	for _, metric := range p.Metrics {
 		e.add(profileSampleType, e.valueType(metric))
 	}
-	e.mainModule(p)
+	e.module(mainModule(p))
 	for i := range p.Samples {
 		e.add(profileSample, e.sample(&p.Samples[i], p.Shown))
 	}
@@ -55,32 +59,55 @@ func encode(p *stack.Profile) message {
 	for _, note := range p.Notes {
 		head = head.number(profileComment, e.text(note))
 	}
+	for _, incident := range p.Incidents {
+		encoded, _ := json.Marshal(incident) // it fails only for a year past 9999
+		head = head.number(profileComment, e.text(incidentMark+string(encoded)))
+	}
 	if p.Waits != nil {
 		head = head.bytes(profileWaits, encode(p.Waits))
 	}
 	return append(e.out, head...)
 }
 
-// mainModule puts the executable first, where pprof looks for it: it holds the entry point.
-func (e *encoder) mainModule(p *stack.Profile) {
-	for _, s := range p.Samples {
-		for i := len(s.Stack) - 1; i >= 0; i-- {
-			if m := s.Stack[i].Module; m != nil && !strings.Contains(path.Base(m.Path), ".so") && strings.HasPrefix(m.Path, "/") {
-				e.module(m)
-				return
+// mainModule returns the executable of the command that has the most stacks. pprof takes the first mapping for
+// that. An interpreter's own frames may all be hidden, and then only the command's name is known.
+func mainModule(p *stack.Profile) *stack.Module {
+	command := func(s *stack.Sample) string { return cmp.Or(s.Task, &stack.Task{}).Command }
+	counts, commonest := map[string]int{}, ""
+	for i := range p.Samples {
+		name := command(&p.Samples[i])
+		counts[name]++
+		if counts[name] > counts[commonest] {
+			commonest = name
+		}
+	}
+	program := commonest
+	for i := range p.Samples {
+		if command(&p.Samples[i]) != commonest {
+			continue
+		}
+		for _, l := range slices.Backward(p.Samples[i].Stack) {
+			if l.Module != nil && stack.IsExecutable(l.Module.Path) {
+				return l.Module
+			}
+			if module := l.Frames[0].Module; stack.IsExecutable(module) {
+				program = module
 			}
 		}
 	}
+	if program == "" {
+		return nil
+	}
+	return &stack.Module{Path: program}
 }
 
 func (e *encoder) add(field int, data []byte) { e.out = e.out.bytes(field, data) }
 
-// intern numbers key from first up, calling define the first time that it is seen.
-func intern[K comparable](ids map[K]uint64, key K, first int, define func(id uint64)) uint64 {
-	id, known := ids[key]
-	if !known {
-		id = uint64(first + len(ids))
-		ids[key] = id
+// number gives key its ID, from 1 up, calling define the first time that it is seen.
+func number[K comparable](ids *intern.Table[K], key K, define func(id uint64)) uint64 {
+	index, added := ids.Add(key)
+	id := uint64(index) + 1
+	if added {
 		define(id)
 	}
 	return id
@@ -88,7 +115,7 @@ func intern[K comparable](ids map[K]uint64, key K, first int, define func(id uin
 
 // text gives the index of s. Strict readers refuse a string that is not UTF-8.
 func (e *encoder) text(s string) uint64 {
-	return intern(e.strings, s, 0, func(uint64) { e.add(profileString, []byte(strings.ToValidUTF8(s, "\ufffd"))) })
+	return number(&e.strings, s, func(uint64) { e.add(profileString, []byte(strings.ToValidUTF8(s, "\ufffd"))) }) - 1
 }
 
 func (e *encoder) valueType(m stack.Metric) message {
@@ -127,7 +154,7 @@ func (e *encoder) module(m *stack.Module) uint64 {
 	if m == nil {
 		return 0
 	}
-	return intern(e.modules, m, 1, func(id uint64) {
+	return number(&e.modules, m, func(id uint64) {
 		// The flags keep pprof from naming the addresses again, from whatever file has this path by then.
 		e.add(profileMapping, message{}.number(anyID, id).
 			number(mappingStart, m.Start).number(mappingLimit, m.End).number(mappingOffset, m.Offset).
@@ -137,7 +164,7 @@ func (e *encoder) module(m *stack.Module) uint64 {
 }
 
 func (e *encoder) location(l *stack.Location) uint64 {
-	return intern(e.locations, l, 1, func(id uint64) {
+	return number(&e.locations, l, func(id uint64) {
 		m := message{}.number(anyID, id).number(locationMapping, e.module(l.Module)).number(locationAddress, l.Address)
 		for i := range l.Frames {
 			m = m.bytes(locationLine, e.line(&l.Frames[i]))
@@ -147,10 +174,15 @@ func (e *encoder) location(l *stack.Location) uint64 {
 }
 
 func (e *encoder) line(f *stack.Frame) message {
-	key := function{f.Label(), cmp.Or(f.Function, f.Label()), f.File} // with only one name, the format wants it in both
-	id := intern(e.functions, key, 1, func(id uint64) {
+	key := function{f.Label(), cmp.Or(f.Function, f.Label()), f.File, f.StartLine}
+	// If the two are equal, pprof takes a name with these marks for C++, and cuts what is in brackets: "<module>" becomes nothing.
+	if key.systemName == key.name && strings.ContainsAny(key.name, "<>[]:") {
+		key.systemName = ""
+	}
+	id := number(&e.functions, key, func(id uint64) {
 		e.add(profileFunction, message{}.number(anyID, id).number(functionName, e.text(key.name)).
-			number(functionSystemName, e.text(key.systemName)).number(functionFile, e.text(key.file)))
+			number(functionSystemName, e.text(key.systemName)).number(functionFile, e.text(key.file)).
+			number(functionStartLine, uint64(key.startLine)))
 	})
 	return message{}.number(lineFunction, id).number(lineNumber, uint64(f.Line)).
 		number(lineLang, e.text(f.Lang)).number(lineModule, e.text(f.Module)).
