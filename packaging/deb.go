@@ -11,7 +11,6 @@ Version: %s
 Architecture: %s
 Maintainer: The fpstack authors
 Installed-Size: %d
-Suggests: curl | wget
 Section: devel
 Priority: optional
 Description: stack dumper and sampler that needs nothing but ptrace

@@ -18,7 +18,10 @@ With a launched command it is the command's own: 128+N for signal N,
 If it is not empty, or TERM is dumb, colour is off by default.
 .TP
 .B DEBUGINFOD_URLS
-The servers to fetch missing debug files from, with curl or wget.
+The servers to fetch missing debug files from.
+.TP
+.B SSL_CERT_FILE
+The certificate authorities to trust for them, if not the system's.
 .TP
 .B DEBUGINFOD_CACHE_PATH
 Where those files are kept.

@@ -23,7 +23,7 @@ type Options struct {
 	DebugDirs  []string     // searched for debug files before /usr/lib/debug
 	Sysroot    string       // a directory that stands for the target's root
 	Exe        string       // a file that stands for the target's executable
-	Debuginfod []string     // URLs of servers; Module.Name asks them through curl or wget, and waits
+	Debuginfod []string     // URLs of servers; Module.Name asks them, and waits
 	Offline    bool         // ask no server, but take what their cache holds
 	Progress   func(string) // if not nil, is told of each download, a line at a time
 }

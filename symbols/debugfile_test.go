@@ -2,6 +2,7 @@ package symbols
 
 import (
 	"bytes"
+	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -134,27 +135,44 @@ func TestDebuginfodFailures(t *testing.T) {
 		}, "no debug file from debuginfod", 2},
 		{"another file", "", func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, otherDebugFile) }, "something other", 3},
 	} {
-		for _, client := range []string{"curl", "wget"} {
-			t.Run(c.name+", "+client, func(t *testing.T) {
-				bin := t.TempDir()
-				must(t, os.Symlink(testprog.Need(t, client), filepath.Join(bin, client)))
-				t.Setenv("PATH", bin)
-				t.Setenv("no_proxy", "127.0.0.1")
-				t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
-				if c.setting != "" {
-					t.Setenv(c.setting, "1")
-				}
-				var requests atomic.Int32
-				server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { requests.Add(1); c.serve(w, r) }))
-				defer server.Close()
-				for range min(2, 1+c.requests) {
-					askForBoth(t, server.URL, program, another, c.warning)
-				}
-				if c.requests > 0 && requests.Load() != c.requests {
-					t.Errorf("%d requests, not %d", requests.Load(), c.requests)
-				}
-			})
-		}
+		t.Run(c.name, func(t *testing.T) {
+			t.Setenv("no_proxy", "127.0.0.1")
+			t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
+			if c.setting != "" {
+				t.Setenv(c.setting, "1")
+			}
+			var requests atomic.Int32
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { requests.Add(1); c.serve(w, r) }))
+			defer server.Close()
+			for range min(2, 1+c.requests) {
+				askForBoth(t, server.URL, program, another, c.warning)
+			}
+			if c.requests > 0 && requests.Load() != c.requests {
+				t.Errorf("%d requests, not %d", requests.Load(), c.requests)
+			}
+		})
+	}
+}
+
+// Go reads SSL_CERT_FILE once, so this runs the binary, with no other program in reach.
+func TestDebuginfodOverHTTPS(t *testing.T) {
+	program, debugFile := stripped(t, shapes(t, "gcc"))
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, debugFile) }))
+	defer server.Close()
+	s := &stage{t, testprog.TempDir(t)}
+	authority := install(t, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), s.dir, "ca.pem")
+	cmd := testprog.Command(testprog.Binary(t), fmt.Sprint(s.start("--mount", "exec "+program)))
+	cmd.Env = []string{"DEBUGINFOD_URLS=" + server.URL, "SSL_CERT_FILE=" + authority, "XDG_CACHE_HOME=" + s.dir}
+	if result := testprog.Run(t, cmd); !strings.Contains(result.Stdout, "shapes.cc:") {
+		t.Errorf("%+v", result)
+	}
+}
+
+func TestHintSaysWhatToSetOnFedora(t *testing.T) {
+	program, _ := stripped(t, shapes(t, "gcc"))
+	m := open(t, program, Options{Debuginfod: strings.Fields("ima:enforcing https://debuginfod.test/ ima:ignore")})
+	if hint := m.Hint(); !strings.Contains(hint, "set DEBUGINFOD_URLS='https://debuginfod.test/'") {
+		t.Errorf("the hint is %q", hint)
 	}
 }
 

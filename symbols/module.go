@@ -71,11 +71,7 @@ func (m *Module) BuildID() string { return m.buildID }
 
 // Arch returns the architecture of the module's code, or nil if it is not one of package regs.
 func (m *Module) Arch() *regs.Arch {
-	class := elf.ELFCLASS32
-	if m.elf.Is64 {
-		class = elf.ELFCLASS64
-	}
-	arch, _ := regs.ForELF(m.elf.Machine, class)
+	arch, _ := m.elf.Arch()
 	return arch
 }
 
@@ -101,7 +97,7 @@ func (m *Module) Section(name string) (data []byte, vaddr uint64) {
 		}
 		if s := f.Section(name); s != nil {
 			data, vaddr = f.Content(name).All(), s.Addr
-		} else if s, ok := m.elf.Segment(elf.PT_GNU_EH_FRAME); ok && name == ".eh_frame_hdr" {
+		} else if s := m.elf.Segment(elf.PT_GNU_EH_FRAME); s != nil && name == ".eh_frame_hdr" {
 			data, vaddr = m.elf.Bytes(s.Vaddr), s.Vaddr
 			data = data[:min(uint64(len(data)), s.FileSize)]
 		}

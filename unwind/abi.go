@@ -3,12 +3,12 @@ package unwind
 import (
 	"encoding/binary"
 
+	"github.com/fpstack/fpstack/internal/cfi"
+	"github.com/fpstack/fpstack/internal/flow"
+	"github.com/fpstack/fpstack/internal/flow/arm64"
+	"github.com/fpstack/fpstack/internal/flow/loong64"
+	"github.com/fpstack/fpstack/internal/flow/x86"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/unwind/internal/cfi"
-	"github.com/fpstack/fpstack/unwind/internal/flow"
-	"github.com/fpstack/fpstack/unwind/internal/flow/arm64"
-	"github.com/fpstack/fpstack/unwind/internal/flow/loong64"
-	"github.com/fpstack/fpstack/unwind/internal/flow/x86"
 )
 
 // An abi is what unwinding must know of an architecture beyond its registers.

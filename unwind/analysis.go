@@ -3,8 +3,8 @@ package unwind
 import (
 	"debug/elf"
 
-	"github.com/fpstack/fpstack/unwind/internal/cfi"
-	"github.com/fpstack/fpstack/unwind/internal/flow"
+	"github.com/fpstack/fpstack/internal/cfi"
+	"github.com/fpstack/fpstack/internal/flow"
 )
 
 // followCFI steps by call frame information. The instructions come to its aid where it

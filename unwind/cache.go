@@ -1,11 +1,11 @@
 package unwind
 
 import (
+	"github.com/fpstack/fpstack/internal/cfi"
 	"github.com/fpstack/fpstack/internal/elfview"
+	"github.com/fpstack/fpstack/internal/flow"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
-	"github.com/fpstack/fpstack/unwind/internal/cfi"
-	"github.com/fpstack/fpstack/unwind/internal/flow"
 )
 
 // maxCached bounds each table of addresses. One that fills up starts again.

@@ -7,9 +7,9 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/fpstack/fpstack/internal/cfi"
+	"github.com/fpstack/fpstack/internal/flow"
 	"github.com/fpstack/fpstack/symbols"
-	"github.com/fpstack/fpstack/unwind/internal/cfi"
-	"github.com/fpstack/fpstack/unwind/internal/flow"
 )
 
 // moduleCode is a module as instruction analysis sees it: a [flow.Code].

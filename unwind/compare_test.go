@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fpstack/fpstack/internal/cfi"
+	"github.com/fpstack/fpstack/internal/flow"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/symbols"
-	"github.com/fpstack/fpstack/unwind/internal/cfi"
-	"github.com/fpstack/fpstack/unwind/internal/flow"
 )
 
 var (

@@ -3,10 +3,10 @@ package unwind
 import (
 	"testing"
 
+	"github.com/fpstack/fpstack/internal/cfi"
+	"github.com/fpstack/fpstack/internal/flow"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/unwind/internal/cfi"
-	"github.com/fpstack/fpstack/unwind/internal/flow"
 )
 
 var allArchs = [...]*regs.Arch{regs.AMD64, regs.I386, regs.ARM64, regs.Loong64}
@@ -53,14 +53,14 @@ func FuzzCFI(f *testing.F) {
 
 // looseCode is bytes at address looseStart, as one function or with no symbols.
 type looseCode struct {
-	*generatedCode
+	*flow.Generated
 	known bool
 }
 
 const looseStart = 0x1000
 
 func loose(code []byte, known bool) looseCode {
-	return looseCode{&generatedCode{looseStart, code}, known}
+	return looseCode{&flow.Generated{Start: looseStart, Code: code}, known}
 }
 
 func (c looseCode) Function(uint64) (f flow.Extent) {

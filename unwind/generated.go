@@ -1,6 +1,6 @@
 package unwind
 
-import "github.com/fpstack/fpstack/unwind/internal/flow"
+import "github.com/fpstack/fpstack/internal/flow"
 
 // leaveGeneratedCode steps by the frame pointer, which most generated code keeps.
 // Where that leads nowhere, as in what LLVM compiles for PostgreSQL, it runs on to the returns.
@@ -25,33 +25,12 @@ func (w *Walker) leaveGeneratedCode(s *site) Verdict {
 	return ended
 }
 
-// generatedCode is a stretch of generated code, taken for one function: a [flow.Code].
-type generatedCode struct {
-	start uint64
-	code  []byte
-}
-
-func (w *Walker) generatedAround(s *site) *generatedCode {
+func (w *Walker) generatedAround(s *site) flow.Code {
 	const reach = 16 << 10
 	mapping := w.space.Map().Find(Frame{PC: s.pc, Exact: s.exact}.Address())
 	start := s.pc - min(reach, s.pc-mapping.Start)
-	return &generatedCode{start, w.readLive(start, s.pc+min(reach, mapping.End-s.pc))}
+	return &flow.Generated{Start: start, Code: w.readLive(start, s.pc+min(reach, mapping.End-s.pc))}
 }
-
-func (c *generatedCode) Bytes(addr uint64) []byte {
-	return c.code[min(addr-c.start, uint64(len(c.code))):]
-}
-
-func (c *generatedCode) Span() (start, end uint64) { return c.start, c.start + uint64(len(c.code)) }
-
-func (c *generatedCode) Function(uint64) flow.Extent {
-	start, end := c.Span()
-	return flow.Extent{Start: start, End: end, Known: true}
-}
-
-func (*generatedCode) Import(uint64) string { return "" }
-
-func (*generatedCode) GOT() uint64 { return 0 }
 
 // liveCode reads generated code, a stretch at a time.
 func (w *Walker) liveCode() func(addr uint64) []byte {

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fpstack/fpstack/internal/flow"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
-	"github.com/fpstack/fpstack/unwind/internal/flow"
 	"github.com/fpstack/fpstack/vmem"
 )
 

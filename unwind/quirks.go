@@ -3,8 +3,8 @@ package unwind
 import (
 	"strings"
 
+	"github.com/fpstack/fpstack/internal/cfi"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/unwind/internal/cfi"
 )
 
 // row is fde.Row with two faults of glibc's assembly for arm64 put right.

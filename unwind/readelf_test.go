@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fpstack/fpstack/internal/cfi"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/unwind/internal/cfi"
 )
 
 func TestEveryRowMatchesReadelf(t *testing.T) {

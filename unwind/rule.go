@@ -1,8 +1,8 @@
 package unwind
 
 import (
+	"github.com/fpstack/fpstack/internal/cfi"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/unwind/internal/cfi"
 )
 
 // A rule is a row of call frame information boiled down to what changes.

@@ -1,8 +1,8 @@
 package unwind
 
 import (
+	"github.com/fpstack/fpstack/internal/flow"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/unwind/internal/flow"
 )
 
 // leaveSignalFrame steps from a signal trampoline to the frame that was interrupted.

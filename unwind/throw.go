@@ -3,8 +3,8 @@ package unwind
 import (
 	"slices"
 
+	"github.com/fpstack/fpstack/internal/flow"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/unwind/internal/flow"
 )
 
 // A throw ends in a function of libgcc's that writes the catcher's registers, and last

@@ -6,13 +6,18 @@
 package core
 
 import (
+	"bytes"
 	"debug/elf"
+	"encoding/binary"
 	"errors"
 	"fmt"
 
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/vmem"
 )
+
+var le = binary.LittleEndian
 
 // Options says where the program's files are. They are opened only when the core does not list its mappings.
 type Options struct {
@@ -77,23 +82,40 @@ func Open(path string, options Options) (*File, error) {
 // Close releases the core. Slices of its memory and of its notes must not be used afterwards.
 func (f *File) Close() error { return f.release() }
 
+// parseHeader says what a file is, if it is no core.
+func parseHeader(data []byte) (*elfview.Header, error) {
+	head, err := elfview.ParseHeader(data)
+	switch {
+	case len(data) == 0:
+		return nil, errors.New("the file is empty; check ulimit -c and the free space where it was written")
+	case bytes.HasPrefix(data, []byte("ProblemType:")):
+		return nil, errors.New("an apport crash report, not a core file; unpack it: apport-unpack FILE DIR && fpstack dump DIR/CoreDump")
+	case errors.Is(err, elfview.ErrNotELF):
+		return nil, errors.New("not a core file: it is neither ELF nor ELF compressed with zstd or gzip")
+	case err == nil && head.Type != elf.ET_CORE:
+		return nil, errors.New("a program or library, not a core file; name the core, and the program with --exe")
+	}
+	return head, err
+}
+
 func parse(data []byte, options Options) (*File, error) {
 	head, err := parseHeader(data)
 	if err != nil {
 		return nil, err
 	}
-	if head.kind != elf.ET_CORE {
-		return nil, errors.New("a program or library, not a core file; name the core, and the program with --exe")
+	arch, err := head.Arch()
+	if err != nil {
+		return nil, err
 	}
-	f := &File{Arch: head.arch, data: data}
+	f := &File{Arch: arch, data: data}
 	var wanted uint64
 	unread := len(data) // sound segments of notes do not overlap
-	for _, p := range head.programs {
-		wanted = max(wanted, p.Off+p.Filesz)
+	for _, p := range head.Programs {
+		wanted = max(wanted, p.Offset+p.FileSize)
 		switch p.Type {
 		case elf.PT_NOTE:
-			notes := slice(data, p.Off, p.Filesz)
-			f.Partial = f.Partial || uint64(len(notes)) < p.Filesz
+			notes := slice(data, p.Offset, p.FileSize)
+			f.Partial = f.Partial || uint64(len(notes)) < p.FileSize
 			if unread -= len(notes); unread < 0 {
 				return nil, errors.New("the core is damaged: its segments of notes overlap")
 			}

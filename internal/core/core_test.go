@@ -162,6 +162,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"inside its program":       whole[:100],
 		"were in the lost part":    whole[:le.Uint64(whole[72:])+20],
 		"unsupported architecture": riscv,
+		"apport-unpack":            []byte("ProblemType: Crash\nArchitecture: amd64\nCoreDump: base64\n H4sICAAAAAAC/0NvcmVEdW1wAA==\n"),
 		"xz -dc":                   []byte("\xfd7zXZ\x00"),
 	} {
 		if _, err := Open(write(t, data), Options{}); err == nil || !strings.Contains(err.Error(), want) {

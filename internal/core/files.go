@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/rootfs"
 )
 
@@ -21,7 +22,7 @@ var (
 
 // A module is a program or library on disk, and where the process had it.
 type module struct {
-	*header
+	*elfview.Header
 	*rootfs.File
 	bias uint64
 }
@@ -40,7 +41,7 @@ func (f *File) openModule(path string, options Options) (*module, error) {
 		_ = file.Close()
 		return nil, errNotModule
 	}
-	return &module{header: head, File: file}, nil
+	return &module{Header: head, File: file}, nil
 }
 
 // mapUnder looks in the sysroot, and for what that lacks in our own root, as qemu-user does.
@@ -56,9 +57,12 @@ func mapUnder(sysroot, path string) (*rootfs.File, error) {
 }
 
 // moduleHeader parses the start of a program or library of the core's architecture; nil if it is none.
-func (f *File) moduleHeader(start []byte) *header {
-	head, err := parseHeader(slice(start, 0, headerSize))
-	if err != nil || head.arch != f.Arch || head.kind == elf.ET_CORE || head.find(elf.PT_LOAD) == nil {
+func (f *File) moduleHeader(start []byte) *elfview.Header {
+	head, err := elfview.ParseHeader(slice(start, 0, headerSize))
+	if err != nil || head.Type == elf.ET_CORE || head.Segment(elf.PT_LOAD) == nil {
+		return nil
+	}
+	if arch, _ := head.Arch(); arch != f.Arch {
 		return nil
 	}
 	return head
@@ -67,9 +71,9 @@ func (f *File) moduleHeader(start []byte) *header {
 // agrees compares a module with whatever the core holds of it. It stands in
 // for the build ID where the core lacks the module's first page.
 func (f *File) agrees(m *module) bool {
-	for _, p := range m.programs {
-		held := slice(f.Bytes(m.bias+p.Vaddr), 0, min(p.Filesz, maxCompared))
-		disk := slice(m.Data, p.Off, uint64(len(held)))
+	for _, p := range m.Programs {
+		held := slice(f.Bytes(m.bias+p.Vaddr), 0, min(p.FileSize, maxCompared))
+		disk := slice(m.Data, p.Offset, uint64(len(held)))
 		if p.Type == elf.PT_LOAD && p.Flags&elf.PF_W == 0 && !bytes.Equal(held, disk) {
 			return false
 		}

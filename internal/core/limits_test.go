@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/elfview/elftest"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/regs"
@@ -28,7 +29,7 @@ func TestTooLargeIsRefused(t *testing.T) {
 	copy(header.Ident[:], elf.ELFMAG+"\x02\x01\x01")
 	const windowOf256MiB = (28 - 10) << 3
 	for want, data := range map[string][]byte{
-		"segments are more than the limit": elftest.Bytes(header, elf.Section64{Info: maxSegments + 1}),
+		"segments are more than the limit": elftest.Bytes(header, elf.Section64{Info: elfview.MaxSegments + 1}),
 		"zstd window is over the limit":    elftest.Bytes("\x28\xb5\x2f\xfd", 0, windowOf256MiB, 4<<3|1, 0, 0, elf.ELFMAG),
 	} {
 		testprog.Capped(t, 4, func() {
@@ -48,8 +49,8 @@ func TestTooManyThreads(t *testing.T) {
 }
 
 func TestTooManyFiles(t *testing.T) {
-	f, list := &File{Arch: regs.AMD64}, make([]byte, 8*(2+3*(maxSegments+1)))
-	le.PutUint64(list, maxSegments+1)
+	f, list := &File{Arch: regs.AMD64}, make([]byte, 8*(2+3*(elfview.MaxSegments+1)))
+	le.PutUint64(list, elfview.MaxSegments+1)
 	testprog.Capped(t, 1, func() { f.readFiles(list) })
 	wantWarning(t, f, "list of mapped files")
 }
@@ -72,14 +73,14 @@ func TestFewWarnings(t *testing.T) {
 // Only the library at the end of the loader's list has a name, so a warning tells that the list was followed that far.
 func TestTooManyLibraries(t *testing.T) {
 	const base, debug, name, list, entrySize = uint64(0x1000), 32, 48, 64, 32
-	exe := &module{header: &header{programs: []elf.ProgHeader{{Type: elf.PT_DYNAMIC, Vaddr: base}, {Type: elf.PT_INTERP, Vaddr: 1}}}}
+	exe := &module{Header: &elfview.Header{Programs: []elfview.Segment{{Type: elf.PT_DYNAMIC, Vaddr: base}, {Type: elf.PT_INTERP, Vaddr: 1}}}}
 	for count, want := range map[uint64]int{maxLibraries: 1, maxLibraries + 1: 0} {
 		memory := elftest.Bytes([]uint64{uint64(elf.DT_DEBUG), base + debug, 0, 0, 1, base + list}, "/nonexistent.so\x00")
 		for i := range count - 1 {
 			memory = append(memory, elftest.Bytes([]uint64{0, 0, 0, base + list + (i+1)*entrySize})...)
 		}
 		f := &File{Arch: regs.AMD64, data: slices.Concat(memory, elftest.Bytes([]uint64{0, base + name, 0, 0}))}
-		f.addSegment(elf.ProgHeader{Vaddr: base, Filesz: uint64(len(f.data)), Memsz: uint64(len(f.data))})
+		f.addSegment(elfview.Segment{Vaddr: base, FileSize: uint64(len(f.data)), MemSize: uint64(len(f.data))})
 		testprog.Capped(t, 4, func() { f.addLibraries(exe, Options{}) })
 		if len(f.Warnings) != want {
 			t.Errorf("with %d libraries: %q", count, f.Warnings)

@@ -23,7 +23,7 @@ func (f *File) deduceFiles(options Options) {
 	exe, err := f.openModule(f.Exe, options)
 	if err == nil {
 		defer exe.Close()
-		exe.bias = f.Entry - exe.entry
+		exe.bias = f.Entry - exe.Entry
 		if err = f.checkExecutable(exe); err == nil {
 			err = f.addModule(exe, f.Exe)
 		}
@@ -36,8 +36,8 @@ func (f *File) deduceFiles(options Options) {
 }
 
 func (f *File) checkExecutable(exe *module) error {
-	first := exe.find(elf.PT_LOAD)
-	if exe.bias+first.Vaddr-first.Off+exe.table != f.aux(atProgramHeaders) || uint64(len(exe.programs)) != f.aux(atProgramCount) {
+	first := exe.Segment(elf.PT_LOAD)
+	if exe.bias+first.Vaddr-first.Offset+exe.ProgramsOffset != f.aux(atProgramHeaders) || uint64(len(exe.Programs)) != f.aux(atProgramCount) {
 		return errMismatch
 	}
 	return nil
@@ -45,7 +45,7 @@ func (f *File) checkExecutable(exe *module) error {
 
 // addLibraries follows r_debug's list of link_map entries: l_addr, l_name, l_ld, l_next.
 func (f *File) addLibraries(exe *module, options Options) {
-	dynamic, interpreter := exe.find(elf.PT_DYNAMIC), exe.find(elf.PT_INTERP)
+	dynamic, interpreter := exe.Segment(elf.PT_DYNAMIC), exe.Segment(elf.PT_INTERP)
 	if dynamic == nil || interpreter == nil {
 		return
 	}
@@ -61,7 +61,7 @@ func (f *File) addLibraries(exe *module, options Options) {
 		path := text(f.Bytes(name))
 		if name == exe.bias+interpreter.Vaddr {
 			// The loader's name is in the executable's first pages, which the core may leave out.
-			path = text(slice(exe.Data, interpreter.Off, interpreter.Filesz))
+			path = text(slice(exe.Data, interpreter.Offset, interpreter.FileSize))
 		}
 		if libraryDynamic == exe.bias+dynamic.Vaddr || filepath.Base(path) == path || path == "" {
 			continue // the executable, or the vDSO
@@ -79,7 +79,7 @@ func (f *File) addLibrary(path string, options Options, bias, dynamic uint64) er
 	}
 	defer library.Close()
 	library.bias = bias
-	if p := library.find(elf.PT_DYNAMIC); p == nil || bias+p.Vaddr != dynamic {
+	if p := library.Segment(elf.PT_DYNAMIC); p == nil || bias+p.Vaddr != dynamic {
 		return errMismatch
 	}
 	return f.addModule(library, path)
@@ -100,17 +100,17 @@ func (f *File) addModule(m *module, path string) error {
 	}
 	page := max(f.aux(atPageSize), 1)
 	var mappings []vmem.Mapping
-	for _, p := range m.programs {
-		if p.Type != elf.PT_LOAD || p.Filesz == 0 {
+	for _, p := range m.Programs {
+		if p.Type != elf.PT_LOAD || p.FileSize == 0 {
 			continue
 		}
 		start := m.bias + p.Vaddr
-		if f.segmentAt(start) == nil || f.segmentAt(start+p.Memsz-1) == nil {
+		if f.segmentAt(start) == nil || f.segmentAt(start+p.MemSize-1) == nil {
 			return errMismatch
 		}
 		mappings = append(mappings, vmem.Mapping{
-			Start: start - start%page, End: f.pageEnd(start + p.Filesz),
-			Offset: p.Off - start%page, Perm: permissions(p.Flags), Path: path,
+			Start: start - start%page, End: f.pageEnd(start + p.FileSize),
+			Offset: p.Offset - start%page, Perm: permissions(p.Flags), Path: path,
 		})
 	}
 	for _, mapping := range mappings {

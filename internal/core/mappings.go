@@ -5,6 +5,7 @@ import (
 	"debug/elf"
 	"slices"
 
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/vmem"
 )
 
@@ -15,14 +16,14 @@ func (f *File) describeFiles(options Options) {
 	if m := vmem.Map(f.files).Find(f.Entry); m != nil {
 		f.Exe = m.Path
 	}
-	var head *header
+	var head *elfview.Header
 	var first vmem.Mapping
 	rejected := map[string]bool{}
 	for i := range f.files {
 		m := &f.files[i]
 		if m.Offset == 0 {
 			// A small file's first page is mapped once for each segment that shares it.
-			if again := head != nil && m.Path == first.Path && head.segmentFor(first.Start, m) != nil; !again {
+			if again := head != nil && m.Path == first.Path && segmentFor(head, first.Start, m) != nil; !again {
 				var err error
 				first = *m
 				if head, err = f.headerOf(m, options); err != nil && !rejected[m.Path] {
@@ -35,7 +36,7 @@ func (f *File) describeFiles(options Options) {
 		if head == nil || m.Path != first.Path {
 			continue
 		}
-		if p := head.segmentFor(first.Start, m); p != nil {
+		if p := segmentFor(head, first.Start, m); p != nil {
 			m.Perm = permissions(p.Flags)
 			f.noteConstant(*m)
 		}
@@ -45,7 +46,7 @@ func (f *File) describeFiles(options Options) {
 
 // headerOf returns the headers of the ELF file whose start m maps, or nil. If the
 // core lacks them they come from the file, and the error says that it is the wrong one.
-func (f *File) headerOf(m *vmem.Mapping, options Options) (*header, error) {
+func (f *File) headerOf(m *vmem.Mapping, options Options) (*elfview.Header, error) {
 	if page := f.Bytes(m.Start); page != nil {
 		return f.moduleHeader(page), nil
 	}
@@ -54,11 +55,11 @@ func (f *File) headerOf(m *vmem.Mapping, options Options) (*header, error) {
 		return nil, nil // it is data, or it is missing, which matters only if a stack leads there
 	}
 	defer file.Close()
-	first := file.find(elf.PT_LOAD)
-	file.bias = m.Start - first.Vaddr + first.Off
+	first := file.Segment(elf.PT_LOAD)
+	file.bias = m.Start - first.Vaddr + first.Offset
 	switch next := vmem.Map(f.files).Find(m.End); {
 	case f.laidOutAs(file, m.Path) && f.agrees(file):
-		return file.header, nil
+		return file.Header, nil
 	case next == nil || next.Path != m.Path:
 		return nil, nil // a program may map a library whole, to read it
 	}
@@ -67,13 +68,13 @@ func (f *File) headerOf(m *vmem.Mapping, options Options) (*header, error) {
 
 // laidOutAs reports whether the core lists the mappings that a loader makes of a module.
 func (f *File) laidOutAs(m *module, path string) bool {
-	for _, p := range m.programs {
-		if p.Type != elf.PT_LOAD || p.Filesz == 0 {
+	for _, p := range m.Programs {
+		if p.Type != elf.PT_LOAD || p.FileSize == 0 {
 			continue
 		}
-		end := m.bias + p.Vaddr + p.Filesz
+		end := m.bias + p.Vaddr + p.FileSize
 		last := vmem.Map(f.files).Find(end - 1)
-		if last == nil || last.Path != path || end-last.Start+last.Offset != p.Off+p.Filesz {
+		if last == nil || last.Path != path || end-last.Start+last.Offset != p.Offset+p.FileSize {
 			return false
 		}
 		if p.Flags&(elf.PF_X|elf.PF_W) != 0 && last.End != f.pageEnd(end) {
@@ -84,13 +85,13 @@ func (f *File) laidOutAs(m *module, path string) bool {
 }
 
 // segmentFor returns the segment that m maps, of a file whose first byte is at base; nil if it is a gap.
-func (h *header) segmentFor(base uint64, m *vmem.Mapping) (found *elf.ProgHeader) {
-	first := h.find(elf.PT_LOAD)
-	start := m.Start - base + first.Vaddr - first.Off
-	for i := range h.programs {
-		p := &h.programs[i]
+func segmentFor(h *elfview.Header, base uint64, m *vmem.Mapping) (found *elfview.Segment) {
+	first := h.Segment(elf.PT_LOAD)
+	start := m.Start - base + first.Vaddr - first.Offset
+	for i := range h.Programs {
+		p := &h.Programs[i]
 		// Where two segments share a page, the later one is mapped over the earlier.
-		if p.Type == elf.PT_LOAD && p.Vaddr-p.Off == start-m.Offset && p.Vaddr < start+m.End-m.Start && start < p.Vaddr+p.Filesz {
+		if p.Type == elf.PT_LOAD && p.Vaddr-p.Offset == start-m.Offset && p.Vaddr < start+m.End-m.Start && start < p.Vaddr+p.FileSize {
 			found = p
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/vmem"
 )
 
@@ -19,10 +20,10 @@ type segment struct {
 	data       []byte // those of them that are still there
 }
 
-func (f *File) addSegment(p elf.ProgHeader) {
-	if end := p.Vaddr + p.Memsz; end > p.Vaddr {
-		dumped := min(p.Filesz, p.Memsz)
-		f.segments = append(f.segments, segment{p.Vaddr, end, permissions(p.Flags), dumped, slice(f.data, p.Off, dumped)})
+func (f *File) addSegment(p elfview.Segment) {
+	if end := p.Vaddr + p.MemSize; end > p.Vaddr {
+		dumped := min(p.FileSize, p.MemSize)
+		f.segments = append(f.segments, segment{p.Vaddr, end, permissions(p.Flags), dumped, slice(f.data, p.Offset, dumped)})
 	}
 }
 

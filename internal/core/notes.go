@@ -5,6 +5,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/vmem"
 )
@@ -146,8 +147,8 @@ func (f *File) readFiles(body []byte) {
 	word := uint64(f.Arch.WordSize)
 	words := uint64(len(body)) / word
 	field := func(i uint64) uint64 { return f.Arch.Word(body[i*word:]) }
-	if words < 2 || field(0) > min((words-2)/3, maxSegments) {
-		f.warn("the core's list of mapped files is damaged, or longer than the limit of %d", maxSegments)
+	if words < 2 || field(0) > min((words-2)/3, elfview.MaxSegments) {
+		f.warn("the core's list of mapped files is damaged, or longer than the limit of %d", elfview.MaxSegments)
 		return
 	}
 	count, unit := field(0), field(1)

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 
 	"github.com/fpstack/fpstack/internal/elfview"
+	"github.com/fpstack/fpstack/internal/leb128"
 )
 
 // maxString bounds a string. Mangled names reach tens of kilobytes.
@@ -60,36 +61,31 @@ func (c *cursor) fixed(size uint64) uint64 {
 	return value
 }
 
+func (c *cursor) rest() []byte { return c.data[min(c.at, uint64(len(c.data))):] }
+
 func (c *cursor) unsigned() uint64 {
-	const maxBytes = 20 // twice what 64 bits need: a linker may pad
-	var value uint64
-	for shift := 0; shift < 7*maxBytes; shift += 7 {
-		b := c.byte()
-		value |= uint64(b&0x7f) << shift
-		if b < 0x80 {
-			return value
-		}
-	}
-	c.fail()
-	return 0
+	value, size := leb128.Unsigned(c.rest())
+	c.passNumber(size)
+	return value
 }
 
 func (c *cursor) signed() int64 {
-	start := c.at
-	value := c.unsigned()
-	if c.failed {
-		return 0
+	value, size := leb128.Signed(c.rest())
+	c.passNumber(size)
+	return value
+}
+
+func (c *cursor) passNumber(size int) {
+	c.at += uint64(size)
+	if size == 0 {
+		c.fail()
 	}
-	unused := 64 - min(7*(c.at-start), 64)
-	return int64(value<<unused) >> unused
 }
 
 func (c *cursor) string() []byte {
-	if c.more() {
-		rest := c.data[c.at:]
-		if n := bytes.IndexByte(rest[:min(len(rest), maxString)], 0); n >= 0 {
-			return c.bytes(uint64(n) + 1)[:n]
-		}
+	rest := c.rest()
+	if n := bytes.IndexByte(rest[:min(len(rest), maxString)], 0); n >= 0 {
+		return c.bytes(uint64(n) + 1)[:n]
 	}
 	c.fail()
 	return nil

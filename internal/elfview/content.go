@@ -9,8 +9,6 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/fpstack/fpstack/internal/inflate"
 )
 
 const (
@@ -33,10 +31,10 @@ type Content struct {
 	ready  []byte
 	buffer []byte // mapped, so that what is never inflated costs nothing
 	front  stream // fills ready
-	scout  stream // runs ahead, and keeps only islands
-	// islands are the ranges of buffer beyond ready that have been filled.
-	islands [][2]uint64
-	err     error
+	ahead  stream // skips ahead of front, and fills only ranges
+	// ranges are the parts of buffer beyond ready that have been filled.
+	ranges [][2]uint64
+	err    error
 }
 
 // Plain returns the Content of bytes that are not compressed.
@@ -116,21 +114,21 @@ func (c *Content) Prefix(n uint64) []byte {
 
 // Range is Prefix(end) for a reader that looks at nothing before start, where there may be zeros.
 func (c *Content) Range(start, end uint64) []byte {
-	if data := c.island(start, end); data != nil {
+	if data := c.filled(start, end); data != nil {
 		return data
 	}
 	return c.Prefix(end)
 }
 
-func (c *Content) island(start, end uint64) []byte {
+func (c *Content) filled(start, end uint64) []byte {
 	if !c.Compressed() {
 		return nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, island := range c.islands {
-		if island[0] <= start && min(end, c.size) <= island[1] {
-			return c.buffer[:island[1]:island[1]]
+	for _, r := range c.ranges {
+		if r[0] <= start && min(end, c.size) <= r[1] {
+			return c.buffer[:r[1]:r[1]]
 		}
 	}
 	return nil
@@ -139,7 +137,7 @@ func (c *Content) island(start, end uint64) []byte {
 // Seek readies a Range. If that is far ahead, what lies on the way to it is not
 // kept. To read there later costs a second pass, so seek in rising order.
 func (c *Content) Seek(start, end uint64) {
-	const far, maxIslands = 1 << 20, 256
+	const far, maxRanges = 1 << 20, 256
 	if !c.Compressed() || start >= min(end, c.size) {
 		return
 	}
@@ -149,15 +147,16 @@ func (c *Content) Seek(start, end uint64) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	last := len(c.islands) - 1
-	switch end = min(min(end, c.size)+inflateStep, c.size); {
-	case c.scout.failed || end <= c.scout.at:
-	case last >= 0 && start <= c.scout.at:
-		c.inflate(&c.scout, c.scout.at, end)
-		c.islands[last][1] = c.scout.at
-	case last < maxIslands:
-		c.inflate(&c.scout, start, end)
-		c.islands = append(c.islands, [2]uint64{start, c.scout.at})
+	last := len(c.ranges) - 1
+	end = min(min(end, c.size)+inflateStep, c.size)
+	switch {
+	case c.ahead.failed || end <= c.ahead.at:
+	case last >= 0 && start <= c.ahead.at:
+		c.inflate(&c.ahead, c.ahead.at, end)
+		c.ranges[last][1] = c.ahead.at
+	case last < maxRanges:
+		c.inflate(&c.ahead, start, end)
+		c.ranges = append(c.ranges, [2]uint64{start, c.ahead.at})
 	}
 }
 
@@ -186,10 +185,10 @@ func (c *Content) open(s *stream) (err error) {
 		return fmt.Errorf("it claims %d bytes, which is over the limit", c.size)
 	}
 	if c.buffer == nil {
-		c.buffer, err = unix.Mmap(-1, 0, int(c.size)+inflate.Slack, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+		c.buffer, err = unix.Mmap(-1, 0, int(c.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
 	}
-	if err == nil && s.consumed == nil {
-		err = s.open(c, s == &c.front)
+	if err == nil && s.reader == nil {
+		err = s.open(c)
 	}
 	return err
 }

@@ -34,7 +34,7 @@ func TestSeekKeepsOnlyWhatIsAskedFor(t *testing.T) {
 	if c.Inflated() > megabyte {
 		t.Errorf("%d bytes were kept on the way", c.Inflated())
 	}
-	check(11*megabyte-100, 12*megabyte) // from an island into what was passed over
+	check(11*megabyte-100, 12*megabyte) // from a filled range into what was passed over
 	check(15*megabyte, 16*megabyte)
 	check(0, size)
 }

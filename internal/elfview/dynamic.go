@@ -4,14 +4,14 @@ import "debug/elf"
 
 // Dynsym returns the dynamic symbols, or nil. It finds them as the loader does, without sections.
 func (f *File) Dynsym() *Table {
-	segment, ok := f.Segment(elf.PT_DYNAMIC)
-	if !ok {
+	segment := f.Segment(elf.PT_DYNAMIC)
+	if segment == nil {
 		return nil
 	}
-	t := &Table{is64: f.Is64}
+	t := &Table{is64: f.is64()}
 	var namesSize uint64
 	w := f.WordSize()
-	for entries := f.content(segment); uint64(len(entries)) >= 2*w && f.word(entries) != 0; entries = entries[2*w:] {
+	for entries := f.content(*segment); uint64(len(entries)) >= 2*w && f.word(entries) != 0; entries = entries[2*w:] {
 		switch value := f.word(entries[w:]); elf.DynTag(f.word(entries)) {
 		case elf.DT_SYMTAB:
 			t.entries = f.pointee(value)

@@ -7,7 +7,7 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"encoding/hex"
-	"errors"
+	"slices"
 )
 
 // maxName bounds a string from the file. Mangled names reach tens of kilobytes.
@@ -15,38 +15,24 @@ const maxName = 1 << 18
 
 var le = binary.LittleEndian
 
-// ErrNotELF is the error for data that does not start as a little-endian ELF file does.
-var ErrNotELF = errors.New("not a little-endian ELF file")
-
 // A File is an ELF file, or as much of one as is loaded in a process.
 type File struct {
-	Machine elf.Machine
-	Entry   uint64
-	Is64    bool
-	Loads   []Segment
+	Header
+	Loads []Segment
 	// Data is the whole file; nil if it is read from memory.
 	Data []byte
 	// Mapped is set by whoever knows that Data is a mapping of a file, whose pages can be given back.
 	Mapped bool
 
-	headers  []byte // the file header, then the program headers
-	others   []Segment
+	headers  []byte // a copy of the file header, then the program headers
 	sections []Section
 	byName   map[string]int // nil if the sections are few
 	memory   *memory
 }
 
-// A Segment is a program header.
-type Segment struct {
-	Type                             elf.ProgType
-	Flags                            elf.ProgFlag
-	Offset, Vaddr, FileSize, MemSize uint64
-	align                            uint64
-}
-
 // Parse reads the headers of a whole file. Damaged section headers count as absent.
 func Parse(data []byte) (*File, error) {
-	f, err := parseHeaders(func(offset, size uint64) []byte { return slice(data, offset, size) })
+	f, err := newFile(func(offset, size uint64) []byte { return slice(data, offset, size) })
 	if err != nil {
 		return nil, err
 	}
@@ -55,29 +41,18 @@ func Parse(data []byte) (*File, error) {
 	return f, nil
 }
 
-func parseHeaders(read func(offset, size uint64) []byte) (*File, error) {
-	header := read(0, 64)
-	if len(header) < 64 || string(header[:4]) != elf.ELFMAG || elf.Data(header[elf.EI_DATA]) != elf.ELFDATA2LSB {
+func newFile(read func(offset, size uint64) []byte) (*File, error) {
+	h, err := parseHeader(read)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{Header: *h}
+	f.headers = slices.Concat(read(0, headerSize), read(h.ProgramsOffset, h.programSize()*uint64(len(h.Programs))))
+	if len(f.headers) < headerSize {
 		return nil, ErrNotELF
 	}
-	f := &File{Machine: elf.Machine(le.Uint16(header[18:])), Is64: elf.Class(header[elf.EI_CLASS]) == elf.ELFCLASS64}
-	w := f.WordSize()
-	f.Entry = f.word(header[24:])
-	size, count := 8+6*w, uint64(le.Uint16(header[32+3*w:]))
-	table := read(f.word(header[24+w:]), size*count)
-	if uint64(len(table)) != size*count {
-		return nil, errors.New("its program headers are cut short")
-	}
-	f.headers = append(bytes.Clone(header), table...)
-	for ; len(table) > 0; table = table[size:] {
-		s := Segment{
-			Type: elf.ProgType(le.Uint32(table)), Flags: elf.ProgFlag(le.Uint32(table[f.pick(24, 4):])),
-			Offset: f.word(table[w:]), Vaddr: f.word(table[2*w:]),
-			FileSize: f.word(table[4*w:]), MemSize: f.word(table[5*w:]), align: f.word(table[size-w:]),
-		}
-		if s.Type != elf.PT_LOAD {
-			f.others = append(f.others, s)
-		} else if s.Vaddr+s.MemSize > s.Vaddr && len(f.Loads) < maxLoads {
+	for _, s := range h.Programs {
+		if s.Type == elf.PT_LOAD && s.Vaddr+s.MemSize > s.Vaddr && len(f.Loads) < maxLoads {
 			f.Loads = append(f.Loads, s)
 		}
 	}
@@ -86,41 +61,14 @@ func parseHeaders(read func(offset, size uint64) []byte) (*File, error) {
 
 const maxLoads = 256
 
-// WordSize is the size of an address, in bytes.
-func (f *File) WordSize() uint64 { return f.pick(4, 8) }
-
-func (f *File) pick(for32, for64 uint64) uint64 {
-	if f.Is64 {
-		return for64
-	}
-	return for32
-}
-
-func (f *File) word(b []byte) uint64 {
-	if f.Is64 {
-		return le.Uint64(b)
-	}
-	return uint64(le.Uint32(b))
-}
-
 // SameHeaders reports whether two files have the same entry point and program headers.
 func (f *File) SameHeaders(other *File) bool {
-	return f.Entry == other.Entry && bytes.Equal(f.headers[64:], other.headers[64:])
+	return f.Entry == other.Entry && bytes.Equal(f.headers[headerSize:], other.headers[headerSize:])
 }
 
 // HeaderChanged reports whether a mapped file has been rewritten since Parse.
 func (f *File) HeaderChanged() bool {
-	return f.Data != nil && !bytes.Equal(f.Data[:64], f.headers[:64])
-}
-
-// Segment finds a program header other than PT_LOAD.
-func (f *File) Segment(kind elf.ProgType) (Segment, bool) {
-	for _, s := range f.others {
-		if s.Type == kind {
-			return s, true
-		}
-	}
-	return Segment{}, false
+	return f.Data != nil && !bytes.Equal(f.Data[:headerSize], f.headers[:headerSize])
 }
 
 // Bytes returns the loaded content from vaddr to the end of its segment.
@@ -154,7 +102,7 @@ func (f *File) BuildID() string {
 			return id
 		}
 	}
-	for _, s := range f.others[:min(len(f.others), maxLoads)] {
+	for _, s := range f.Programs[:min(len(f.Programs), 2*maxLoads)] {
 		if s.Type == elf.PT_NOTE {
 			if id := buildIDIn(f.content(s), s.align); id != "" {
 				return id

@@ -20,7 +20,7 @@ type memory struct {
 // Each segment is copied when it is first needed. There are no sections.
 func FromMemory(source io.ReaderAt, base uint64) (*File, error) {
 	m := &memory{source: source, bias: base, segments: map[int][]byte{}}
-	f, err := parseHeaders(m.read)
+	f, err := newFile(m.read)
 	if err != nil {
 		return nil, err
 	}

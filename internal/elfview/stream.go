@@ -8,10 +8,9 @@ import (
 	"os"
 	"unsafe"
 
+	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sys/unix"
-
-	"github.com/fpstack/fpstack/internal/inflate"
 )
 
 const (
@@ -21,63 +20,48 @@ const (
 
 // A stream inflates a section from its start.
 type stream struct {
-	// Deflate whose output is all kept needs no window but that output. The rest goes through a reader.
-	inPlace  *inflate.Decoder
-	reader   io.Reader
-	consumed func() int
-
+	input  *bytes.Reader
+	reader io.Reader
 	at     uint64 // how much it has given
 	failed bool
 
-	held     []byte // the input, if it is mapped
+	mapped   []byte // the input, if it is part of a mapped file
 	released int
 }
 
-func (s *stream) open(c *Content, keepsAll bool) error {
+func (s *stream) open(c *Content) (err error) {
 	if c.mapped {
-		s.held = c.packed
+		s.mapped = c.packed
 	}
-	// Past zlib's header is plain deflate. Its checksum is at an end that is seldom reached.
-	switch deflated := from(c.packed, 2); {
-	case c.method == elf.COMPRESS_ZLIB && keepsAll:
-		s.inPlace = inflate.New(deflated)
-		s.consumed = s.inPlace.Consumed
-	case c.method == elf.COMPRESS_ZLIB:
-		reader := inflate.NewReader(deflated)
-		s.reader, s.consumed = reader, reader.Consumed
-	case c.method == elf.COMPRESS_ZSTD:
-		input := bytes.NewReader(c.packed)
-		reader, err := zstd.NewReader(input, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
-		if err != nil {
-			return err
-		}
-		s.reader, s.consumed = reader, func() int { return len(c.packed) - input.Len() }
+	s.input = bytes.NewReader(c.packed)
+	switch c.method {
+	case elf.COMPRESS_ZLIB:
+		// Past zlib's header is plain deflate. Its checksum is at an end that is seldom reached.
+		s.input.Reset(from(c.packed, 2))
+		s.reader = flate.NewReader(s.input)
+	case elf.COMPRESS_ZSTD:
+		s.reader, err = zstd.NewReader(s.input, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 	default:
-		return errors.New("unknown compression")
+		err = errors.New("unknown compression")
 	}
-	return nil
+	return err
 }
 
-// fill gives buffer the output from start to at least end. Beyond that it needs room for inflate.Slack.
+// fill gives buffer the output from start to end.
 func (s *stream) fill(buffer []byte, start, end uint64) (err error) {
 	for s.at < end && err == nil {
 		goal := min(end, s.at+releaseEvery)
-		switch {
-		case s.inPlace != nil:
-			var filled []byte
-			filled, err = s.inPlace.Extend(buffer[:s.at], int(goal))
-			s.at = uint64(len(filled))
-		case s.at < start:
+		if s.at < start {
 			var n int64
 			n, err = io.CopyN(io.Discard, s.reader, int64(min(start, goal)-s.at))
 			s.at += uint64(n)
-		default:
+		} else {
 			var n int
 			n, err = io.ReadFull(s.reader, buffer[s.at:goal])
 			s.at += uint64(n)
 		}
-		if used := s.consumed(); s.held != nil && used > s.released+releaseEvery {
-			release(s.held[s.released:used])
+		if used := len(s.mapped) - s.input.Len(); used > s.released+releaseEvery {
+			release(s.mapped[s.released:used])
 			s.released = used
 		}
 	}

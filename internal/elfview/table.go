@@ -42,7 +42,7 @@ func (f *File) Symtab() *Table {
 	if s == nil || uint64(s.link) >= uint64(len(f.sections)) {
 		return nil
 	}
-	return &Table{entries: s.Raw, names: f.sections[s.link].Raw, is64: f.Is64}
+	return &Table{entries: s.Raw, names: f.sections[s.link].Raw, is64: f.is64()}
 }
 
 // Len is the number of entries.

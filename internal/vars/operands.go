@@ -1,6 +1,10 @@
 package vars
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/fpstack/fpstack/internal/leb128"
+)
 
 // block takes the next bytes of the expression, or as many as it has.
 func (m *machine) block(size uint64) []byte {
@@ -15,27 +19,17 @@ func (m *machine) block(size uint64) []byte {
 
 func (m *machine) fixed(size int) uint64 { return littleEndian(m.block(uint64(size))) }
 
-func (m *machine) unsigned() uint64 {
-	value, _ := m.variableLength()
-	return value
-}
+func (m *machine) unsigned() uint64 { return operand(m, leb128.Unsigned) }
 
-func (m *machine) signed() uint64 {
-	value, bits := m.variableLength()
-	unused := max(64-bits, 0)
-	return uint64(int64(value<<unused) >> unused)
-}
+func (m *machine) signed() uint64 { return uint64(operand(m, leb128.Signed)) }
 
-// variableLength takes a LEB128 number.
-func (m *machine) variableLength() (value uint64, bits int) {
-	for bits < 7*binary.MaxVarintLen64 {
-		part := m.fixed(1)
-		if value, bits = value|part&0x7f<<bits, bits+7; part < 0x80 {
-			return value, bits
-		}
+func operand[T any](m *machine, decode func([]byte) (T, int)) T {
+	value, size := decode(m.code)
+	if size == 0 {
+		m.fail(errDamaged)
 	}
-	m.fail(errDamaged)
-	return 0, bits
+	m.code = m.code[size:]
+	return value
 }
 
 // littleEndian decodes up to the first 8 bytes of data.

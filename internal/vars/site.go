@@ -20,7 +20,7 @@ type site struct {
 	call       *entry // see pendingCall
 	callSought bool
 
-	size                 uint64 // see frameSize
+	size                 uint64 // see flow.PrologueSize
 	anchored, sizeSought bool
 }
 

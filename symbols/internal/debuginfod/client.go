@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,6 +26,7 @@ type Client struct {
 	anyLost  bool     // so a miss is not certain
 	progress func(string)
 	cache    cache
+	http     *http.Client // nil until the first request
 
 	silence, total time.Duration
 	maxSize        int64
@@ -41,7 +43,11 @@ func New(servers []string, progress func(string)) *Client {
 		total:   time.Duration(setting("DEBUGINFOD_MAXTIME", 300, int64(time.Second))),
 		maxSize: setting("DEBUGINFOD_MAXSIZE", 8<<30, 1),
 	}
-	for _, url := range usable(servers, progress) {
+	urls, advice := Usable(servers)
+	if advice != "" {
+		progress(advice)
+	}
+	for _, url := range urls {
 		if tree, ok := strings.CutPrefix(url, "file://"); ok {
 			c.trees = append(c.trees, tree)
 		} else {
@@ -51,22 +57,28 @@ func New(servers []string, progress func(string)) *Client {
 	return c
 }
 
-// usable returns the URLs among the words of DEBUGINFOD_URLS, where a tag sets the policy for those after it.
-func usable(words []string, say func(string)) (urls []string) {
-	signed := false
+// Usable returns the URLs among the words of DEBUGINFOD_URLS, where a tag sets the policy for those after it.
+// If it leaves some out, the advice says why, and what to set.
+func Usable(words []string) (urls []string, advice string) {
+	var signed []string
+	enforcing := false
 	for _, word := range words {
 		switch {
 		case strings.HasPrefix(word, "ima:"):
-			signed = word == "ima:enforcing"
-		case signed:
-			say(withoutLogin(word) + " is not asked: ima:enforcing wants signatures checked, which fpstack cannot do")
+			enforcing = word == "ima:enforcing"
+		case enforcing:
+			signed = append(signed, withoutLogin(word))
 		case !strings.Contains(word, "://"):
 			urls = append(urls, "http://"+word)
 		default:
 			urls = append(urls, word)
 		}
 	}
-	return urls
+	if signed != nil {
+		advice = "fpstack cannot check the signatures that ima:enforcing asks for; to download with only the build ID checked, " +
+			"set DEBUGINFOD_URLS='" + strings.Join(signed, " ") + "'"
+	}
+	return urls, advice
 }
 
 // setting reads a limit, in multiples of unit. Zero or less means that there is none.
@@ -81,8 +93,13 @@ func setting(name string, otherwise, unit int64) int64 {
 	}
 }
 
-// Close removes what could not be cached.
-func (c *Client) Close() error { return os.RemoveAll(c.cache.scratch) }
+// Close drops the connections, and removes what could not be cached.
+func (c *Client) Close() error {
+	if c.http != nil {
+		c.http.CloseIdleConnections()
+	}
+	return os.RemoveAll(c.cache.scratch)
+}
 
 // Fetch offers accept the path of the debug file with a build ID, from the cache or else from
 // each server. Only a file that it accepts is cached. The label is for progress.

@@ -1,7 +1,7 @@
 package debuginfod
 
 import (
-	"encoding/pem"
+	"crypto/x509"
 	"errors"
 	"io"
 	"log"
@@ -9,12 +9,15 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/crypto/x509roots/fallback/bundle"
 
 	"github.com/fpstack/fpstack/internal/testprog"
 )
@@ -25,7 +28,7 @@ func TestEnvironmentMeansWhatItDoesToElfutils(t *testing.T) {
 	t.Setenv("DEBUGINFOD_MAXSIZE", "0")
 	var said []string
 	c := New(strings.Fields("a.test:8002 ima:enforcing https://b.test ima:ignore https://c.test"), func(line string) { said = append(said, line) })
-	if !slices.Equal(c.servers, []string{"http://a.test:8002", "https://c.test"}) || len(said) != 1 || !strings.Contains(said[0], "b.test") {
+	if !slices.Equal(c.servers, []string{"http://a.test:8002", "https://c.test"}) || len(said) != 1 || !strings.Contains(said[0], "set DEBUGINFOD_URLS='https://b.test'") {
 		t.Errorf("the servers are %q, and it said %q", c.servers, said)
 	}
 	if c.silence != math.MaxInt64 || c.total != 7*time.Second || c.maxSize != math.MaxInt64 {
@@ -43,37 +46,27 @@ func TestPasswordReachesOnlyTheServer(t *testing.T) {
 	}))
 	defer server.Close()
 	url := strings.Replace(server.URL, "//", "//me:sesame@", 1)
-	withEachClient(t, func(t *testing.T, _ string) {
-		if cmd, err := transfer(url); err != nil || strings.Contains(cmd.String(), "sesame") {
-			t.Errorf("the command is %v, with error %v", cmd, err)
+	emptyCache(t)
+	if err := fetch(url); err != nil {
+		t.Error(err)
+	}
+	server.Close()
+	for _, url := range []string{url, url + "%zz"} {
+		emptyCache(t)
+		if err := fetch(url); err == nil || strings.Contains(err.Error(), "sesame") {
+			t.Errorf("got %v", err)
 		}
-		if err := fetch(url); err != nil {
-			t.Error(err)
-		}
-	})
-}
-
-// withEachClient runs a test with only curl at hand, and with only wget, each with an empty cache.
-func withEachClient(t *testing.T, test func(t *testing.T, client string)) {
-	for _, client := range []string{"curl", "wget"} {
-		t.Run(client, func(t *testing.T) {
-			bin := t.TempDir()
-			if err := os.Symlink(testprog.Need(t, client), filepath.Join(bin, client)); err != nil {
-				t.Fatal(err)
-			}
-			t.Setenv("PATH", bin)
-			t.Setenv("no_proxy", "127.0.0.1")
-			t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
-			test(t, client)
-		})
 	}
 }
+
+func emptyCache(t *testing.T) { t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir()) }
 
 const someID = "abcd"
 
 // fetch asks a server for a file, which should hold "content".
-func fetch(url string) error {
-	c := New([]string{url}, nil)
+func fetch(url string) error { return fetchWith(New([]string{url}, nil)) }
+
+func fetchWith(c *Client) error {
 	defer c.Close()
 	return c.Fetch(someID, "", func(path string) bool {
 		data, _ := os.ReadFile(path)
@@ -97,21 +90,47 @@ func TestHTTPSNeedsATrustedCertificate(t *testing.T) {
 	server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
-	withEachClient(t, func(t *testing.T, _ string) {
-		if err := fetch(server.URL); err == nil || !strings.Contains(err.Error(), "certificate") || strings.Contains(err.Error(), "insecure") {
-			t.Errorf("with an unknown certificate: %v", err)
-		}
-		certificate := write(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})), t.TempDir(), "pem")
-		t.Setenv("CURL_CA_BUNDLE", certificate)
-		t.Setenv("WGETRC", write(t, "ca_certificate = "+certificate+"\nhsts = off\n", t.TempDir(), "wgetrc"))
-		if err := fetch(server.URL + "/"); err != nil {
-			t.Error(err)
-		}
-		t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
-		if err := fetch(strings.Replace(server.URL, "//", "//me:sesame@", 1) + "/elsewhere"); !errors.Is(err, ErrNotFound) {
-			t.Errorf("for a file that it lacks: %v", err)
-		}
-	})
+	emptyCache(t)
+	if err := fetch(server.URL); err == nil || !strings.Contains(err.Error(), "certificate") || !strings.Contains(err.Error(), "SSL_CERT_FILE") {
+		t.Errorf("with an unknown certificate: %v", err)
+	}
+	trusting := func(url string) error {
+		emptyCache(t)
+		c, roots := New([]string{url}, nil), x509.NewCertPool()
+		roots.AddCert(server.Certificate())
+		c.http = newHTTPClient(roots)
+		return fetchWith(c)
+	}
+	if err := trusting(server.URL + "/"); err != nil {
+		t.Error(err)
+	}
+	if err := trusting(strings.Replace(server.URL, "//", "//me:sesame@", 1) + "/elsewhere"); !errors.Is(err, ErrNotFound) {
+		t.Errorf("for a file that it lacks: %v", err)
+	}
+}
+
+// Go reads the system's certificates once, so this runs in a process of its own.
+func TestEmptyContainerTrustsThePublicAuthorities(t *testing.T) {
+	const nowhere = "/nonexistent"
+	if os.Getenv("SSL_CERT_DIR") != nowhere {
+		cmd := exec.Command(os.Args[0], "-test.run", "^"+t.Name()+"$")
+		cmd.Env = append(os.Environ(), "SSL_CERT_FILE="+nowhere, "SSL_CERT_DIR="+nowhere)
+		testprog.Must(t, cmd)
+		return
+	}
+	root := slices.Collect(bundle.Roots())[0]
+	certificate, err := x509.ParseCertificate(root.Certificate)
+	if err != nil {
+		t.Fatal(err)
+	}
+	options := x509.VerifyOptions{CurrentTime: certificate.NotBefore}
+	if _, err := certificate.Verify(options); err == nil {
+		t.Fatal("the system's certificates are still in view")
+	}
+	options.Roots = trustedRoots()
+	if _, err := certificate.Verify(options); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestHeadersReachOnlyTheServer(t *testing.T) {
@@ -123,14 +142,16 @@ func TestHeadersReachOnlyTheServer(t *testing.T) {
 	}))
 	defer server.Close()
 	t.Setenv("DEBUGINFOD_HEADERS_FILE", write(t, "X-First: 1\n  \nAuthorization: "+secret+"\n", t.TempDir(), "headers"))
-	withEachClient(t, func(t *testing.T, client string) {
-		if cmd, err := transfer(server.URL); err == nil && strings.Contains(cmd.String(), "sesame") {
-			t.Errorf("the command is %v", cmd)
-		}
-		if err := fetch(server.URL); (client == "curl") != (err == nil) || err != nil && !strings.Contains(err.Error(), "needs curl") {
-			t.Errorf("got %v", err)
-		}
-	})
+	emptyCache(t)
+	if err := fetch(server.URL); err != nil {
+		t.Error(err)
+	}
+	redirecting := httptest.NewServer(http.RedirectHandler(server.URL, http.StatusFound))
+	defer redirecting.Close()
+	emptyCache(t)
+	if err := fetch(redirecting.URL); err == nil || !strings.Contains(err.Error(), "something other") {
+		t.Errorf("after a redirect to another server: %v", err)
+	}
 }
 
 func TestFileURL(t *testing.T) {

@@ -1,10 +1,13 @@
 package debuginfod
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"net/http"
+	"sync/atomic"
 	"time"
 )
 
@@ -13,66 +16,75 @@ const progressEvery = 2 * time.Second
 // A serverError is a failure that the next request would meet too.
 type serverError struct{ error }
 
+// download copies a URL's content within the limits of time, and reports its progress.
 func (c *Client) download(url, what string, to io.Writer) error {
-	cmd, err := transfer(url)
-	if err != nil {
-		return serverError{err}
-	}
-	body, pipe, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	var said lastWords
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = pipe, &said, time.Second
-	cmd.Env = append(os.Environ(), "LC_ALL=C")
-	if err := errors.Join(cmd.Start(), pipe.Close()); err != nil {
-		return serverError{err}
-	}
-	if err := c.receive(body, what, to); err != nil {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-		return err
-	}
-	if cmd.Wait() == nil {
-		return nil
-	}
-	return said.failure()
-}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	var size atomic.Int64
+	done := make(chan error, 1)
+	go func() { done <- c.receive(ctx, url, to, &size) }()
 
-// receive copies a body within the limits of time and size.
-func (c *Client) receive(body *os.File, what string, to io.Writer) error {
-	buffer := make([]byte, 64<<10)
+	ticker := time.NewTicker(progressEvery / 8)
+	defer ticker.Stop()
 	start := time.Now()
 	heard, told := start, start
-	for size := int64(0); ; {
-		_ = body.SetReadDeadline(time.Now().Add(progressEvery / 8))
-		n, err := body.Read(buffer)
-		now := time.Now()
-		if n > 0 {
-			if size == 0 {
+	var seen int64
+	for {
+		var err error
+		finished := false
+		select {
+		case err = <-done:
+			finished = true
+		case <-ticker.C:
+		}
+		if received := size.Load(); received > seen {
+			if seen == 0 {
 				c.progress("downloading " + what)
-				told = now
+				told = time.Now()
 			}
-			if size, heard = size+int64(n), now; size > c.maxSize {
-				return fmt.Errorf("the file is over %d bytes; raise DEBUGINFOD_MAXSIZE", c.maxSize)
-			}
-			if _, err := to.Write(buffer[:n]); err != nil {
-				return err
-			}
+			seen, heard = received, time.Now()
 		}
 		switch {
-		case errors.Is(err, io.EOF):
+		case finished && err == nil:
 			return nil
-		case err != nil && !errors.Is(err, os.ErrDeadlineExceeded):
+		case finished:
+			return cmp.Or(context.Cause(ctx), err)
+		case time.Since(heard) > c.silence:
+			cancel(serverError{fmt.Errorf("it sent nothing for %v; raise DEBUGINFOD_TIMEOUT to wait longer", c.silence)})
+		case time.Since(start) > c.total:
+			cancel(serverError{fmt.Errorf("the download took over %v; raise DEBUGINFOD_MAXTIME to wait longer", c.total)})
+		case time.Since(told) >= progressEvery:
+			c.progress(fmt.Sprintf("waiting for %s: %.1f MB so far", what, float64(seen)/1e6))
+			told = time.Now()
+		}
+	}
+}
+
+// receive copies a URL's content within the limit of size, and counts it as it comes.
+func (c *Client) receive(ctx context.Context, url string, to io.Writer, size *atomic.Int64) error {
+	response, err := c.get(ctx, url)
+	if err != nil {
+		return serverError{err}
+	}
+	defer response.Body.Close()
+	if code := response.StatusCode; code == http.StatusNotFound {
+		return ErrNotFound
+	} else if code != http.StatusOK {
+		return serverError{fmt.Errorf("it answered %d %s", code, http.StatusText(code))}
+	}
+	buffer := make([]byte, 64<<10)
+	for {
+		n, err := response.Body.Read(buffer)
+		if size.Add(int64(n)) > c.maxSize {
+			return fmt.Errorf("the file is over %d bytes; raise DEBUGINFOD_MAXSIZE", c.maxSize)
+		}
+		if _, err := to.Write(buffer[:n]); err != nil {
 			return err
-		case now.Sub(heard) > c.silence:
-			return serverError{fmt.Errorf("it sent nothing for %v; raise DEBUGINFOD_TIMEOUT to wait longer", c.silence)}
-		case now.Sub(start) > c.total:
-			return serverError{fmt.Errorf("the download took over %v; raise DEBUGINFOD_MAXTIME to wait longer", c.total)}
-		case now.Sub(told) >= progressEvery:
-			c.progress(fmt.Sprintf("waiting for %s: %.1f MB so far", what, float64(size)/1e6))
-			told = now
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return serverError{fmt.Errorf("the download was interrupted: %w", err)}
 		}
 	}
 }

@@ -3,8 +3,8 @@ package flow
 import (
 	"slices"
 
+	"github.com/fpstack/fpstack/internal/cfi"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/unwind/internal/cfi"
 )
 
 // A value is an origin plus a constant. The zero value is unknown.

@@ -1,6 +1,6 @@
 package x86
 
-import "github.com/fpstack/fpstack/unwind/internal/flow"
+import "github.com/fpstack/fpstack/internal/flow"
 
 // decodeRecent reads what x86asm does not, or not in both modes: the instructions
 // of control-flow enforcement, and those with a VEX or EVEX prefix. Only their

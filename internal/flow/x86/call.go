@@ -3,7 +3,7 @@ package x86
 import (
 	"encoding/binary"
 
-	"github.com/fpstack/fpstack/unwind/internal/flow"
+	"github.com/fpstack/fpstack/internal/flow"
 )
 
 // links looks at every byte for the opcodes that have a 32-bit displacement.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/fpstack/fpstack/unwind/internal/cfi"
+	"github.com/fpstack/fpstack/internal/cfi"
 )
 
 const (

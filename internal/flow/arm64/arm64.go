@@ -7,8 +7,8 @@ package arm64
 import (
 	"encoding/binary"
 
+	"github.com/fpstack/fpstack/internal/flow"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/unwind/internal/flow"
 )
 
 // Model returns the model of regs.ARM64.

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fpstack/fpstack/internal/cfi"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/unwind/internal/cfi"
 )
 
 // ToReturn is Row for code whose entry cannot be found, and which may change: it gives up sooner.

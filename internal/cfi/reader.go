@@ -3,6 +3,8 @@ package cfi
 import (
 	"bytes"
 	"errors"
+
+	"github.com/fpstack/fpstack/internal/leb128"
 )
 
 // ErrDamaged reports call frame information that breaks the format or our limits.
@@ -51,28 +53,17 @@ func (r *reader) signed(size int) int64 {
 
 func (r *reader) byte() byte { return byte(r.unsigned(1)) }
 
-func (r *reader) leb() (value uint64, bits int) {
-	for bits < 70 {
-		b := r.byte()
-		value |= uint64(b&0x7f) << bits
-		bits += 7
-		if b < 0x80 {
-			return value, bits
-		}
+func (r *reader) uleb() uint64 { return number(r, leb128.Unsigned) }
+
+func (r *reader) sleb() int64 { return number(r, leb128.Signed) }
+
+func number[T any](r *reader, decode func([]byte) (T, int)) T {
+	value, size := decode(r.data)
+	if size == 0 {
+		r.fail()
 	}
-	r.fail()
-	return 0, bits
-}
-
-func (r *reader) uleb() uint64 {
-	value, _ := r.leb()
+	r.take(uint64(size))
 	return value
-}
-
-func (r *reader) sleb() int64 {
-	value, bits := r.leb()
-	shift := max(64-bits, 0)
-	return int64(value<<shift) >> shift
 }
 
 func (r *reader) block() []byte { return r.take(r.uleb()) }

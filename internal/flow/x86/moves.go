@@ -3,8 +3,8 @@ package x86
 import (
 	"golang.org/x/arch/x86/x86asm"
 
+	"github.com/fpstack/fpstack/internal/flow"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/unwind/internal/flow"
 )
 
 func set(reg, base regs.Reg, offset int64) flow.Move {

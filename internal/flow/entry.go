@@ -4,8 +4,8 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/fpstack/fpstack/internal/cfi"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/unwind/internal/cfi"
 )
 
 // fromEntry describes the frame at pc by running its function from the entry.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/fpstack/fpstack/unwind/internal/flow"
+	"github.com/fpstack/fpstack/internal/flow"
 )
 
 // Compilers use few of these by default, so the single-step check does not meet them.

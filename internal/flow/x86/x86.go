@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"github.com/fpstack/fpstack/internal/flow"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/unwind/internal/flow"
 )
 
 // Model returns the model of regs.AMD64 or regs.I386.

@@ -1,8 +1,8 @@
 package flow
 
 import (
+	"github.com/fpstack/fpstack/internal/cfi"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/unwind/internal/cfi"
 )
 
 const (
