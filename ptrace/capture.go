@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/regs"
@@ -46,7 +47,12 @@ type Capture struct {
 
 // Blocked reports whether the thread is off the CPU with no wish for one, so that Peek can read it.
 func (t *Thread) Blocked() (bool, error) {
-	_, err := t.blockedAt()
+	var err error
+	if kernel.HasSyscallFile() {
+		_, err = t.blockedAt()
+	} else {
+		_, err = t.blockedByState()
+	}
 	if errors.Is(err, ErrRunning) {
 		return false, nil
 	}
@@ -79,9 +85,12 @@ func (t *Thread) whyNoStack() error {
 
 // Peek captures a blocked thread without stopping it, or making any ptrace call.
 // It works in uninterruptible sleep, and under another debugger. It returns the
-// thread's activity at that moment, or [ErrRunning].
+// thread's activity at that moment, or [ErrRunning] or [ErrMustStop].
 func (t *Thread) Peek(c *Capture) (Activity, error) {
 	const tries = 3
+	if !kernel.HasSyscallFile() {
+		return Activity{}, t.recall(c)
+	}
 	if file := &t.files[schedstatFile]; !file.open && t.open(schedstatFile) == nil {
 		defer file.done()
 	}
@@ -162,7 +171,11 @@ func (t *Thread) ReadStopped(c *Capture) error {
 	if cap(c.Float) > 0 {
 		c.Float = tracee.ReadFloat(t.TID, c.Float[:cap(c.Float)])
 	}
-	return t.process.copyStack(c)
+	err := t.process.copyStack(c)
+	if err == nil && !kernel.HasSyscallFile() {
+		t.remember(c)
+	}
+	return err
 }
 
 func (p *Process) copyStack(c *Capture) error {

@@ -11,6 +11,7 @@
 package ptrace
 
 import (
+	"cmp"
 	"debug/elf"
 	"encoding/binary"
 	"errors"
@@ -20,6 +21,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/regs"
@@ -41,6 +43,8 @@ type Process struct {
 	// forked says that it has executed nothing since its fork. If that was a vfork,
 	// the memory is its parent's, and does not go away with the program.
 	forked bool
+	// auxv tells this program from the next where the mem file does not, as under gVisor.
+	auxv string
 
 	mappings vmem.Map
 	// A read between the main stack and the mapping below it would grow the stack.
@@ -52,7 +56,7 @@ type Process struct {
 
 // Open opens a process by its PID, or by the ID of any of its threads. The process does not notice.
 func Open(id int) (*Process, error) {
-	if err := procfs.CheckOurs(); err != nil {
+	if err := cmp.Or(procfs.CheckOurs(), kernel.Check()); err != nil {
 		return nil, err
 	}
 	status, err := procfs.ReadStatus(id)
@@ -84,6 +88,9 @@ func (p *Process) openMemory(dir string) error {
 	machine := elf.Machine(binary.LittleEndian.Uint16(header[18:]))
 	if p.arch, err = regs.ForELF(machine, elf.Class(header[elf.EI_CLASS])); err != nil {
 		return err
+	}
+	if !kernel.HasSyscallFile() {
+		p.auxv = p.readAuxv(dir)
 	}
 	p.memory, err = p.tasks.Open(dir + "mem")
 	return err
@@ -172,7 +179,13 @@ func (p *Process) Alive() bool {
 	// An address space fails this read, and one that is gone reads as empty.
 	var b [1]byte
 	n, err := unix.Pread(p.memory, b[:], 0)
-	return (n == 1 || err == unix.EIO) && (!p.forked || p.stillForked())
+	return (n == 1 || err == unix.EIO) && (!p.forked || p.stillForked()) &&
+		(p.auxv == "" || p.auxv == p.readAuxv(strconv.Itoa(p.through)+"/"))
+}
+
+func (p *Process) readAuxv(dir string) string {
+	auxv, _ := p.tasks.Read(dir+"auxv", nil)
+	return string(auxv)
 }
 
 func (p *Process) stillForked() bool {

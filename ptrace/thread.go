@@ -3,11 +3,11 @@ package ptrace
 import (
 	"errors"
 	"strconv"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/tracee"
 )
@@ -21,6 +21,7 @@ type Thread struct {
 	halter   tracee.Halter
 	ioWorker bool // once found out, so that it is not stopped again
 	running  bool // at the last look, so any call that a stop finds it in has only just begun
+	lastWait lastWait
 }
 
 // Threads lists the threads anew, the leader first. One that was listed before keeps its *Thread.
@@ -101,25 +102,13 @@ type Activity struct {
 
 // Activity reads the scheduler's account of the thread. It is the cheapest look that there is.
 func (t *Thread) Activity() (a Activity, err error) {
-	if !haveSchedstat() {
+	if !kernel.HasSchedstat() {
 		return t.coarseActivity()
 	}
 	text, err := t.read(schedstatFile)
 	a.Running, a.Queued, a.Turns = procfs.ParseSchedstat(text)
 	return a, err
 }
-
-// haveSchedstat is false on a kernel that was built without scheduler statistics.
-var haveSchedstat = sync.OnceValue(func() bool {
-	self, err := procfs.OpenDir("/proc/self")
-	if err != nil {
-		return true // we are not in this /proc's PID namespace
-	}
-	defer self.Close()
-	text, _ := self.Read("schedstat", nil)
-	_, _, turns := procfs.ParseSchedstat(text)
-	return turns != 0
-})
 
 func (t *Thread) coarseActivity() (Activity, error) {
 	stat, err := t.stat()

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/tracee"
 )
@@ -19,10 +20,14 @@ const (
 	Stops
 	Ends
 	Crashes // it ends the process, with a core if limits allow
+	Unknown // the kernel does not say
 )
 
 // DispositionOf says what a signal will do to a thread.
 func DispositionOf(tid int, signal unix.Signal) Disposition {
+	if !kernel.HasSignalMasks() {
+		return Unknown
+	}
 	status, err := procfs.ReadStatus(tid)
 	switch {
 	case err != nil || status.Bit("SigCgt", int(signal)-1):
@@ -30,6 +35,11 @@ func DispositionOf(tid int, signal unix.Signal) Disposition {
 	case status.Bit("SigIgn", int(signal)-1):
 		return Ignored
 	}
+	return byDefault(signal)
+}
+
+// byDefault says what a signal does unless the program has chosen otherwise.
+func byDefault(signal unix.Signal) Disposition {
 	switch signal {
 	case unix.SIGCHLD, unix.SIGWINCH, unix.SIGURG, unix.SIGCONT:
 		return Ignored

@@ -139,7 +139,9 @@ func (tr *Tracer) Hold(tid int, held func() (resume bool)) error {
 func (tr *Tracer) handle(event tracee.Event) {
 	task := tr.tasks[event.TID]
 	if event.Kind == tracee.Exited {
-		tracee.Reap(event.TID)
+		if final := tracee.Reap(event.TID); final.Kind == tracee.Exited {
+			event = final
+		}
 		if task != nil {
 			tr.forget(task)
 			tr.observer.Exited(task, event.Status)

@@ -17,7 +17,8 @@ func (tr *Tracer) mendIfIgnored(task *Task, signal unix.Signal) {
 	if r.Read(task.TID) != nil || !r.Failed() && !r.Call.MayBeCutShort(r.Result()) {
 		return
 	}
-	if DispositionOf(task.TID, signal) != Ignored {
+	// In doubt an EINTR is mended, since the kernel makes it one again if a handler runs.
+	if does := DispositionOf(task.TID, signal); does != Ignored && (does != Unknown || !r.Failed() && byDefault(signal) != Ignored) {
 		tr.endWait(task)
 		return
 	}

@@ -2,6 +2,7 @@ package procfs
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -23,7 +24,19 @@ func ParseMaps(text []byte) vmem.Map {
 		}
 		mappings = append(mappings, m)
 	}
+	labelVDSO(mappings)
 	return mappings
+}
+
+// labelVDSO names the code that follows [vvar], where the kernel has not, as gVisor does not.
+func labelVDSO(mappings vmem.Map) {
+	data := slices.IndexFunc(mappings, func(m vmem.Mapping) bool { return m.Path == "[vvar]" })
+	if data < 0 || data+1 == len(mappings) || slices.ContainsFunc(mappings, func(m vmem.Mapping) bool { return m.Path == "[vdso]" }) {
+		return
+	}
+	if code := &mappings[data+1]; code.Path == "" && code.Start == mappings[data].End && code.Perm == vmem.Read|vmem.Exec {
+		code.Path = "[vdso]"
+	}
 }
 
 // ParseMapping parses one line of maps, or a heading of smaps.

@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"internal/session", "internal/report", "internal/top"},
 	{"internal/lang", "internal/probe", "internal/vars", "internal/diagnose", "internal/access"},
 	{"ptrace", "unwind", "symbols", "internal/core", "internal/follow", "internal/launch", "internal/jobs"},
-	{"internal/tracee", "internal/procfs", "internal/syscalls", "internal/debuginfo", "internal/elfview", "internal/cfi", "internal/flow", "internal/leb128", "internal/rootfs"},
+	{"internal/tracee", "internal/procfs", "internal/kernel", "internal/syscalls", "internal/debuginfo", "internal/elfview", "internal/cfi", "internal/flow", "internal/leb128", "internal/rootfs"},
 	{"regs", "vmem", "internal/stack", "internal/printable"},
 }
 

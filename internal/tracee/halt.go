@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/kernel"
 )
 
 // The reasons why a thread did not halt.
@@ -25,8 +27,9 @@ func (h *Halter) Halt(t *Thread, tid int, state func() byte) (event Event, err e
 	const (
 		firstLook, lookEvery = time.Millisecond, 10 * time.Millisecond
 		// A thread that wants a CPU needs one in order to stop, which a busy machine is slow to give.
-		patience = 2 * time.Second
-		respin   = 16
+		patience   = 2 * time.Second
+		briefSleep = 100 * time.Millisecond
+		respin     = 16
 	)
 	if Interrupt(tid) != nil {
 		return event, ErrGone
@@ -46,7 +49,9 @@ func (h *Halter) Halt(t *Thread, tid int, state func() byte) (event Event, err e
 		case 0, 'Z', 'X': // a leader's exit gives no event while its threads live
 			return event, ErrGone
 		case 'D':
-			return event, ErrNoStop
+			if kernel.HasSyscallFile() || waited > briefSleep { // with that file, it can be read as it is
+				return event, ErrNoStop
+			}
 		}
 	}
 	switch {

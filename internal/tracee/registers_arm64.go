@@ -2,7 +2,6 @@ package tracee
 
 import (
 	"encoding/binary"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -65,8 +64,10 @@ func (r *Registers) readFirstArgument() bool {
 	return told && int64(info.Args[0]) != -int64(unix.EINTR)
 }
 
-// peek returns a word of the thread's memory, or zero.
-func (r *Registers) peek(addr uint64) (word uint64) {
-	_ = requestInto(unix.PTRACE_PEEKDATA, r.tid, uintptr(addr), unsafe.Pointer(&word))
-	return word
+// mayBeEntering is for a stop at a system call. For its length, the kernel says in x7 which end of the call it is.
+func (r *Registers) mayBeEntering() bool {
+	leaving, _ := r.Get(7)
+	return leaving == 0
 }
+
+func (r *Registers) abi() uint32 { return unix.AUDIT_ARCH_AARCH64 }

@@ -1,6 +1,10 @@
 package tracee
 
-import "github.com/fpstack/fpstack/regs"
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/regs"
+)
 
 func archOfSet(int) *regs.Arch { return regs.Loong64 }
 
@@ -13,3 +17,8 @@ func (r *Registers) readExtras() {
 		r.Call.Args[0] = r.Arch.Word(r.raw[firstArgumentAt:])
 	}
 }
+
+// mayBeEntering is for a stop at a system call. The kernel enters one with ENOSYS for its result.
+func (r *Registers) mayBeEntering() bool { return r.Result() == -int64(unix.ENOSYS) }
+
+func (r *Registers) abi() uint32 { return unix.AUDIT_ARCH_LOONGARCH64 }

@@ -42,20 +42,16 @@ func ContinueToSyscall(tid int, signal unix.Signal) error {
 }
 
 // Listen leaves a thread in its group-stop, from which Continue would wake it.
-func Listen(tid int) error { return request(unix.PTRACE_LISTEN, tid, 0, 0) }
+func Listen(tid int) error {
+	takeStop(tid) // or gVisor would report it again and again
+	return request(unix.PTRACE_LISTEN, tid, 0, 0)
+}
 
 // EventMessage returns the number that goes with a fork, clone or exec event.
 func EventMessage(tid int) (int, error) {
 	var message uint64
 	err := requestInto(unix.PTRACE_GETEVENTMSG, tid, 0, unsafe.Pointer(&message))
 	return int(message), err
-}
-
-// LeavingSyscall reports whether a thread at a system-call stop is at the call's exit.
-func LeavingSyscall(tid int) bool {
-	var op uint8
-	err := requestInto(unix.PTRACE_GET_SYSCALL_INFO, tid, 1, unsafe.Pointer(&op))
-	return err == nil && op == unix.PTRACE_SYSCALL_INFO_EXIT
 }
 
 // transferSet reads or writes the register set with this ELF note type, and returns its size.

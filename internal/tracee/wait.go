@@ -89,15 +89,19 @@ func Take() Event {
 	return info.event()
 }
 
-// Reap acknowledges a thread's exit, which its real parent hears of only then.
-func Reap(tid int) {
+// Reap acknowledges a thread's exit, which its real parent hears of only then. It returns the final status:
+// until then, a leader that exited before its other threads may show its own rather than that of its process.
+func Reap(tid int) Event {
 	var info childInfo
 	_, _, _ = unix.RawSyscall6(unix.SYS_WAITID, unix.P_PID, uintptr(tid), uintptr(unsafe.Pointer(&info)), unix.WEXITED|unix.WALL|unix.WNOHANG, 0, 0)
+	return info.event()
 }
 
 // AcknowledgeExec takes an Execed event. If the exec gave the thread its leader's ID,
 // the kernel refuses every request until then.
-func AcknowledgeExec(tid int) {
+func AcknowledgeExec(tid int) { takeStop(tid) }
+
+func takeStop(tid int) {
 	var info childInfo
 	_, _, _ = unix.RawSyscall6(unix.SYS_WAITID, unix.P_PID, uintptr(tid), uintptr(unsafe.Pointer(&info)), unix.WSTOPPED|unix.WALL|unix.WNOHANG, 0, 0)
 }
@@ -109,8 +113,32 @@ func idType(tid int) uintptr {
 	return unix.P_PID
 }
 
+// The values of si_code in what waitid gives.
+const exited, killed, dumped, trapped = 1, 2, 3, 4
+
+// completeStop makes a stop what Linux reports: the signal, with the event above it. gVisor gives the
+// event alone, which may look like a low signal, or in older versions a death by signal 127. The stop's siginfo has both.
+func (c *childInfo) completeStop() {
+	const stopMark = 0x7f
+	lowSignal := c.code == trapped && c.status > 0 && c.status <= unix.PTRACE_EVENT_EXEC
+	noSignal := c.code == killed && c.status == stopMark || c.code == trapped && c.status&stopMark == 0
+	if !lowSignal && !noSignal {
+		return
+	}
+	var info Siginfo
+	switch err := info.Read(int(c.pid)); {
+	case err != nil && noSignal:
+		c.pid = 0 // it has been killed since
+	case err != nil, lowSignal && info.Signal() != unix.SIGTRAP:
+	case info.Code() > 0 && unix.Signal(info.Code()&stopMark) == info.Signal():
+		c.code, c.status = trapped, int32(info.Code())
+	default:
+		c.code, c.status = trapped, int32(info.Signal())
+	}
+}
+
 func (c *childInfo) event() Event {
-	const exited, killed, dumped = 1, 2, 3
+	c.completeStop()
 	e := Event{TID: int(c.pid), Signal: unix.Signal(c.status & 0xff)}
 	switch event := c.status >> 8; {
 	case c.pid == 0:

@@ -22,9 +22,9 @@ type Machine struct {
 
 const arm64Options = "-M virt -cpu max,pauth-impdef=on,sve=off,sme=off -initrd INITRAMFS"
 
-// The machines. .ci/kernels.sh fetches the kernels of the first two, and the scripts in build/ make the others.
+// The machines. .ci/unpack.sh fetches the kernels of the first two, and the scripts in build/ make the others.
 var (
-	AMD64        = Machine{"amd64", "amd64", 1, "qemu-system-x86_64", "-M pc -cpu qemu64 -initrd INITRAMFS", "ttyS0"}
+	AMD64        = Machine{"amd64-oldest", "amd64", 1, "qemu-system-x86_64", "-M pc -cpu qemu64 -initrd INITRAMFS", "ttyS0"}
 	ARM64        = Machine{"arm64", "arm64", 1, "qemu-system-aarch64", arm64Options, "ttyAMA0"}
 	ARM64With16K = Machine{"arm64-16k", "arm64", 1, "qemu-system-aarch64", arm64Options, "ttyAMA0"}
 	ARM64With64K = Machine{"arm64-64k", "arm64", 1, "qemu-system-aarch64", arm64Options, "ttyAMA0"}
