@@ -23,7 +23,7 @@ type symbolSet struct {
 	dynamic, full *elfview.Table
 	scans         int
 	index         []stretch
-	labels        map[uint64]entry
+	labels        []entry // by address; nil until they are needed
 }
 
 // An entry is a symbol in its table, which is nil for no symbol.
@@ -122,24 +122,6 @@ func (s *symbolSet) outermostFirst() []entry {
 	}
 	slices.SortFunc(symbols, func(a, b entry) int { return cmp.Or(cmp.Compare(a.Addr, b.Addr), cmp.Compare(b.Size, a.Size)) })
 	return symbols
-}
-
-// labelAt returns a function of no size that starts exactly at vaddr, as a signal trampoline does.
-// Where it ends is not known, so it names no other address.
-func (s *symbolSet) labelAt(vaddr uint64) entry {
-	if s.labels == nil {
-		s.labels = map[uint64]entry{}
-		for _, table := range s.all() {
-			for i := range table.Len() {
-				if addr, size := table.Extent(i); size == 0 {
-					if e := (entry{table, table.At(i)}); e.Defined() && e.Type() == elf.STT_FUNC && s.better(e, s.labels[addr]) {
-						s.labels[addr] = e
-					}
-				}
-			}
-		}
-	}
-	return s.labels[vaddr]
 }
 
 // better prefers the innermost of nested symbols, and among aliases the public name.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/ianlancetaylor/demangle"
 )
@@ -28,7 +29,7 @@ func Demangle(raw string) (full, short string) {
 		}
 	}()
 	limit := demangle.MaxLength(maxDemangledLog2)
-	mangled := keepRustUnderscores(raw)
+	mangled := prepareRust(raw)
 	full, err := demangle.ToString(mangled, limit)
 	if err != nil {
 		return raw, raw
@@ -36,9 +37,8 @@ func Demangle(raw string) (full, short string) {
 	return full, shorten(demangle.Filter(withoutClone(mangled), limit, demangle.NoParams, demangle.NoEnclosingParams, demangle.NoTemplateParams))
 }
 
-// keepRustUnderscores doubles the underscore that starts a part of a name in Rust's
-// legacy scheme, since the demangler drops one. Before a "$" it is padding, and should go.
-func keepRustUnderscores(raw string) string {
+// prepareRust rewrites the parts of a name in Rust's legacy scheme that the demangler gets wrong.
+func prepareRust(raw string) string {
 	const hashPart = len("h0123456789abcdef")
 	rest, nested := strings.CutPrefix(raw, "_ZN")
 	if !nested || !strings.Contains(rest, "17h") {
@@ -55,11 +55,32 @@ func keepRustUnderscores(raw string) string {
 		if tail[size] == 'E' && size == hashPart && strings.TrimRight(part[1:], "0123456789abcdef") == "" && part[0] == 'h' {
 			return "_ZN" + kept.String() + rest
 		}
+		// The demangler drops a leading underscore, which is right only for the padding before an escape.
 		if strings.HasPrefix(part, "_") && !strings.HasPrefix(part, "_$") {
 			part = "_" + part
 		}
+		part = unescapeUnicode(part)
 		kept.WriteString(strconv.Itoa(len(part)) + part)
 		rest = tail[size:]
+	}
+}
+
+// unescapeUnicode decodes escapes such as "$uf6$". It leaves those of ASCII, the only ones that the demangler knows.
+func unescapeUnicode(part string) string {
+	var text strings.Builder
+	for {
+		before, rest, _ := strings.Cut(part, "$")
+		escape, after, closed := strings.Cut(rest, "$")
+		if !closed {
+			return text.String() + part
+		}
+		digits, isUnicode := strings.CutPrefix(escape, "u")
+		if code, err := strconv.ParseInt(digits, 16, 32); isUnicode && err == nil && code > unicode.MaxASCII {
+			text.WriteString(before + string(rune(code)))
+		} else {
+			text.WriteString(part[:len(part)-len(after)])
+		}
+		part = after
 	}
 }
 

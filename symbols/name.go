@@ -75,11 +75,11 @@ func (m *Module) name(sorted []uint64, named [][]Call) {
 func (m *Module) symbolNames(sorted []uint64) []string {
 	names := make([]string, len(sorted))
 	for i, e := range m.tables().cover(sorted) {
-		if e.table != nil {
-			names[i] = e.name()
-		} else if target := m.stubTarget(sorted[i]); target != "" {
+		if target := m.stubTarget(sorted[i]); target != "" { // first, since mold has its own names for stubs
 			names[i] = target + stubSuffix
-		} else if label := m.tables().labelAt(sorted[i]); label.table != nil {
+		} else if e.table != nil {
+			names[i] = e.name()
+		} else if label := m.labelOf(sorted[i]); label.table != nil {
 			names[i] = label.name()
 		}
 	}
@@ -95,10 +95,17 @@ func (m *Module) stubTarget(vaddr uint64) string {
 	case stub.Symbol != 0:
 		return entry{m.dynsym, m.dynsym.At(stub.Symbol)}.name()
 	}
-	if e := m.tables().cover([]uint64{stub.Resolver})[0]; e.table != nil && e.Addr == stub.Resolver {
-		return e.name()
+	resolver := m.tables().cover([]uint64{stub.Resolver})[0]
+	if resolver.table == nil || resolver.Addr != stub.Resolver {
+		return ""
 	}
-	return ""
+	// Where the stub serves as the function's address, lld moves the IFUNC's symbol to it.
+	if isResolver(resolver) == 0 {
+		if label := m.labelOf(vaddr); label.table != nil {
+			return label.name()
+		}
+	}
+	return resolver.name()
 }
 
 func (m *Module) describe(found []debuginfo.Call, symbol string) []Call {

@@ -142,6 +142,9 @@ func TestDemangle(t *testing.T) {
 		{"_ZN2_a17handle_everythingEv", "_a::handle_everything()", "_a::handle_everything"},
 		{"_ZN55_$LT$words..Input$LT$T$GT$$u20$as$u20$words..Source$GT$5words17h0123456789abcdefE",
 			"<words::Input<T> as words::Source>::words", "words::Input::words"},
+		{"_ZN6target13gr$uf6$$udf$e17h0123456789abcdefE", "target::größe", "target::größe"},
+		{"_ZN1a15_$u65e5$$u672c$17h0123456789abcdefE", "a::日本", "a::日本"},
+		{"_ZN35_$LT$a..$uc9$t$u20$as$u20$a..uf$GT$1f17h0123456789abcdefE", "<a::Ét as a::uf>::f", "a::Ét::f"},
 		{"_RINvNtCs1234_4core3mem4swaplECs5678_5words", "core::mem::swap::<i32>", "core::mem::swap"},
 	} {
 		if full, short := Demangle(c[0]); full != c[1] || short != c[2] {

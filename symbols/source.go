@@ -49,8 +49,17 @@ func (s *Space) groupSources() {
 		if from.first.Offset != 0 && m.Offset == 0 {
 			from.first = *m
 		}
-		from.executable = from.executable || m.Perm&vmem.Exec != 0
+		from.executable = from.executable || m.Perm&vmem.Exec != 0 || s.followsCopiedCode(i)
 	}
+}
+
+// followsCopiedCode reports whether a mapping may be the segment after a module's code, where a copy has replaced that.
+func (s *Space) followsCopiedCode(i int) bool {
+	if i == 0 {
+		return false
+	}
+	m, before := &s.mappings[i], &s.mappings[i-1]
+	return m.Perm&vmem.Shared == 0 && before.End == m.Start && mayBeCopiedCode(before)
 }
 
 func (s *Space) startsAt(old vmem.Mapping) bool {
@@ -81,7 +90,7 @@ func (s *Space) inMemory(from *source) (*elfview.File, error) {
 // open returns the module of a source, or nil.
 func (s *Space) open(from *source) *Module {
 	// A live file with no code is data or a device, and is left alone.
-	if from.opened || (!from.executable && s.target.Proc != "") {
+	if from.opened || (!from.executable && s.target.Proc != "" && from.first.Path != s.exePath) {
 		return from.module
 	}
 	from.opened, from.images = true, map[uint64]*Image{}

@@ -8,6 +8,7 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/vmem"
 )
@@ -92,9 +93,10 @@ func (s *Space) findRootAndExe() {
 		if path, err := os.Readlink(proc + "/exe"); err == nil {
 			s.exePath = strings.TrimSuffix(path, " (deleted)")
 		}
-	} else if m := s.mappings.Find(s.target.Entry); m != nil {
-		s.exePath = m.Path
-	} else if i := slices.IndexFunc(s.mappings, func(m vmem.Mapping) bool { return isFile(&m) }); i >= 0 {
+		return
+	}
+	// If the code at the entry point has been copied, the file's next segment follows it.
+	if i := slices.IndexFunc(s.mappings, func(m vmem.Mapping) bool { return isFile(&m) && m.End > s.target.Entry }); i >= 0 {
 		s.exePath = s.mappings[i].Path
 	}
 }
@@ -102,7 +104,8 @@ func (s *Space) findRootAndExe() {
 // Main returns the executable, or nil.
 func (s *Space) Main() *Image {
 	for i := range s.mappings {
-		if m := &s.mappings[i]; m.Path != "" && m.Path == s.exePath && m.Offset == 0 {
+		// Its first page may have been replaced with its code; its data stays.
+		if m := &s.mappings[i]; m.Path != "" && m.Path == s.exePath && (m.Offset == 0 || m.Perm&vmem.Write != 0) {
 			if image := s.imageOf(i); image != nil {
 				return image
 			}
@@ -117,23 +120,61 @@ func (s *Space) Find(addr uint64) *Image {
 	if i == len(s.mappings) || s.mappings[i].Start > addr {
 		return nil
 	}
-	if isFile(&s.mappings[i]) {
+	m := &s.mappings[i]
+	if isFile(m) && !mayBeCopiedCode(m) {
 		return s.imageOf(i)
 	}
-	// An anonymous mapping that follows a file's can be its .bss, or code moved to huge pages.
-	const maxPieces = 8
-	for j := i - 1; j >= max(0, i-maxPieces) && s.mappings[j].End == s.mappings[j+1].Start; j-- {
-		if isFile(&s.mappings[j]) {
-			// Not if only a piece of the file is there, as V8 maps its builtins among generated code.
-			if image := s.imageOf(j); image != nil && image.loads(addr-image.Bias) {
-				if first := s.mappings.Find(image.Start); first != nil && keyOfSource(first) == keyOfSource(&s.mappings[j]) {
-					return image
-				}
+	// A module's .bss is anonymous, and so is code that the program has copied to huge pages.
+	if image := s.neighbour(i, -1); s.spans(image, addr) {
+		return image
+	}
+	if mayBeCopiedCode(m) {
+		for _, image := range [...]*Image{s.Main(), s.neighbour(i, +1)} {
+			if s.spans(image, addr) {
+				return image
 			}
+		}
+	}
+	if isFile(m) {
+		return s.imageOf(i)
+	}
+	return nil
+}
+
+// mayBeCopiedCode allows for huge pages, which show as a file that has been deleted.
+func mayBeCopiedCode(m *vmem.Mapping) bool { return m.Perm&vmem.Exec != 0 && (!isFile(m) || m.Deleted) }
+
+// neighbour returns the nearest image before (step -1) or after (+1) a mapping, with no gap between them; or nil.
+func (s *Space) neighbour(i, step int) *Image {
+	const maxPieces = 8
+	for range maxPieces {
+		lower := min(i, i+step)
+		if lower < 0 || lower+1 == len(s.mappings) || s.mappings[lower].End != s.mappings[lower+1].Start {
 			break
+		}
+		i += step
+		if m := &s.mappings[i]; isFile(m) {
+			if image := s.imageOf(i); image != nil || !m.Deleted {
+				return image
+			}
 		}
 	}
 	return nil
+}
+
+// spans reports whether one of an image's segments belongs at addr, and the image was loaded whole.
+// A piece of a file does not count: V8 maps its builtins a second time, among generated code.
+func (s *Space) spans(image *Image, addr uint64) bool {
+	if image == nil || !image.loads(addr-image.Bias) {
+		return false
+	}
+	loads := image.elf.Loads
+	for _, load := range [...]elfview.Segment{loads[0], loads[len(loads)-1]} {
+		if m := s.mappings.Find(image.Bias + load.Vaddr); m != nil && m.Path == image.Path {
+			return true
+		}
+	}
+	return false
 }
 
 // Warnings tells of files that are missing, replaced or damaged, among the modules used so far.

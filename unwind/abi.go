@@ -2,11 +2,11 @@ package unwind
 
 import (
 	"encoding/binary"
+	"strings"
 
 	"github.com/fpstack/fpstack/internal/cfi"
 	"github.com/fpstack/fpstack/internal/flow"
-	"github.com/fpstack/fpstack/internal/flow/arm64"
-	"github.com/fpstack/fpstack/internal/flow/loong64"
+	"github.com/fpstack/fpstack/internal/flow/models"
 	"github.com/fpstack/fpstack/internal/flow/x86"
 	"github.com/fpstack/fpstack/regs"
 )
@@ -18,9 +18,9 @@ type abi struct {
 	record      frameRecord
 	signals     []trampoline
 	atEntry     *rule // of an empty frame
-	// contextStarts are the first instructions of the routine that makecontext
-	// plants as the return address of a coroutine's function.
-	contextStarts []string
+	// contextStarts are the routines that makecontext and Boost.Context plant
+	// as the return address of a coroutine's function.
+	contextStarts []pattern
 	// threadStarts are the instructions with which a new thread calls its
 	// function, in C libraries that have no CFI to say that nothing lies beyond.
 	threadStarts []string
@@ -37,6 +37,13 @@ type frameRecord struct {
 	savedFP, returnAddress, callerSP int64
 	alignment                        uint64
 	looseSP                          bool // callerSP is only a lower bound
+}
+
+// A pattern is the code that precedes a pc, and the code that is at it.
+type pattern struct{ before, code string }
+
+func (p pattern) matches(before, after []byte) bool {
+	return strings.HasSuffix(string(before), p.before) && strings.HasPrefix(string(after), p.code)
 }
 
 // A trampoline is the code that a signal handler returns to, from one of its
@@ -58,6 +65,7 @@ func abiOf(arch *regs.Arch) (a *abi) {
 	default:
 		a = loong64ABI()
 	}
+	a.model = models.For(arch)
 	a.atEntry = compile(emptyFrame(arch), arch)
 	return a
 }
@@ -77,6 +85,8 @@ func amd64ABI() *abi {
 		movRAX  = "\x48\xc7\xc0\x0f\x00\x00\x00" // mov $SYS_rt_sigreturn, %rax
 		movEAX  = "\xb8\x0f\x00\x00\x00"
 		syscall = "\x0f\x05"
+		endbr   = "\xf3\x0f\x1e\xfa"
+		jumpRBX = "\xff\xe3"
 		context = 40 // ucontext.uc_mcontext
 	)
 	order := []regs.Reg{8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16}
@@ -88,14 +98,18 @@ func amd64ABI() *abi {
 			{"", movRAX + syscall, context, order}, {movRAX, syscall, context, order},
 			{"", movEAX + syscall, context, order}, {movEAX, syscall, context, order},
 		},
-		contextStarts: []string{"\x48\x89\xdc", "\xf3\x0f\x1e\xfa\x48\x89\xdc"}, // [endbr64;] mov %rbx, %rsp
+		contextStarts: []pattern{
+			{"", "\x48\x89\xdc"}, {"", endbr + "\x48\x89\xdc"}, // mov %rbx, %rsp
+			// Boost's finish: xor %rdi, %rdi; call _exit. With shadow stacks, a call and a jump to it.
+			{jumpRBX, "\x48\x31\xff\xe8"}, {jumpRBX, endbr + "\x48\x31\xff\xe8"},
+			{"\xe8\x02\x00\x00\x00", "\xff\xe5" + jumpRBX},
+		},
 		threadStarts: []string{
 			"\x31\xed\x5f\x41\xff\xd1",                     // musl: xor %ebp, %ebp; pop %rdi; call *%r9
 			"\x31\xed\x58\x5f\xff\xd0",                     // glibc's clone: xor %ebp, %ebp; pop %rax; pop %rdi; call *%rax
 			"\x31\xed\x48\x83\xe4\xf0\x4c\x89\xc7\xff\xd2", // clone3: xor %ebp, %ebp; and $-16, %rsp; mov %r8, %rdi; call *%rdx
 		},
 		endsInCall: x86.EndsInCall,
-		model:      x86.Model(regs.AMD64),
 	}
 }
 
@@ -117,9 +131,8 @@ func i386ABI() *abi {
 			{"", movRT + syscall, context, order}, {movRT, syscall, context, order},
 			{"", pop + mov + syscall, 4, order}, {pop, mov + syscall, 0, order}, {pop + mov, syscall, 0, order},
 		},
-		contextStarts: []string{"\x8d\x24\x9c"}, // lea (%esp,%ebx,4), %esp
+		contextStarts: []pattern{{"", "\x8d\x24\x9c"}}, // lea (%esp,%ebx,4), %esp
 		endsInCall:    x86.EndsInCall,
-		model:         x86.Model(regs.I386),
 	}
 }
 
@@ -135,12 +148,11 @@ func arm64ABI() *abi {
 		syscall:       syscall,
 		record:        frameRecord{savedFP: 0, returnAddress: 8, callerSP: 16, alignment: 8, looseSP: true},
 		signals:       []trampoline{{"", mov + syscall, context, order}, {mov, syscall, context, order}},
-		contextStarts: []string{"\x1f\x20\x03\xd5\xe0\x03\x13\xaa", "\x5f\x24\x03\xd5\xe0\x03\x13\xaa"}, // nop or bti c; mov x0, x19
+		contextStarts: []pattern{{"", "\x1f\x20\x03\xd5\xe0\x03\x13\xaa"}, {"", "\x5f\x24\x03\xd5\xe0\x03\x13\xaa"}}, // nop or bti c; mov x0, x19
 		threadStarts: []string{
 			"\xe1\x03\xc1\xa8\x20\x00\x3f\xd6",                 // musl: ldp x1, x0, [sp], #16; blr x1
 			"\x1d\x00\x80\xd2\xe0\x03\x0c\xaa\x40\x01\x3f\xd6", // glibc: mov x29, #0; mov x0, x12; blr x10
 		},
-		model: arm64.Model(),
 		endsInCall: func(code []byte) bool {
 			op := lastWord(code)
 			// bl; blr; blraa, blrab and their forms with a zero modifier
@@ -166,8 +178,7 @@ func loong64ABI() *abi {
 			{"", addi + syscall, context, order}, {addi, syscall, context, order},
 		},
 		threadStarts:  []string{"\x74\x00\xc0\x28\x64\x20\xc0\x28\x81\x02\x00\x4c"}, // ld.d $t8, $sp, 0; ld.d $a0, $sp, 8; jirl $ra, $t8, 0
-		model:         loong64.Model(),
-		bareEpilogues: true, // clang 19
+		bareEpilogues: true,                                                         // clang 19
 		endsInCall: func(code []byte) bool {
 			op := lastWord(code)
 			return op>>26 == 0x15 || op>>26 == 0x13 && op&0x1f == 1 // bl; jirl $ra, ...

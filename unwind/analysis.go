@@ -5,6 +5,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/cfi"
 	"github.com/fpstack/fpstack/internal/flow"
+	"github.com/fpstack/fpstack/internal/flow/models"
 )
 
 // followCFI steps by call frame information. The instructions come to its aid where it
@@ -95,7 +96,7 @@ func (m *module) isLibrary() bool {
 
 func (m *module) analyser() *flow.Analyser {
 	if m.flow == nil {
-		m.flow = flow.NewAnalyser(abiOf(m.arch).model, &moduleCode{module: m})
+		m.flow = flow.NewAnalyser(models.For(m.arch), &moduleCode{module: m})
 	}
 	return m.flow
 }

@@ -96,6 +96,9 @@ func TestEndsAndMethods(t *testing.T) {
 		{"a wild return is no wild call", plain, "return", nil, "block on_fault", "address outside code", true},
 		{"a bare coroutine", plain, "bare", nil, "block inner outer", "zero return address", true},
 		{"generated code", framed, "generated", nil, "block inner generated main", "root", true},
+		{"generated code that leaves the frame pointer alone", framed, "inheriting", nil, "block inner generated main", "root", true},
+		{"the same, with no return in sight", framed, "endless", nil, "block inner", "no unwind information", true},
+		{"a frame pointer, with no return in sight", framed, "framed_endless", nil, "block inner generated main", "root", true},
 		{"generated code with no frame pointer", framed, "frameless", nil, "block inner generated main", "root", true},
 	} {
 		if c.amd64Only && runtime.GOARCH != "amd64" {
@@ -112,6 +115,26 @@ func TestEndsAndMethods(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestBoostFiberIsWhole(t *testing.T) {
+	const library = "/usr/lib/x86_64-linux-gnu/libboost_context.so.1.74.0"
+	testprog.NeedFile(t, library, "libboost-context1.74.0")
+	program := testprog.C(t, "unwind/fiber.c", "-Wl,--no-as-needed", library)
+	if thread, got := lastThread(t, program, "fiber"); got != "fiber" || thread.End != "root" {
+		t.Errorf("got %q, ending in %q", testprog.Functions(thread.Frames), thread.End)
+	}
+}
+
+func TestLoaderStartIsNamed(t *testing.T) {
+	program := testprog.C(t, "unwind/early.c")
+	frames := testprog.Dump(t, blocked(t, program, "early")).Threads[0].Frames
+	if len(frames) > 1 && frames[len(frames)-2].File == "" {
+		testprog.Missing(t, "ld.so has no debug file (libc6-dbg)")
+	}
+	if got := testprog.Functions(frames); !regexp.MustCompile(`early _dl_init (_dl_start_user|_start)$`).MatchString(got) {
+		t.Errorf("got %q", got)
 	}
 }
 

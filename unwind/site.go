@@ -31,10 +31,11 @@ type site struct {
 	resolved     bool   // cfi and noCFI are set
 	noCFI        Reason // why cfi is nil
 	analysed     bool   // implied is set
-	ranOn        bool   // toReturn is set
+	analysedFP   bool   // usesFP is set
+	usesFP       bool   // in generated code
 	cfi          *rule
 	implied      *rule // by the instructions
-	toReturn     *rule // by those that follow, in generated code
+	generated    *generatedFrame
 	signal       *trampoline
 	image        *symbols.Image
 	module       *module
@@ -102,7 +103,7 @@ func (w *Walker) recognise(s *site, mapping *vmem.Mapping) {
 	before, after := w.codeAround(s, mapping)
 	s.afterCall = w.abi.endsInCall(before)
 	for i, t := range w.abi.signals {
-		if strings.HasSuffix(string(before), t.before) && strings.HasPrefix(string(after), t.code) {
+		if (pattern{t.before, t.code}).matches(before, after) {
 			s.signal, s.planted = &w.abi.signals[i], true
 			return
 		}
@@ -112,7 +113,9 @@ func (w *Walker) recognise(s *site, mapping *vmem.Mapping) {
 		s.afterSyscall = bytes.Contains(before, []byte(w.abi.syscall))
 		s.bottom = slices.ContainsFunc(w.abi.threadStarts, func(start string) bool { return liesIn(before, after, start) })
 	} else {
-		s.planted = !s.afterCall && matchesAny(strings.HasPrefix, after, w.abi.contextStarts)
+		s.planted = slices.ContainsFunc(w.abi.contextStarts, func(p pattern) bool {
+			return (p.before != "" || !s.afterCall) && p.matches(before, after)
+		})
 		s.bottom = s.planted || matchesAny(strings.HasSuffix, before, w.abi.threadStarts)
 	}
 }

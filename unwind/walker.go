@@ -46,6 +46,8 @@ type Walker struct {
 	abi      *abi
 	cursor   Cursor
 	sites    sites
+	// generated outlives the sites, since each entry is checked against the code when it is reused.
+	generated map[place]*generatedFrame
 
 	regs    regs.Set
 	memory  stackMemory

@@ -11,6 +11,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"os"
+	"time"
 
 	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/regs"
@@ -23,6 +25,8 @@ var le = binary.LittleEndian
 type Options struct {
 	Exe     string
 	Sysroot string
+
+	written time.Time // when the core was; zero if unknown
 }
 
 // A File is an open core. As an io.ReaderAt and a [vmem.Frozen], it gives the memory that the core itself holds.
@@ -63,6 +67,9 @@ func Open(path string, options Options) (*File, error) {
 	in, err := load(path, maxInflated)
 	if err != nil {
 		return nil, err
+	}
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+		options.written = info.ModTime()
 	}
 	f, err := parse(in.data, options)
 	if err != nil {
@@ -147,6 +154,9 @@ func parse(data []byte, options Options) (*File, error) {
 		f.deduceFiles(options)
 	} else {
 		f.describeFiles(options)
+	}
+	if !options.written.IsZero() {
+		f.rejectRebuilt(options)
 	}
 	f.buildMap()
 	return f, nil

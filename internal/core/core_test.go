@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -222,4 +223,29 @@ func FuzzParse(f *testing.F) {
 			core.Syscall(&core.Threads[i], core)
 		}
 	})
+}
+
+func TestFileNewerThanTheCoreNeedsABuildID(t *testing.T) {
+	for style, rejected := range map[string]bool{"none": true, "sha1": false} {
+		exe := filepath.Join(testprog.TempDir(t), "bare")
+		built := testprog.C(t, "core/bare.c", "-nostdlib", "-static", "-Wl,--build-id="+style)
+		testprog.Must(t, exec.Command("cp", built, exe))
+		path := coretest.Crash(t, exe)
+		isUsed := func(f *File) bool {
+			return slices.ContainsFunc(f.Map, func(m vmem.Mapping) bool { return m.Path == exe })
+		}
+		if !isUsed(open(t, path)) {
+			t.Errorf("build ID %s: the program is not used", style)
+		}
+		if err := os.Chtimes(exe, time.Time{}, time.Now().Add(time.Hour)); err != nil {
+			t.Fatal(err)
+		}
+		if f := open(t, path); isUsed(f) == rejected || rejected != strings.Contains(strings.Join(f.Warnings, ""), "newer than the core") {
+			t.Errorf("build ID %s, once modified: warnings %q", style, f.Warnings)
+		}
+		f, err := Open(path, Options{Exe: exe})
+		if err != nil || !isUsed(f) || f.Close() != nil {
+			t.Errorf("build ID %s: the program that the user names is not used (%v)", style, err)
+		}
+	}
 }

@@ -5,9 +5,12 @@ import (
 	"debug/elf"
 	"errors"
 	"io/fs"
+	"os"
+	"slices"
 
 	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/rootfs"
+	"github.com/fpstack/fpstack/vmem"
 )
 
 const (
@@ -17,6 +20,7 @@ const (
 
 var (
 	errMismatch  = errors.New("it does not match the core")
+	errNewer     = errors.New("it is newer than the core, which has no build ID to check it by")
 	errNotModule = errors.New("it is not a program or library for the core's architecture")
 )
 
@@ -102,4 +106,27 @@ func (f *File) reject(path string, options Options, why error) {
 		}
 	}
 	f.warn("%s is not used for names: %v; %s", path, why, fix)
+}
+
+// rejectRebuilt drops the modules that were modified after the core was written, unless a build ID can vouch for
+// them or the user has named them. A rebuild may leave the headers and layout, which are all else that is compared.
+func (f *File) rejectRebuilt(options Options) {
+	vouched := map[string]bool{}
+	for _, m := range f.files {
+		if page, err := elfview.Parse(slice(f.Bytes(m.Start), 0, headerSize)); err == nil && page.BuildID() != "" {
+			vouched[m.Path] = true
+		}
+	}
+	rebuilt := map[string]bool{}
+	for _, m := range f.files {
+		named := options.Sysroot != "" || m.Path == f.Exe && options.Exe != ""
+		if m.Perm&vmem.Exec == 0 || named || vouched[m.Path] || rebuilt[m.Path] {
+			continue
+		}
+		if info, err := os.Stat(m.Path); err == nil && info.ModTime().After(options.written) {
+			rebuilt[m.Path] = true
+			f.reject(m.Path, options, errNewer)
+		}
+	}
+	f.files = slices.DeleteFunc(f.files, func(m vmem.Mapping) bool { return rebuilt[m.Path] })
 }

@@ -13,8 +13,9 @@ import (
 // gcore writes no segment for code, so nothing else says what is executable.
 func (f *File) describeFiles(options Options) {
 	f.files = disjoint(f.files)
-	if m := vmem.Map(f.files).Find(f.Entry); m != nil {
-		f.Exe = m.Path
+	// If the code at the entry point has been copied to huge pages, the file's next segment follows it.
+	if i := slices.IndexFunc(f.files, func(m vmem.Mapping) bool { return m.End > f.Entry }); i >= 0 && f.Entry != 0 {
+		f.Exe = f.files[i].Path
 	}
 	var head *elfview.Header
 	var first vmem.Mapping

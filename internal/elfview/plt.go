@@ -2,6 +2,7 @@ package elfview
 
 import (
 	"bytes"
+	"cmp"
 	"debug/elf"
 )
 
@@ -38,10 +39,15 @@ func (f *File) x86Slot(s *Section, offset uint64) uint64 {
 	}
 	start := offset &^ (size - 1)
 	code := slice(s.Raw, start, size)
-	rest := code
-	for _, prefix := range [...]string{"\xf3\x0f\x1e\xfa", "\xf3\x0f\x1e\xfb", "\xf2"} { // endbr64, endbr32, bnd
-		rest = bytes.TrimPrefix(rest, []byte(prefix))
+	rest := trimEndbr(code)
+	// mold first loads the relocation's index: mov $n, %r11d or %ecx.
+	for _, mov := range [...]string{"\x41\xbb", "\xb9"} {
+		if bytes.HasPrefix(rest, []byte(mov)) {
+			rest = from(rest, uint64(len(mov))+4)
+		}
 	}
+	rest = bytes.TrimPrefix(rest, []byte("\xf2")) // bnd
+	rest = bytes.TrimPrefix(rest, []byte("\x4c")) // the REX prefix of a retpoline's mov slot(%rip), %r11
 	if len(rest) < 6 {
 		return 0
 	}
@@ -57,18 +63,36 @@ func (f *File) x86Slot(s *Section, offset uint64) uint64 {
 	}
 	operand := uint64(int32(le.Uint32(rest[2:])))
 	switch jump := string(rest[:2]); {
-	case jump == "\xff\x25" && f.Machine == elf.EM_X86_64:
+	case (jump == "\xff\x25" || jump == "\x8b\x1d") && f.Machine == elf.EM_X86_64:
 		return s.Addr + start + uint64(len(code)-len(rest)) + 6 + operand
 	case jump == "\xff\x25":
 		return uint64(uint32(operand))
 	case jump == "\xff\xa3": // relative to ebx
-		for _, name := range [...]string{".got.plt", ".got"} {
-			if got := f.Section(name); got != nil {
-				return got.Addr + operand
-			}
-		}
+		return f.i386Base() + operand
 	}
 	return 0
+}
+
+func trimEndbr(code []byte) []byte {
+	if bytes.HasPrefix(code, []byte("\xf3\x0f\x1e")) {
+		return from(code, 4)
+	}
+	return code
+}
+
+// i386Base returns what ebx holds in a stub.
+func (f *File) i386Base() uint64 {
+	got := cmp.Or(f.Section(".got.plt"), f.Section(".got"))
+	if got == nil {
+		return 0
+	}
+	// mold may count from .got instead. Its first stub tells: push %ecx; lea .got.plt+4(%ebx), %ecx.
+	if plt := f.Section(".plt"); plt != nil {
+		if rest, ok := bytes.CutPrefix(trimEndbr(plt.Raw), []byte("\x51\x8d\x8b")); ok && len(rest) >= 4 {
+			return got.Addr + 4 - uint64(int32(le.Uint32(rest)))
+		}
+	}
+	return got.Addr
 }
 
 // arm64Slot looks back for "adrp x16; ldr x17, [x16, #n]". A stub may open with "bti c".
@@ -108,7 +132,7 @@ func (f *File) relocationSize(table *Section) uint64 {
 
 func (f *File) stubOfSlot(slot uint64) (Stub, bool) {
 	w := f.WordSize()
-	for _, name := range [...]string{".rela.plt", ".rel.plt", ".rela.dyn", ".rel.dyn"} {
+	for _, name := range [...]string{".rela.plt", ".rel.plt", ".rela.iplt", ".rel.iplt", ".rela.dyn", ".rel.dyn"} {
 		table := f.Section(name)
 		if table == nil || slot == 0 {
 			continue

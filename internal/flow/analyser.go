@@ -75,7 +75,7 @@ func (a *Analyser) NextCalls(pc uint64) (returnAddresses []uint64, all bool) {
 	var follow func(addr uint64, left int)
 	follow = func(addr uint64, left int) {
 		switch inst := a.decode(addr); {
-		case inst == nil || left == 0 || ends(inst):
+		case inst == nil || left == 0 || inst.Ends():
 			all = false
 		case inst.Control == Call:
 			returnAddresses = append(returnAddresses, addr+uint64(inst.Len))
@@ -137,17 +137,12 @@ func (a *Analyser) Starts(entry, pc uint64, exact bool) bool {
 		}
 		reached = reached || address(pc, exact)-addr < uint64(inst.Len)
 		calls = calls || inst.Control == Call
-		if ends(inst) || inst.Control == Call && a.afterCall(inst, addr).returns == never {
+		if inst.Ends() || inst.Control == Call && a.afterCall(inst, addr).returns == never {
 			break
 		}
 		addr += uint64(inst.Len)
 	}
 	return reached && calls
-}
-
-// ends reports whether control never passes from inst to the next instruction.
-func ends(inst *Inst) bool {
-	return inst.Control == Jump || inst.Control == IndirectJump || inst.Control == Return || inst.Control == Trap
 }
 
 // address is a byte of the instruction that a frame is at.

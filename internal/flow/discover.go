@@ -119,7 +119,7 @@ func (a *Analyser) orphans(start, end uint64, atBoundary bool) (blocks []uint64)
 			if unreached && (atBoundary || addr-start >= settled) {
 				blocks = append(blocks, addr)
 			}
-			unreached = ends(inst) || inst.Control == Call && a.afterCall(inst, addr).returns == never
+			unreached = inst.Ends() || inst.Control == Call && a.afterCall(inst, addr).returns == never
 		}
 		// An unconditional jump may be a tail call.
 		if inst.Control != Call && inst.Control != Jump {

@@ -66,6 +66,11 @@ type Inst struct {
 	Clobbers uint64
 }
 
+// Ends reports whether control never passes from inst to the next instruction.
+func (inst *Inst) Ends() bool {
+	return inst.Control == Jump || inst.Control == IndirectJump || inst.Control == Return || inst.Control == Trap
+}
+
 // An Op is the kind of a Move.
 type Op uint8
 

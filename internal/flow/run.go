@@ -155,7 +155,7 @@ func (r *run) transfer(s *state, inst *Inst, addr uint64, previous *Inst) bool {
 	case Call:
 		return r.call(s, inst, addr)
 	}
-	return !ends(inst)
+	return !inst.Ends()
 }
 
 func (r *run) jump(from, to uint64, s *state) {

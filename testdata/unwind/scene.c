@@ -97,6 +97,13 @@ static const char framed[16] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
 // push %rbp; push %rbx; push %rax; push $1; pop %rbp; call *%rdi; pop %rax; pop %rbx; pop %rbp; ret
 static const char frameless[16] = "\x55\x53\x50\x6a\x01\x5d\xff\xd7\x58\x5b\x5d\xc3";
 
+// push %rax; call *%rdi; pop %rax; ret
+static const char inheriting[16] = "\x50\xff\xd7\x58\xc3";
+// push %rax; call *%rdi; jmp *%rax
+static const char endless[16] = "\x50\xff\xd7\xff\xe0";
+// push %rbp; mov %rsp, %rbp; call *%rdi; jmp *%rax
+static const char framed_endless[16] = "\x55\x48\x89\xe5\xff\xd7\xff\xe0";
+
 APART void generated(const char code[16]) {
     void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     ((void (*)(void (*)(void)))memcpy(page, code, 16))(inner), sink++;
@@ -131,6 +138,9 @@ int main(int argc, char **argv) {
     SCENE("bare", bare_coroutine());
     SCENE("return", return_wild());
     SCENE("generated", generated(framed));
+    SCENE("inheriting", generated(inheriting));
+    SCENE("endless", generated(endless));
+    SCENE("framed_endless", generated(framed_endless));
     SCENE("frameless", generated(frameless));
 #endif
     return 0;
