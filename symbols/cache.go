@@ -67,7 +67,7 @@ func (c *Cache) Open(path, buildID string) (*Module, error) {
 	if buildID != "" && !validBuildID(buildID) {
 		return nil, fmt.Errorf("%q is not a build ID", buildID)
 	}
-	at := place{c.sysroot(), path}
+	at := location{c.sysroot(), path}
 	f, err := c.openELF(at)
 	if err == nil {
 		if buildID == "" || f.buildID == buildID {
@@ -86,7 +86,7 @@ func (c *Cache) Open(path, buildID string) (*Module, error) {
 }
 
 // adopt returns the module of a file, which it takes over.
-func (c *Cache) adopt(f *file, at place) *Module {
+func (c *Cache) adopt(f *file, at location) *Module {
 	key := moduleKey{buildID: f.buildID, size: len(f.Data)}
 	if f.buildID == "" {
 		key.dev, key.inode = f.mapped.Dev, f.mapped.Inode

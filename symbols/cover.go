@@ -22,7 +22,7 @@ type symbolSet struct {
 	loaded        bool
 	dynamic, full *elfview.Table
 	scans         int
-	index         []stretch
+	index         []interval
 	labels        []entry // by address; nil until they are needed
 }
 
@@ -37,8 +37,8 @@ func (e entry) name() string { return string(e.table.Name(e.Sym, maxMangled+1)) 
 
 func (e entry) end() uint64 { return e.Addr + e.Size }
 
-// A stretch is the addresses from start up to the next stretch, with their best symbol.
-type stretch struct {
+// An interval is the addresses from start up to the next interval, with their best symbol.
+type interval struct {
 	start uint64
 	entry
 }
@@ -54,7 +54,8 @@ func (s *symbolSet) cover(sorted []uint64) []entry {
 	found := make([]entry, len(sorted))
 	if s.index == nil {
 		const manyAddresses = 1024
-		if s.scans++; s.scans <= scansBeforeIndex && len(sorted) < manyAddresses && s.scan(s.dynamic, sorted, found) && s.scan(s.full, sorted, found) {
+		s.scans++
+		if s.scans <= scansBeforeIndex && len(sorted) < manyAddresses && s.scan(s.dynamic, sorted, found) && s.scan(s.full, sorted, found) {
 			return found
 		}
 		s.buildIndex()
@@ -68,7 +69,7 @@ func (s *symbolSet) cover(sorted []uint64) []entry {
 // scan gives up, and reports false, if so many symbols overlap that the index is quicker.
 func (s *symbolSet) scan(table *elfview.Table, sorted []uint64, found []entry) bool {
 	const usualAliases = 16
-	lowest, highest, patience := sorted[0], sorted[len(sorted)-1], table.Len()+usualAliases*len(sorted)
+	lowest, highest, budget := sorted[0], sorted[len(sorted)-1], table.Len()+usualAliases*len(sorted)
 	for i := range table.Len() {
 		addr, size := table.Extent(i)
 		if addr > highest || addr+size <= lowest {
@@ -76,7 +77,8 @@ func (s *symbolSet) scan(table *elfview.Table, sorted []uint64, found []entry) b
 		}
 		j, _ := slices.BinarySearch(sorted, addr)
 		for ; j < len(sorted) && sorted[j]-addr < size; j++ {
-			if patience--; patience < 0 {
+			budget--
+			if budget < 0 {
 				return false
 			}
 			if e := (entry{table, table.At(i)}); hasExtent(e.Sym) && s.better(e, found[j]) {
@@ -87,24 +89,24 @@ func (s *symbolSet) scan(table *elfview.Table, sorted []uint64, found []entry) b
 	return true
 }
 
-// buildIndex divides all addresses into stretches, so that a lookup costs the same however symbols overlap.
+// buildIndex divides all addresses into intervals, so that a lookup costs the same however symbols overlap.
 func (s *symbolSet) buildIndex() {
 	symbols := s.outermostFirst()
-	index := append(make([]stretch, 0, 2*len(symbols)+1), stretch{})
-	open := []entry{{}} // the last has the current stretch; those before it come back as it ends
+	index := append(make([]interval, 0, 2*len(symbols)+1), interval{})
+	open := []entry{{}} // the symbols around the current address, innermost last
 	closeUpTo := func(addr uint64) {
 		for len(open) > 1 && open[len(open)-1].end() <= addr {
 			end := open[len(open)-1].end()
 			for len(open) > 1 && open[len(open)-1].end() <= end {
 				open = open[:len(open)-1]
 			}
-			index = append(index, stretch{end, open[len(open)-1]})
+			index = append(index, interval{end, open[len(open)-1]})
 		}
 	}
 	for _, e := range symbols {
 		closeUpTo(e.Addr)
 		if s.better(e, open[len(open)-1]) {
-			open, index = append(open, e), append(index, stretch{e.Addr, e})
+			open, index = append(open, e), append(index, interval{e.Addr, e})
 		}
 	}
 	closeUpTo(^uint64(0))
@@ -133,7 +135,7 @@ func (s *symbolSet) better(a, b entry) bool {
 	return cmp.Or(
 		cmp.Compare(a.Size, b.Size),
 		cmp.Compare(isResolver(b), isResolver(a)),
-		cmp.Compare(s.obscurity(a, nameA), s.obscurity(b, nameB)),
+		cmp.Compare(s.aliasRank(a, nameA), s.aliasRank(b, nameB)),
 		cmp.Compare(len(nameA), len(nameB)),
 		bytes.Compare(nameA, nameB),
 	) < 0
@@ -147,8 +149,8 @@ func isResolver(e entry) int {
 	return 0
 }
 
-// obscurity is low for a name that programs call: few underscores, exported, global.
-func (s *symbolSet) obscurity(e entry, name []byte) int {
+// aliasRank is low for a name that programs call: few underscores, exported, global.
+func (s *symbolSet) aliasRank(e entry, name []byte) int {
 	score := 4 * (len(name) - len(bytes.TrimLeft(name, "_")))
 	switch {
 	case e.table == s.dynamic && e.Bind() == elf.STB_GLOBAL:

@@ -17,7 +17,7 @@ type debugFiles struct {
 	searched bool
 	asked    bool // of debuginfod
 	file     *elfview.File
-	at       place
+	at       location
 }
 
 func isDebugSection(name string) bool { return strings.HasPrefix(name, ".debug_") }
@@ -52,8 +52,8 @@ func (m *Module) gainsFrom(f *file) bool {
 }
 
 // firstOf opens the first of some files that is accepted.
-func (m *Module) firstOf(places []place, accept func(*file) bool) (*elfview.File, place) {
-	for _, at := range places {
+func (m *Module) firstOf(locations []location, accept func(*file) bool) (*elfview.File, location) {
+	for _, at := range locations {
 		f, err := m.cache.openELF(at)
 		if err != nil {
 			continue
@@ -65,7 +65,7 @@ func (m *Module) firstOf(places []place, accept func(*file) bool) (*elfview.File
 		}
 		_ = f.Close()
 	}
-	return nil, place{}
+	return nil, location{}
 }
 
 func (m *Module) debugLink() (name string, checksum uint32) {
@@ -77,48 +77,48 @@ func (m *Module) debugLink() (name string, checksum uint32) {
 }
 
 // debugDirs lists the directories of debug files: the user's, the target's, ours.
-func (m *Module) debugDirs() []place {
-	var dirs []place
+func (m *Module) debugDirs() []location {
+	var dirs []location
 	for _, dir := range m.cache.options.DebugDirs {
-		dirs = append(dirs, place{&root{}, dir})
+		dirs = append(dirs, location{&root{}, dir})
 	}
 	if m.home.tree != nil {
-		dirs = append(dirs, place{m.home.root, systemDebugDir})
+		dirs = append(dirs, location{m.home.root, systemDebugDir})
 	} else if top := m.cache.sysroot(); top.tree != nil {
-		dirs = append(dirs, place{top, systemDebugDir})
+		dirs = append(dirs, location{top, systemDebugDir})
 	}
-	return append(dirs, place{&root{}, systemDebugDir})
+	return append(dirs, location{&root{}, systemDebugDir})
 }
 
-func (m *Module) byBuildID(id string) []place {
+func (m *Module) byBuildID(id string) []location {
 	if id == "" {
 		return nil
 	}
-	places := m.debugDirs()
-	for i := range places {
-		places[i].path += "/.build-id/" + id[:2] + "/" + id[2:] + ".debug"
+	locations := m.debugDirs()
+	for i := range locations {
+		locations[i].path += "/.build-id/" + id[:2] + "/" + id[2:] + ".debug"
 	}
-	return places
+	return locations
 }
 
 // byName lists where .gnu_debuglink may lead, and what a user's directory may hold under the module's own name.
-func (m *Module) byName(link string) []place {
-	var places []place
+func (m *Module) byName(link string) []location {
+	var locations []location
 	dir, base := path.Split(m.home.path)
 	if link != "" {
-		places = append(places, place{m.home.root, dir + link}, place{m.home.root, dir + ".debug/" + link})
+		locations = append(locations, location{m.home.root, dir + link}, location{m.home.root, dir + ".debug/" + link})
 		for _, top := range m.debugDirs() {
-			places = append(places, place{top.root, top.path + path.Join("/", dir, link)})
+			locations = append(locations, location{top.root, top.path + path.Join("/", dir, link)})
 		}
 	}
-	places = append(places, m.inUserDirs(link)...)
-	return append(append(places, m.inUserDirs(base+".debug")...), m.inUserDirs(base)...)
+	locations = append(locations, m.inUserDirs(link)...)
+	return append(append(locations, m.inUserDirs(base+".debug")...), m.inUserDirs(base)...)
 }
 
-func (m *Module) inUserDirs(name string) []place {
-	var places []place
+func (m *Module) inUserDirs(name string) []location {
+	var locations []location
 	for _, dir := range m.cache.options.DebugDirs {
-		places = append(places, place{&root{}, dir + "/" + path.Base(name)})
+		locations = append(locations, location{&root{}, dir + "/" + path.Base(name)})
 	}
-	return places
+	return locations
 }

@@ -22,24 +22,24 @@ func TestDebugFilesAreFound(t *testing.T) {
 		dir, userDir := filepath.Dir(program), t.TempDir()
 		tool(t, dir, "objcopy", "--add-gnu-debuglink="+debugFile, program)
 		_, otherBuild := stripped(t, shapes(t, "clang"))
-		places := []string{dir + "/shapes.dbg", dir + "/.debug/shapes.dbg", userDir + dir + "/shapes.dbg", userDir + "/shapes.dbg"}
+		locations := []string{dir + "/shapes.dbg", dir + "/.debug/shapes.dbg", userDir + dir + "/shapes.dbg", userDir + "/shapes.dbg"}
 		if id := open(t, program, Options{}).BuildID(); id != "" {
-			places = append(places, userDir+"/.build-id/"+id[:2]+"/"+id[2:]+".debug", userDir+"/shapes")
+			locations = append(locations, userDir+"/.build-id/"+id[:2]+"/"+id[2:]+".debug", userDir+"/shapes")
 		}
 		options := Options{DebugDirs: []string{userDir}}
-		for _, place := range places {
-			install(t, testprog.ReadFile(t, debugFile), place)
+		for _, location := range locations {
+			install(t, testprog.ReadFile(t, debugFile), location)
 			sameNames(t, program, original, options)
 
-			install(t, testprog.ReadFile(t, otherBuild), place)
+			install(t, testprog.ReadFile(t, otherBuild), location)
 			m := open(t, program, options)
 			for _, calls := range m.Name(randomCode(t, program, 100)) {
 				if len(calls) > 0 {
-					t.Fatalf("another build's debug file at %s gave %v", place, calls)
+					t.Fatalf("another build's debug file at %s gave %v", location, calls)
 				}
 			}
 			wantWarning(t, m.Warnings(), "from another build")
-			must(t, os.Remove(place))
+			must(t, os.Remove(location))
 		}
 	}
 }

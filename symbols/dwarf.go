@@ -45,58 +45,58 @@ func (m *Module) findDWARF() {
 	m.dwarf.data = debuginfo.New(debuginfo.Source{
 		File: f, CodeStart: f.CodeStart(),
 		Supplement: func() *elfview.File { return m.supplement(f, at) },
-		Packages:   m.eachOf(m.packagePlaces(at)),
+		Packages:   m.eachOf(m.packageLocations(at)),
 		Objects: func(directory, name string) iter.Seq[*elfview.File] {
-			return m.eachOf(m.objectPlaces(directory, name))
+			return m.eachOf(m.objectLocations(directory, name))
 		},
 		Warn: func(text string) { m.warn("%s", text) },
 	})
 }
 
 // eachOf opens the files that exist, as they are asked for.
-func (m *Module) eachOf(places []place) iter.Seq[*elfview.File] {
+func (m *Module) eachOf(locations []location) iter.Seq[*elfview.File] {
 	return func(yield func(*elfview.File) bool) {
-		for i := range places {
-			if f, _ := m.firstOf(places[i:i+1], func(*file) bool { return true }); f != nil && !yield(f) {
+		for i := range locations {
+			if f, _ := m.firstOf(locations[i:i+1], func(*file) bool { return true }); f != nil && !yield(f) {
 				return
 			}
 		}
 	}
 }
 
-func (m *Module) packagePlaces(debugFile place) []place {
-	places := []place{{m.home.root, m.home.path + ".dwp"}}
+func (m *Module) packageLocations(debugFile location) []location {
+	locations := []location{{m.home.root, m.home.path + ".dwp"}}
 	if debugFile != m.home {
-		places = append(places, place{debugFile.root, debugFile.path + ".dwp"})
+		locations = append(locations, location{debugFile.root, debugFile.path + ".dwp"})
 	}
-	return append(places, m.inUserDirs(m.home.path+".dwp")...)
+	return append(locations, m.inUserDirs(m.home.path+".dwp")...)
 }
 
-// objectPlaces lists where a .dwo file may be: where it was built, beside the module, or in a user's directory.
-func (m *Module) objectPlaces(directory, name string) []place {
+// objectLocations lists where a .dwo file may be: where it was built, beside the module, or in a user's directory.
+func (m *Module) objectLocations(directory, name string) []location {
 	built := name
 	if !path.IsAbs(name) {
 		built = path.Join(directory, name)
 	}
 	beside := path.Dir(m.home.path)
-	var places []place
+	var locations []location
 	if path.IsAbs(built) {
-		places = m.inBothRoots(m.home.root, built)
+		locations = m.inBothRoots(m.home.root, built)
 	} else {
-		places = []place{{m.home.root, path.Join(beside, built)}}
+		locations = []location{{m.home.root, path.Join(beside, built)}}
 	}
-	places = append(places, place{m.home.root, path.Join(beside, path.Base(name))})
+	locations = append(locations, location{m.home.root, path.Join(beside, path.Base(name))})
 	for _, dir := range m.cache.options.DebugDirs {
-		places = append(places, place{&root{}, path.Join(dir, path.Join("/", name))})
+		locations = append(locations, location{&root{}, path.Join(dir, path.Join("/", name))})
 	}
-	return append(places, m.inUserDirs(name)...)
+	return append(locations, m.inUserDirs(name)...)
 }
 
-func (m *Module) inBothRoots(theirs *root, path string) []place {
+func (m *Module) inBothRoots(theirs *root, path string) []location {
 	if theirs.tree == nil {
-		return []place{{theirs, path}}
+		return []location{{theirs, path}}
 	}
-	return []place{{theirs, path}, {&root{}, path}}
+	return []location{{theirs, path}, {&root{}, path}}
 }
 
 // supplementLink returns the name and the ID of the file that dwz moved a file's shared entries to.
@@ -111,29 +111,29 @@ func supplementLink(f *elfview.File) (name, id string) {
 	return string(link[:min(len(link), maxPath)]), hex.EncodeToString(rest[:min(len(rest), maxID)])
 }
 
-func (m *Module) supplement(of *elfview.File, at place) *elfview.File {
+func (m *Module) supplement(of *elfview.File, at location) *elfview.File {
 	name, id := supplementLink(of)
 	if !validBuildID(id) {
 		m.warn("damaged DWARF (it refers to a shared file, but names none); some names are missing")
 		return nil
 	}
-	places := append(m.byBuildID(id), m.inUserDirs(name)...)
+	locations := append(m.byBuildID(id), m.inUserDirs(name)...)
 	if path.IsAbs(name) {
-		places = append(places, m.inBothRoots(m.home.root, name)...)
+		locations = append(locations, m.inBothRoots(m.home.root, name)...)
 	} else {
-		places = append(places, place{at.root, path.Dir(at.path) + "/" + name})
+		locations = append(locations, location{at.root, path.Dir(at.path) + "/" + name})
 	}
 	// A package that is unpacked elsewhere has its /usr/lib/debug/.dwz under the user's directory.
 	if _, inner, ok := strings.Cut(name, "/.dwz/"); ok {
 		for _, dir := range m.debugDirs() {
-			places = append(places, place{dir.root, dir.path + "/.dwz" + path.Join("/", inner)})
+			locations = append(locations, location{dir.root, dir.path + "/.dwz" + path.Join("/", inner)})
 		}
 	}
 	accept := func(f *file) bool {
 		_, own := supplementLink(f.File)
 		return f.buildID == id || (own == id && f.Section(".debug_sup") != nil && f.CodeStart() == 0)
 	}
-	found, _ := m.firstOf(places, accept)
+	found, _ := m.firstOf(locations, accept)
 	if found == nil {
 		found, _ = m.fetch(id, accept)
 	}

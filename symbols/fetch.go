@@ -9,10 +9,10 @@ import (
 )
 
 // fetch asks debuginfod for the debug file with a build ID. It returns nil if that gives none.
-func (m *Module) fetch(buildID string, accept func(*file) bool) (found *elfview.File, at place) {
+func (m *Module) fetch(buildID string, accept func(*file) bool) (found *elfview.File, at location) {
 	c := m.cache
 	if len(c.options.Debuginfod) == 0 || buildID == "" || m.home.path == vdso {
-		return nil, place{}
+		return nil, location{}
 	}
 	if c.servers == nil {
 		urls := c.options.Debuginfod
@@ -23,7 +23,7 @@ func (m *Module) fetch(buildID string, accept func(*file) bool) (found *elfview.
 		c.held = append(c.held, c.servers)
 	}
 	err := c.servers.Fetch(buildID, path.Base(m.label()), func(path string) bool {
-		found, at = m.firstOf([]place{{&root{}, path}}, accept)
+		found, at = m.firstOf([]location{{&root{}, path}}, accept)
 		return found != nil
 	})
 	if err != nil && !errors.Is(err, debuginfod.ErrNotFound) {

@@ -17,7 +17,7 @@ type file struct {
 	mapped  *rootfs.File
 }
 
-func (c *Cache) openELF(at place) (*file, error) {
+func (c *Cache) openELF(at location) (*file, error) {
 	if len(c.held) >= maxHeld {
 		return nil, errors.New("too many files are in use")
 	}
@@ -27,7 +27,8 @@ func (c *Cache) openELF(at place) (*file, error) {
 	}
 	f := &file{mapped: mapped}
 	if fault := elfview.Guard(func() {
-		if f.File, err = elfview.Parse(mapped.Data); err == nil {
+		f.File, err = elfview.Parse(mapped.Data)
+		if err == nil {
 			f.Mapped, f.buildID = true, f.BuildID()
 		}
 	}); fault != nil || err != nil {

@@ -74,7 +74,7 @@ func FuzzModule(f *testing.F) {
 		}
 		for _, file := range files {
 			cache := NewCache(Options{})
-			m, vaddrs := cache.newModule(file, file.BuildID(), place{&root{}, "/nonexistent/file"}), codeOf(whole)
+			m, vaddrs := cache.newModule(file, file.BuildID(), location{&root{}, "/nonexistent/file"}), codeOf(whole)
 			if named := m.Name(vaddrs); len(named) != len(vaddrs) {
 				t.Errorf("%d answers for %d addresses", len(named), len(vaddrs))
 			}

@@ -17,7 +17,7 @@ import (
 func madeUp(t testing.TB, sections ...elftest.Section) *Module {
 	f, err := elfview.Parse(elftest.Build(sections...))
 	must(t, err)
-	return NewCache(Options{}).newModule(f, "", place{&root{}, "/nonexistent/file"})
+	return NewCache(Options{}).newModule(f, "", location{&root{}, "/nonexistent/file"})
 }
 
 // withSymbols returns a module of these symbols, whose names are offsets in names.

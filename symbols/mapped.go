@@ -36,7 +36,8 @@ func (s *Space) openFile(from *source) *Module {
 			continue
 		}
 		if s.throughProc(at) {
-			if at = home; m.Deleted {
+			at = home
+			if m.Deleted {
 				s.warnings.add("%s %s; the original was read through /proc", m.Path, whyGone(m))
 			}
 		}
@@ -65,21 +66,22 @@ func whyGone(m *vmem.Mapping) string {
 	return "was deleted or replaced after it was loaded"
 }
 
-func (s *Space) throughProc(at place) bool {
+func (s *Space) throughProc(at location) bool {
 	return s.target.Proc != "" && at.tree == nil && strings.HasPrefix(at.path, s.target.Proc+"/")
 }
 
 // candidates lists where a mapped file may be. Home is where the target would look.
-func (s *Space) candidates(m *vmem.Mapping) (home place, all []place) {
+func (s *Space) candidates(m *vmem.Mapping) (home location, all []location) {
 	ours, options, proc := &root{}, &s.cache.options, s.target.Proc
 	isExe := m.Path == s.exePath
 	if isExe && options.Exe != "" {
-		all = append(all, place{ours, options.Exe})
+		all = append(all, location{ours, options.Exe})
 	}
-	home = place{s.cache.sysroot(), m.Path}
+	home = location{s.cache.sysroot(), m.Path}
 	if proc == "" {
-		if all = append(all, home); home.tree != nil { // under qemu-user, only some of the files are in the sysroot
-			all = append(all, place{ours, m.Path})
+		all = append(all, home)
+		if home.tree != nil { // under qemu-user, only some of the files are in the sysroot
+			all = append(all, location{ours, m.Path})
 		}
 		return home, all
 	}
@@ -93,14 +95,14 @@ func (s *Space) candidates(m *vmem.Mapping) (home place, all []place) {
 		}
 	}
 	if isExe {
-		all = append(all, place{ours, proc + "/exe"})
+		all = append(all, location{ours, proc + "/exe"})
 	}
 	all = append(all, home)
 	if home.tree != nil { // it may have been loaded before a chroot
-		all = append(all, place{ours, m.Path})
+		all = append(all, location{ours, m.Path})
 	}
 	// Only a privileged user can open this one.
-	return home, append(all, place{ours, fmt.Sprintf("%s/map_files/%x-%x", proc, m.Start, m.End)})
+	return home, append(all, location{ours, fmt.Sprintf("%s/map_files/%x-%x", proc, m.Start, m.End)})
 }
 
 // verify returns how a file differs from the one that is mapped.

@@ -20,7 +20,7 @@ type Module struct {
 	cache     *Cache
 	elf       *elfview.File
 	buildID   string
-	home      place
+	home      location
 	dynsym    *elfview.Table
 	symbols   symbolSet
 	debug     debugFiles
@@ -32,11 +32,11 @@ type Module struct {
 	warnings  warnings
 }
 
-func (c *Cache) newModule(f *elfview.File, buildID string, home place) *Module {
+func (c *Cache) newModule(f *elfview.File, buildID string, home location) *Module {
 	m := &Module{cache: c, elf: f, buildID: buildID, home: home}
 	m.demangled, m.shortened, m.bodies = map[string]Call{}, map[string]string{}, map[uint64]string{}
 	m.dwarfHolder = debuginfo.Hold(m.loadDWARF)
-	// These two cannot wait: the process's memory and its mounts go with it.
+	// These two are read at once, since the process's memory and its mounts are gone when it exits.
 	m.read(func() { m.dynsym = f.Dynsym() })
 	if home.tree != nil {
 		m.read(func() { m.debugFile() })

@@ -177,7 +177,8 @@ func (m *Module) symbolCall(raw string) Call {
 	call, ok := m.demangled[raw]
 	if !ok {
 		name, isStub := strings.CutSuffix(raw, stubSuffix)
-		if call.Function, call.Short = Demangle(name); isStub {
+		call.Function, call.Short = Demangle(name)
+		if isStub {
 			call.Function, call.Short = call.Function+stubSuffix, call.Short+stubSuffix
 		}
 		m.demangled[raw] = call

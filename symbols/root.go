@@ -20,8 +20,8 @@ type rootKey struct {
 	namespace  string
 }
 
-// A place is where a file is, or might be.
-type place struct {
+// A location is where a file is, or might be.
+type location struct {
 	*root
 	path string
 }

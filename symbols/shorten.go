@@ -92,7 +92,8 @@ func closing(text string) int {
 		case c == open:
 			depth++
 		case c == ">)]"[kind] && (c != '>' || text[i-1] != '-'):
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i
 			}
 		}

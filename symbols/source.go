@@ -119,7 +119,7 @@ func (s *Space) openVDSO(m *vmem.Mapping) *Module {
 	}
 	key := moduleKey{buildID: f.BuildID(), size: n}
 	if key.buildID == "" || s.cache.modules[key] == nil {
-		s.cache.modules[key] = s.cache.newModule(f, key.buildID, place{&root{}, vdso})
+		s.cache.modules[key] = s.cache.newModule(f, key.buildID, location{&root{}, vdso})
 	}
 	return s.cache.modules[key]
 }

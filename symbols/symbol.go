@@ -99,7 +99,8 @@ func (m *Module) appendSymbols(all []Symbol, table *elfview.Table, prefixes []st
 			continue
 		}
 		symbol := m.symbol(entry{table, sym})
-		if allowance -= len(symbol.Name); allowance < 0 {
+		allowance -= len(symbol.Name)
+		if allowance < 0 {
 			m.warn("its symbols' names are far longer than their table explains; the rest are not listed")
 			break
 		}

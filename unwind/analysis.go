@@ -8,9 +8,8 @@ import (
 	"github.com/fpstack/fpstack/internal/flow/models"
 )
 
-// followCFI steps by call frame information. The instructions come to its aid where it
-// counts from a register that is unknown, and where it is plainly wrong, as that of
-// hand-written code can be.
+// followCFI steps by call frame information. It falls back on analysis where the CFI needs
+// a register that is unknown, or leads to no return address, as that of hand-written code can.
 func (w *Walker) followCFI(s *site) Verdict {
 	if w.abi.bareEpilogues && s.exact && w.options.Method == Auto {
 		if r := w.analyse(s); r != nil && w.follow(r, ViaAnalysis) == stepped {
@@ -52,7 +51,7 @@ func (w *Walker) analyse(s *site) *rule {
 	}
 	s.analysed = true
 	if s.image != nil {
-		guard(func() { s.implied = s.module.impliedRule(place{s.pc - s.image.Bias, s.exact}) })
+		guard(func() { s.implied = s.module.impliedRule(framePC{s.pc - s.image.Bias, s.exact}) })
 	} else if s.exact {
 		if row, ok := flow.Frameless(w.abi.model, w.liveCode(), s.pc); ok {
 			s.implied = compile(&row, w.arch)
@@ -61,11 +60,12 @@ func (w *Walker) analyse(s *site) *rule {
 	return s.implied
 }
 
-func (m *module) impliedRule(at place) *rule {
+func (m *module) impliedRule(at framePC) *rule {
 	r, known := m.implied[at]
 	if !known {
 		var row cfi.Row
-		if row, known = m.analyser().Row(at.pc, at.exact); known {
+		row, known = m.analyser().Row(at.pc, at.exact)
+		if known {
 			r = compile(&row, m.arch)
 		}
 		if len(m.implied) == maxCached {
@@ -76,8 +76,8 @@ func (m *module) impliedRule(at place) *rule {
 	return r
 }
 
-// startsProgram reports whether a place is in the routine at the module's entry point.
-func (m *module) startsProgram(at place) bool {
+// startsProgram reports whether a pc is in the routine at the module's entry point.
+func (m *module) startsProgram(at framePC) bool {
 	return m.Entry() != 0 && m.analyser().Starts(m.Entry(), at.pc, at.exact) && !m.isLibrary()
 }
 

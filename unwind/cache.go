@@ -41,7 +41,7 @@ func (c *Cache) FunctionStart(m *symbols.Module, vaddr uint64) (start uint64, ok
 func (c *Cache) module(file *symbols.Module, arch *regs.Arch) *module {
 	key := moduleKey{file, arch}
 	if c.modules[key] == nil {
-		c.modules[key] = &module{Module: file, arch: arch, rules: map[uint64]*rule{}, implied: map[place]*rule{}}
+		c.modules[key] = &module{Module: file, arch: arch, rules: map[uint64]*rule{}, implied: map[framePC]*rule{}}
 	}
 	return c.modules[key]
 }
@@ -55,14 +55,15 @@ type module struct {
 	rules      map[uint64]*rule
 
 	flow    *flow.Analyser
-	implied map[place]*rule // by the instructions; nil where they leave it open
+	implied map[framePC]*rule // by the instructions; nil where they leave it open
 
 	cancellable struct{ at, link uint64 } // the last answer of returnOfCancellable
 }
 
 func (m *module) openEHFrame() {
 	header, vaddr := m.Section(".eh_frame_hdr")
-	if m.ehFrame = cfi.FromHeader(header, vaddr, m.arch.WordSize, m.Bytes); m.ehFrame == nil {
+	m.ehFrame = cfi.FromHeader(header, vaddr, m.arch.WordSize, m.Bytes)
+	if m.ehFrame == nil {
 		data, vaddr := m.Section(".eh_frame")
 		m.ehFrame = cfi.FromEHFrame(data, vaddr, m.arch.WordSize)
 	}

@@ -48,7 +48,8 @@ func (c *moduleCode) functionBySymbol(addr uint64) flow.Extent {
 		if addr-f.Addr < f.Size {
 			return flow.Extent{Start: f.Addr, End: f.Addr + f.Size, Known: true, Entry: c.entryOf(f)}
 		}
-		if gap.Start = max(gap.Start, f.Addr+f.Size); f.Size == 0 {
+		gap.Start = max(gap.Start, f.Addr+f.Size)
+		if f.Size == 0 {
 			gap.Entry = f.Addr
 		}
 	}
@@ -123,7 +124,8 @@ func (c *moduleCode) Import(addr uint64) string {
 
 func (c *moduleCode) readImports() {
 	c.imports = map[uint64]uint64{}
-	if _, c.got = c.Section(".got.plt"); c.got == 0 {
+	_, c.got = c.Section(".got.plt")
+	if c.got == 0 {
 		_, c.got = c.Section(".got")
 	}
 	word := c.arch.WordSize

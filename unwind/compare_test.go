@@ -104,12 +104,12 @@ func (c *comparison) function(fde cfi.FDE) {
 			return
 		}
 		next := addr + uint64(inst.Len)
-		places := []place{{addr, true}}
+		places := []framePC{{addr, true}}
 		switch inst.Control {
 		case flow.Padding, flow.Trap: // may never run
 			places = nil
 		case flow.Call:
-			places = append(places, place{next, false})
+			places = append(places, framePC{next, false})
 		}
 		for _, at := range places {
 			c.places++
@@ -122,7 +122,7 @@ func (c *comparison) function(fde cfi.FDE) {
 	}
 }
 
-func (c *comparison) judge(at place, truth *cfi.Row) (kind, detail string) {
+func (c *comparison) judge(at framePC, truth *cfi.Row) (kind, detail string) {
 	row, ok := c.analyser.Row(at.pc, at.exact)
 	if !ok {
 		c.refused++

@@ -68,7 +68,7 @@ func (w *Walker) generatedFrame(s *site) *generatedFrame {
 	start := s.pc - min(reach, s.pc-mapping.Start)
 	code := w.readLive(start, s.pc+min(reach, mapping.End-s.pc))
 	checksum := crc32.ChecksumIEEE(code)
-	s.generated = w.generated[s.place]
+	s.generated = w.generated[s.framePC]
 	if s.generated != nil && s.generated.checksum == checksum {
 		return s.generated
 	}
@@ -80,9 +80,9 @@ func (w *Walker) generatedFrame(s *site) *generatedFrame {
 		s.generated.setsFP = flow.SetsFramePointer(w.abi.model, before)
 	}
 	if w.generated == nil || len(w.generated) == maxCached {
-		w.generated = map[place]*generatedFrame{}
+		w.generated = map[framePC]*generatedFrame{}
 	}
-	w.generated[s.place] = s.generated
+	w.generated[s.framePC] = s.generated
 	return s.generated
 }
 

@@ -30,7 +30,8 @@ func (m *stackMemory) load(addr uint64, size int) (value uint64, ok bool) {
 	held := m.window[at:]
 	for i := range size {
 		if len(held) == 0 { // the value straddles two ranges
-			if held = m.frozen.Bytes(addr + uint64(i)); len(held) == 0 {
+			held = m.frozen.Bytes(addr + uint64(i))
+			if len(held) == 0 {
 				return 0, false
 			}
 		}

@@ -27,7 +27,8 @@ func (m *module) row(fde *cfi.FDE, vaddr uint64) (cfi.Row, error) {
 	for i := range row.Regs {
 		row.Regs[i].Offset -= pair
 	}
-	if row.CFA.Offset += pair; row.CFA.Offset == 0 { // it has been popped
+	row.CFA.Offset += pair
+	if row.CFA.Offset == 0 { // it has been popped
 		*link = cfi.Rule{}
 	}
 	return row, err

@@ -73,10 +73,12 @@ func (w *Walker) follow(r *rule, via Via) Verdict {
 		pc, ok = w.memory.word(cfa + uint64(r.returnAddress.Offset))
 	}
 	if !ok {
-		if cfa, ok = w.frameAddress(r); !ok {
+		cfa, ok = w.frameAddress(r)
+		if !ok {
 			return ended
 		}
-		if pc, ok = w.evaluate(&r.returnAddress, cfa); !ok {
+		pc, ok = w.evaluate(&r.returnAddress, cfa)
+		if !ok {
 			return ended
 		}
 	}
@@ -161,7 +163,8 @@ func (w *Walker) frameAddress(r *rule) (uint64, bool) {
 func (w *Walker) evaluate(how *cfi.Rule, cfa uint64) (value uint64, ok bool) {
 	switch how.Kind {
 	case cfi.Value, cfi.Stored:
-		if value, ok = cfa, true; how.Base != cfi.FrameAddress {
+		value, ok = cfa, true
+		if how.Base != cfi.FrameAddress {
 			value, ok = w.register(how.Base)
 		}
 		value += uint64(how.Offset)

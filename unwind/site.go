@@ -10,20 +10,20 @@ import (
 	"github.com/fpstack/fpstack/vmem"
 )
 
-// A place is a pc, and whether it is exact or a return address.
-type place struct {
+// A framePC is a pc, and whether it is exact or a return address.
+type framePC struct {
 	pc    uint64
 	exact bool
 }
 
-// A site is all that a walk needs to know about one place, worked out once.
+// A site is all that a walk needs to know about one pc, worked out once.
 type site struct {
-	place
+	framePC
 	executable   bool
 	afterCall    bool
 	afterSyscall bool // by a few instructions at most; for an exact pc only
 	thunk        bool // its caller may count on any register
-	planted      bool // a return address that no call made: the start of a trampoline
+	synthetic    bool // a return address that no call made: the start of a trampoline
 	bottom       bool
 	throw        throwStage
 	forked       bool   // a new thread may be here, on its way to its first call
@@ -50,7 +50,7 @@ const generatedLife = 64
 // sites is a map with a direct-mapped cache in front, which is what warm walks hit.
 type sites struct {
 	recent [1 << 10]*site
-	all    map[place]*site
+	all    map[framePC]*site
 	walk   uint64
 	of     vmem.Map // the mappings that they are true of
 }
@@ -64,15 +64,15 @@ func (s *sites) age(mappings vmem.Map) {
 }
 
 func (w *Walker) siteAt(pc uint64, exact bool) *site {
-	at, sites := place{pc, exact}, &w.sites
+	at, sites := framePC{pc, exact}, &w.sites
 	slot := &sites.recent[(pc^pc>>10)%uint64(len(sites.recent))]
-	if s := *slot; s != nil && s.place == at && s.expires >= sites.walk {
+	if s := *slot; s != nil && s.framePC == at && s.expires >= sites.walk {
 		return s
 	}
 	s := sites.all[at]
 	if s == nil || s.expires < sites.walk {
 		if sites.all == nil || len(sites.all) == maxCached {
-			sites.all = map[place]*site{}
+			sites.all = map[framePC]*site{}
 		}
 		s = w.newSite(at)
 		sites.all[at] = s
@@ -81,30 +81,33 @@ func (w *Walker) siteAt(pc uint64, exact bool) *site {
 	return s
 }
 
-func (w *Walker) newSite(at place) *site {
-	s := &site{place: at, expires: ^uint64(0)}
+func (w *Walker) newSite(at framePC) *site {
+	s := &site{framePC: at, expires: ^uint64(0)}
 	mapping := w.space.Map().Find(Frame{PC: at.pc, Exact: at.exact}.Address())
-	if s.executable = mapping != nil && mapping.Perm&vmem.Exec != 0; !s.executable {
+	s.executable = mapping != nil && mapping.Perm&vmem.Exec != 0
+	if !s.executable {
 		return s
 	}
-	if s.image = w.space.Find(max(mapping.Start, min(at.pc, mapping.End-1))); s.image == nil {
-		if s.expires = w.sites.walk; !at.exact {
+	s.image = w.space.Find(max(mapping.Start, min(at.pc, mapping.End-1)))
+	if s.image == nil {
+		s.expires = w.sites.walk
+		if !at.exact {
 			s.expires += generatedLife
 		}
 	} else {
 		s.module = w.cache.module(s.image.Module, w.arch)
 	}
-	guard(func() { w.recognise(s, mapping) })
+	guard(func() { w.classify(s, mapping) })
 	return s
 }
 
-// recognise looks for a call before a site, and for the routines that we know by sight.
-func (w *Walker) recognise(s *site, mapping *vmem.Mapping) {
+// classify looks for a call before a site, and for the routines that we know by their bytes.
+func (w *Walker) classify(s *site, mapping *vmem.Mapping) {
 	before, after := w.codeAround(s, mapping)
 	s.afterCall = w.abi.endsInCall(before)
 	for i, t := range w.abi.signals {
 		if (pattern{t.before, t.code}).matches(before, after) {
-			s.signal, s.planted = &w.abi.signals[i], true
+			s.signal, s.synthetic = &w.abi.signals[i], true
 			return
 		}
 	}
@@ -113,10 +116,10 @@ func (w *Walker) recognise(s *site, mapping *vmem.Mapping) {
 		s.afterSyscall = bytes.Contains(before, []byte(w.abi.syscall))
 		s.bottom = slices.ContainsFunc(w.abi.threadStarts, func(start string) bool { return liesIn(before, after, start) })
 	} else {
-		s.planted = slices.ContainsFunc(w.abi.contextStarts, func(p pattern) bool {
+		s.synthetic = slices.ContainsFunc(w.abi.contextStarts, func(p pattern) bool {
 			return (p.before != "" || !s.afterCall) && p.matches(before, after)
 		})
-		s.bottom = s.planted || matchesAny(strings.HasSuffix, before, w.abi.threadStarts)
+		s.bottom = s.synthetic || matchesAny(strings.HasSuffix, before, w.abi.threadStarts)
 	}
 }
 
@@ -146,7 +149,8 @@ func (w *Walker) codeAround(s *site, mapping *vmem.Mapping) (before, after []byt
 	var code []byte
 	if s.image != nil {
 		// A segment may start part of the way into its mapping.
-		for code = s.image.Bytes(s.pc - back - s.image.Bias); back > 0 && uint64(len(code)) < back; {
+		code = s.image.Bytes(s.pc - back - s.image.Bias)
+		for back > 0 && uint64(len(code)) < back {
 			back--
 			code = s.image.Bytes(s.pc - back - s.image.Bias)
 		}
@@ -173,27 +177,32 @@ func (w *Walker) readLive(start, end uint64) []byte {
 // resolve reads a site's CFI. That waits until no runtime has claimed the frame,
 // as a Go program's would cost the inflating of its .debug_frame.
 func (w *Walker) resolve(s *site) {
-	if s.resolved = true; s.image == nil || s.bottom {
+	s.resolved = true
+	if s.image == nil || s.bottom {
 		return
 	}
 	vaddr := Frame{PC: s.pc, Exact: s.exact}.Address() - s.image.Bias
 	guard(func() {
-		at := place{s.pc - s.image.Bias, s.exact}
-		if s.cfi, s.noCFI = s.module.cfiRule(vaddr); s.cfi == nil {
+		at := framePC{s.pc - s.image.Bias, s.exact}
+		s.cfi, s.noCFI = s.module.cfiRule(vaddr)
+		if s.cfi == nil {
 			s.bottom = s.module.startsProgram(at)
-		} else if s.bottom = s.cfi.outermost; s.cfi.throws {
-			s.throw = s.module.throwStage(at)
+		} else {
+			s.bottom = s.cfi.outermost
+			if s.cfi.throws {
+				s.throw = s.module.throwStage(at)
+			}
 		}
 		if s.afterSyscall && !s.bottom {
-			w.recogniseClone(s)
+			w.classifyClone(s)
 			s.cancellable = w.arch == regs.ARM64 && s.module.endsCancellable(at.pc)
 		}
 	})
 }
 
-// recogniseClone looks for the instructions after clone's system call. Parent and child
+// classifyClone looks for the instructions after clone's system call. Parent and child
 // share them, and so any CFI, but the child's lead to a call from the bottom of its stack.
-func (w *Walker) recogniseClone(s *site) {
+func (w *Walker) classifyClone(s *site) {
 	returnAddresses, all := s.module.analyser().NextCalls(s.pc - s.image.Bias)
 	code := s.image.Bytes(s.pc - s.image.Bias)
 	for _, pc := range returnAddresses {

@@ -2,8 +2,8 @@ package unwind
 
 // callerSite is returnSite for a step that knows the caller's stack pointer. A program may come to its
 // first frame by jumps alone, as musl does on loong64. Its return address is then the zero that the kernel left.
-func (w *Walker) callerSite(pc, sp uint64, vouched bool) *site {
-	caller := w.returnSite(pc, vouched)
+func (w *Walker) callerSite(pc, sp uint64, trusted bool) *site {
+	caller := w.returnSite(pc, trusted)
 	if caller == nil && w.end.Reason == ZeroReturn && w.isInitialSP(sp) {
 		w.stop(Root, w.frame.PC)
 	}

@@ -24,7 +24,7 @@ func (w *Walker) leaveSignalFrame(t *trampoline) Verdict {
 
 // followFramePointer steps through the frame record. A runtime may vouch for
 // return addresses that its own code has made without a call.
-func (w *Walker) followFramePointer(vouched bool) Verdict {
+func (w *Walker) followFramePointer(trusted bool) Verdict {
 	fp, ok := w.register(w.arch.FP)
 	if !ok {
 		return ended
@@ -43,7 +43,7 @@ func (w *Walker) followFramePointer(vouched bool) Verdict {
 	if !ok {
 		return ended
 	}
-	caller := w.callerSite(pc, sp, vouched)
+	caller := w.callerSite(pc, sp, trusted)
 	if caller == nil {
 		return ended
 	}

@@ -22,7 +22,7 @@ const (
 
 // throwStage is for a function that can end a throw. With a link register, its
 // jump is a return like any other, and nothing tells the stages apart.
-func (m *module) throwStage(at place) throwStage {
+func (m *module) throwStage(at framePC) throwStage {
 	if m.arch.Link != regs.None {
 		return overwriting
 	}
@@ -54,7 +54,8 @@ func (w *Walker) thrower(pc, cfa uint64) *site {
 		if word != cfa {
 			continue
 		}
-		if pc, ok = w.word(at + size); !ok {
+		pc, ok = w.word(at + size)
+		if !ok {
 			return nil
 		}
 		if caller := w.returnSite(pc, false); caller != nil && found != nil && caller.pc != found.pc {
@@ -99,7 +100,8 @@ func (w *Walker) calls(caller, callee *site) (seen bool) {
 		fde, _ := callee.module.findFDE(callee.pc - callee.image.Bias)
 		start := fde.Start + callee.image.Bias
 		target := w.locate(caller.module.analyser().Callee(caller.pc-caller.image.Bias), caller)
-		if seen = target == start; seen {
+		seen = target == start
+		if seen {
 			return
 		}
 		if between := w.siteAt(target, true); between.image != nil {

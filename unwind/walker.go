@@ -47,7 +47,7 @@ type Walker struct {
 	cursor   Cursor
 	sites    sites
 	// generated outlives the sites, since each entry is checked against the code when it is reused.
-	generated map[place]*generatedFrame
+	generated map[framePC]*generatedFrame
 
 	regs    regs.Set
 	memory  stackMemory
@@ -159,7 +159,7 @@ func (w *Walker) enter(s *site, sp uint64, via Via) Verdict {
 	if f.Via != ViaGuess { // what follows from a guess is a guess
 		f.Via = via
 	}
-	f.PC, f.SP, f.Exact, f.Image = s.pc, sp, s.exact || s.planted, s.image
+	f.PC, f.SP, f.Exact, f.Image = s.pc, sp, s.exact || s.synthetic, s.image
 	f.FP, _ = w.regs.Get(w.arch.FP)
 	w.site, w.looseSP = s, false
 	w.depth++
@@ -171,7 +171,10 @@ func (w *Walker) jump(pc, sp uint64, exact bool, via Via) Verdict {
 	var s *site
 	if exact {
 		s = w.siteAt(pc, true)
-	} else if s = w.returnSite(pc, true); s == nil {
+	} else {
+		s = w.returnSite(pc, true)
+	}
+	if s == nil {
 		return ended
 	}
 	if !w.visited.add(sp, true) {
@@ -181,15 +184,16 @@ func (w *Walker) jump(pc, sp uint64, exact bool, via Via) Verdict {
 }
 
 // returnSite checks a return address. If it is none, it sets the end and returns nil.
-func (w *Walker) returnSite(pc uint64, vouched bool) *site {
-	if pc &= w.abi.addressMask; pc == 0 {
+func (w *Walker) returnSite(pc uint64, trusted bool) *site {
+	pc &= w.abi.addressMask
+	if pc == 0 {
 		w.stop(ZeroReturn, w.frame.PC)
 		return nil
 	}
 	switch s := w.siteAt(pc, false); {
 	case !s.executable:
 		w.stop(NoCode, pc)
-	case !s.afterCall && !s.planted && !vouched:
+	case !s.afterCall && !s.synthetic && !trusted:
 		w.stop(BadReturn, pc)
 	default:
 		return s

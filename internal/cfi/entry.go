@@ -111,7 +111,8 @@ func (t *Table) decodeCIE(offset uint64) *cie {
 			return nil
 		}
 	}
-	if c.program = r; r.bad || data.bad {
+	c.program = r
+	if r.bad || data.bad {
 		return nil
 	}
 	return c

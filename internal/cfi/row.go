@@ -162,7 +162,8 @@ func (m *machine) execute(op byte, r *reader) {
 		m.set(r.uleb(), Rule{Kind: ValueExpr, Expr: r.expression()})
 
 	case opRememberState:
-		if m.remembered = append(m.remembered, m.row); len(m.remembered) > maxRemembered {
+		m.remembered = append(m.remembered, m.row)
+		if len(m.remembered) > maxRemembered {
 			r.fail()
 		}
 	case opRestoreState:
@@ -196,7 +197,8 @@ func (m *machine) fromCFA(kind Kind, factored int64) Rule {
 
 func (m *machine) set(column uint64, rule Rule) {
 	if column < uint64(Columns) {
-		if m.row.Regs[column] = rule; rule.Kind == Stored {
+		m.row.Regs[column] = rule
+		if rule.Kind == Stored {
 			m.row.Saved |= 1 << column
 		}
 	}

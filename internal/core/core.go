@@ -123,7 +123,8 @@ func parse(data []byte, options Options) (*File, error) {
 		case elf.PT_NOTE:
 			notes := slice(data, p.Offset, p.FileSize)
 			f.Partial = f.Partial || uint64(len(notes)) < p.FileSize
-			if unread -= len(notes); unread < 0 {
+			unread -= len(notes)
+			if unread < 0 {
 				return nil, errors.New("the core is damaged: its segments of notes overlap")
 			}
 			f.readNotes(notes)

@@ -101,7 +101,8 @@ func (f *File) pageEnd(addr uint64) uint64 {
 func (f *File) reject(path string, options Options, why error) {
 	fix := "give the process's root directory with --sysroot"
 	if path == f.Exe {
-		if fix = "give the right program with --exe"; options.Exe != "" {
+		fix = "give the right program with --exe"
+		if options.Exe != "" {
 			path = options.Exe
 		}
 	}

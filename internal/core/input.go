@@ -28,7 +28,8 @@ type input struct {
 
 func (in *input) release() error {
 	data := in.data
-	if in.data = nil; data == nil {
+	in.data = nil
+	if data == nil {
 		return nil
 	}
 	return unix.Munmap(data)
@@ -56,7 +57,8 @@ func load(path string, limit int64) (*input, error) {
 		stream, err = gzip.NewReader(raw)
 	case string(magic) == "\x28\xb5\x2f\xfd", string(magic) == "\x50\x2a\x4d\x18": // pzstd starts with a skippable frame
 		var decoder *zstd.Decoder
-		if decoder, err = zstd.NewReader(raw, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow)); err == nil {
+		decoder, err = zstd.NewReader(raw, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+		if err == nil {
 			defer decoder.Close()
 		}
 		stream = decoder
@@ -123,7 +125,8 @@ func copySparse(file *os.File, stream io.Reader, limit, room int64) (size int64,
 			return size, fmt.Errorf("unpacking stopped at the limit of %d MiB; decompress the core first", limit>>20)
 		}
 		if !bytes.Equal(block[:n], zeros[:n]) {
-			if room -= int64(n); room < 0 {
+			room -= int64(n)
+			if room < 0 {
 				return size, fmt.Errorf("unpacking stopped at half the free space of %s; set TMPDIR to a larger place", os.TempDir())
 			}
 			if _, err := file.WriteAt(block[:n], size); err != nil {

@@ -24,7 +24,8 @@ func (f *File) deduceFiles(options Options) {
 	if err == nil {
 		defer exe.Close()
 		exe.bias = f.Entry - exe.Entry
-		if err = f.checkExecutable(exe); err == nil {
+		err = f.checkExecutable(exe)
+		if err == nil {
 			err = f.addModule(exe, f.Exe)
 		}
 	}

@@ -27,7 +27,8 @@ func (f *File) describeFiles(options Options) {
 			if again := head != nil && m.Path == first.Path && segmentFor(head, first.Start, m) != nil; !again {
 				var err error
 				first = *m
-				if head, err = f.headerOf(m, options); err != nil && !rejected[m.Path] {
+				head, err = f.headerOf(m, options)
+				if err != nil && !rejected[m.Path] {
 					rejected[m.Path] = true
 					f.reject(m.Path, options, err)
 				}

@@ -78,7 +78,8 @@ func (t *abbrevTable) parseNext() bool {
 		if f.form == formImplicitConst {
 			f.implicit = c.signed()
 		}
-		if f.size = t.sizeOf(f.form); f.size == variableSize || a.size == variableSize {
+		f.size = t.sizeOf(f.form)
+		if f.size == variableSize || a.size == variableSize {
 			a.size = variableSize
 		} else {
 			a.size += f.size

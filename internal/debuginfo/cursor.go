@@ -91,7 +91,7 @@ func (c *cursor) string() []byte {
 	return nil
 }
 
-// length reads the field that opens a unit or a table, and which tells the size of its offsets.
+// length reads the field that opens a unit or a table, which also tells the size of its offsets.
 func (c *cursor) length() (end, offsetSize uint64) {
 	size, offsetSize := c.fixed(4), uint64(4)
 	if size == 0xffffffff {

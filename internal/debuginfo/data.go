@@ -42,14 +42,14 @@ type Data struct {
 	strings     map[stringKey]string
 	sourceNames map[Entry]string // by declaration
 
-	allowance uint64 // what indexing may still read
-	warned    map[string]bool
+	budget uint64 // what indexing may still read
+	warned map[string]bool
 }
 
 // New returns the Data of a source. It reads nothing yet.
 func New(source Source) *Data {
 	d := &Data{
-		source: source, allowance: 1 << 20, units: unitMap{isListed: map[uint64]bool{}},
+		source: source, budget: 1 << 20, units: unitMap{isListed: map[uint64]bool{}},
 		warned: map[string]bool{}, strings: map[stringKey]string{}, sourceNames: map[Entry]string{},
 	}
 	d.main = d.newFile(source.File, "", "")
@@ -76,14 +76,14 @@ const (
 	unitCost, rangeCost, rowCost, fileCost = 256, 16, 4, 32
 )
 
-// spend reports whether some indexing is within the allowance.
+// spend reports whether some indexing is within the budget.
 func (d *Data) spend(work uint64) bool {
-	if work > d.allowance {
-		d.allowance = 0
+	if work > d.budget {
+		d.budget = 0
 		d.warnOnce("work", "its DWARF takes far more work than its size explains; the rest is not read")
 		return false
 	}
-	d.allowance -= work
+	d.budget -= work
 	return true
 }
 

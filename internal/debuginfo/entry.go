@@ -133,7 +133,8 @@ func (e Entry) Own(attr dwarf.Attr) Value {
 		c := e.Unit.cursor(e.at)
 		e.Unit.skip(&c, e.abbrev.fields[:i])
 		v := e.Unit.read(&c, f.form)
-		if v.unit = e.Unit; v.form == formImplicitConst {
+		v.unit = e.Unit
+		if v.form == formImplicitConst {
 			v.number = uint64(f.implicit)
 		}
 		return v

@@ -39,7 +39,7 @@ func (d *Data) newFile(from *elfview.File, name, suffix string) *file {
 	for _, content := range from.Contents(".debug_types" + suffix) {
 		f.addList(content, true)
 	}
-	d.allowance += workPerByte * uint64(len(from.Data))
+	d.budget += workPerByte * uint64(len(from.Data))
 	return f
 }
 

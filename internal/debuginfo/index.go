@@ -65,7 +65,8 @@ func (u *Unit) indexed() *unitIndex {
 		}
 		if e.Tag == dwarf.TagSubprogram && e.abbrev.hasCode {
 			var work uint64
-			if ranges, work = e.appendRanges(ranges[:0]); !d.spend(work) {
+			ranges, work = e.appendRanges(ranges[:0])
+			if !d.spend(work) {
 				break
 			}
 			for _, r := range ranges {
@@ -75,7 +76,8 @@ func (u *Unit) indexed() *unitIndex {
 		if !e.abbrev.hasChildren {
 			continue
 		}
-		if open = append(open, current); len(open) > maxDepth {
+		open = append(open, current)
+		if len(open) > maxDepth {
 			u.damaged("the nesting")
 			break
 		}
@@ -141,7 +143,7 @@ func (e Entry) inlinedAt(vaddr uint64) []Entry {
 
 // appendInlined reads a list of children.
 func (u *Unit) appendInlined(body []inlined, c *cursor, depth int) []inlined {
-	for c.more() && depth < maxDepth && u.file.owner.allowance > 0 {
+	for c.more() && depth < maxDepth && u.file.owner.budget > 0 {
 		e := u.next(c)
 		switch e.Tag {
 		case 0:
@@ -150,7 +152,8 @@ func (u *Unit) appendInlined(body []inlined, c *cursor, depth int) []inlined {
 			ranges, work := e.appendRanges(nil)
 			u.file.owner.spend(work)
 			at := len(body)
-			if body = append(body, inlined{entry: e, ranges: ranges}); e.abbrev.hasChildren {
+			body = append(body, inlined{entry: e, ranges: ranges})
+			if e.abbrev.hasChildren {
 				body = u.appendInlined(body, c, depth+1)
 			}
 			body[at].after = len(body)

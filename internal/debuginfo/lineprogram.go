@@ -36,7 +36,8 @@ type lineProgram struct {
 }
 
 func (p *lineProgram) parseHeader(c *cursor, version uint64) {
-	if p.step = c.fixed(1); version >= 4 {
+	p.step = c.fixed(1)
+	if version >= 4 {
 		c.byte() // operations per instruction, for VLIW
 	}
 	p.isStmt, p.lineBase, p.lineRange, p.opcodeBase = c.byte() != 0, int8(c.byte()), c.byte(), c.byte()

@@ -102,13 +102,15 @@ func readFiles(c *cursor, u *Unit, with format) []sourceFile {
 		start := c.at
 		for _, column := range columns {
 			v := with.read(c, form(column[1]))
-			if v.unit = u; column[0] == contentPath {
+			v.unit = u
+			if column[0] == contentPath {
 				f.name = v
 			} else if column[0] == contentDirectory {
 				f.directory = v.number
 			}
 		}
-		if files = append(files, f); c.at == start {
+		files = append(files, f)
+		if c.at == start {
 			c.fail()
 		}
 	}

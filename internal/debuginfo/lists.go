@@ -107,7 +107,8 @@ func (l *list) nextPair() bool {
 	case low == ^uint64(0)>>(64-8*l.unit.addressSize):
 		l.base = high
 	default:
-		if l.low, l.high = l.base+low, l.base+high; l.isLocations {
+		l.low, l.high = l.base+low, l.base+high
+		if l.isLocations {
 			l.expression = l.bytes(l.fixed(2))
 		}
 	}
@@ -138,13 +139,15 @@ func (l *list) nextTagged() bool {
 	case listIndexIndex:
 		l.low, l.high = l.indexed(), l.indexed()
 	case listIndexLength:
-		if l.low = l.indexed(); isGNU {
+		l.low = l.indexed()
+		if isGNU {
 			l.high = l.low + l.fixed(4)
 		} else {
 			l.high = l.low + l.unsigned()
 		}
 	case listOffsets:
-		if l.low, l.high = l.base+l.unsigned(), l.base+l.unsigned(); l.dropped {
+		l.low, l.high = l.base+l.unsigned(), l.base+l.unsigned()
+		if l.dropped {
 			l.high = l.low
 		}
 	case listDefault:
@@ -205,7 +208,8 @@ func (e Entry) appendRanges(ranges [][2]uint64) (_ [][2]uint64, work uint64) {
 		for low, high := range l.ranges {
 			ranges = append(ranges, [2]uint64{low, high})
 		}
-		if work = min(l.at-start, maxListBytes); l.failed {
+		work = min(l.at-start, maxListBytes)
+		if l.failed {
 			e.Unit.damaged("a range list")
 			ranges, work = ranges[:before], min(work, l.section.Size())
 		}

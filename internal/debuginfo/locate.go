@@ -28,10 +28,11 @@ func (d *Data) listedUnit(vaddr uint64) (start uint64, ok bool) {
 		c.limit(end)
 		version, unit, size, segment := c.fixed(2), c.fixed(offsetSize), c.fixed(1), c.byte()
 		if c.failed || version != 2 || (size != 4 && size != 8) || segment != 0 {
-			m.nextSet = section.Size() // the sweep makes up for it
+			m.nextSet = section.Size() // the rest is damaged, so sweep asks the units instead
 			break
 		}
-		for c.bytes(-(c.at - m.nextSet) % (2 * size)); c.more(); {
+		c.bytes(-(c.at - m.nextSet) % (2 * size))
+		for c.more() {
 			if low, length := c.fixed(size), c.fixed(size); d.isLive(low, low+length) && d.spend(rangeCost) {
 				m.listed.add(low, low+length, unit)
 				start, ok = unit, ok || vaddr-low < length
@@ -49,10 +50,12 @@ func (d *Data) sweep(vaddr uint64) (start uint64, ok bool) {
 		return start, true
 	}
 	for {
-		if start, ok = list.startOf(m.next); !ok {
+		start, ok = list.startOf(m.next)
+		if !ok {
 			return 0, false
 		}
-		if m.next++; m.isListed[start] {
+		m.next++
+		if m.isListed[start] {
 			continue
 		}
 		u := list.at(start)

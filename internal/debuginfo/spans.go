@@ -32,7 +32,8 @@ func (s *spans[T]) add(low, high uint64, of T) {
 // find returns the thing whose range starts nearest below vaddr; of equals, the first that was added.
 func (s *spans[T]) find(vaddr uint64) (found T, ok bool) {
 	if s.sorted != len(s.all) {
-		if s.scans++; s.scans <= scansBeforeSort {
+		s.scans++
+		if s.scans <= scansBeforeSort {
 			return s.scan(vaddr)
 		}
 		s.sort()

@@ -79,7 +79,8 @@ func (l *unitList) parseHeader(start uint64) *Unit {
 	u := &Unit{file: l.file, section: l.section, start: start}
 	u.end, u.offsetSize = c.length()
 	var kind byte
-	if u.version = c.fixed(2); u.version >= 5 {
+	u.version = c.fixed(2)
+	if u.version >= 5 {
 		kind, u.addressSize, u.abbrevOffset = c.byte(), c.fixed(1), c.fixed(u.offsetSize)
 	} else {
 		u.abbrevOffset, u.addressSize = c.fixed(u.offsetSize), c.fixed(1)
@@ -109,7 +110,8 @@ func (l *unitList) startOf(i int) (start uint64, ok bool) {
 		}
 		l.starts = append(l.starts, l.walked)
 		c := cursorAt(l.section, l.walked, maxUnitHeader)
-		if l.walked, _ = c.length(); c.failed {
+		l.walked, _ = c.length()
+		if c.failed {
 			l.walked = l.section.Size()
 		}
 	}

@@ -171,11 +171,13 @@ func (c *Content) Release(start, end uint64) {
 func (c *Content) inflate(s *stream, start, end uint64) {
 	var err error
 	fault := Guard(func() {
-		if err = c.open(s); err == nil {
+		err = c.open(s)
+		if err == nil {
 			err = s.fill(c.buffer, start, end)
 		}
 	})
-	if err = errors.Join(err, fault); err != nil {
+	err = errors.Join(err, fault)
+	if err != nil {
 		s.failed, c.err = true, fmt.Errorf("cannot inflate %s: %w", c.name, err)
 	}
 }

@@ -18,17 +18,17 @@ type Analyser struct {
 	arch  *regs.Arch
 	code  Code
 
-	insts    map[uint64]*Inst // nil for what cannot be decoded
-	callees  map[uint64]callee
-	final    map[uint64]bool // calls after which the code cannot go on
-	bodies   map[Extent]*run // nil for what is no function, or cannot be followed
-	entries  map[uint64]bool // whether a block behaves as a function's entry
-	orphaned map[Extent][]uint64
-	links    map[uint64][]Link // by the window that they lead into
-	held     int               // instructions in bodies
-	extents  [4]Extent         // the last few that were asked for
-	budget   int
-	depth    int // of callees being searched
+	insts     map[uint64]*Inst // nil for what cannot be decoded
+	callees   map[uint64]callee
+	noReturn  map[uint64]bool // calls after which the code cannot go on
+	bodies    map[Extent]*run // nil for what is no function, or cannot be followed
+	entries   map[uint64]bool // whether a block behaves as a function's entry
+	unreached map[Extent][]uint64
+	links     map[uint64][]Link // by the window that they lead into
+	held      int               // instructions in bodies
+	extents   [4]Extent         // the last few that were asked for
+	budget    int
+	depth     int // of callees being searched
 }
 
 // NewAnalyser returns an analyser for code.
@@ -39,8 +39,8 @@ func NewAnalyser(model *Model, code Code) *Analyser {
 }
 
 func (a *Analyser) forget() {
-	a.insts, a.callees, a.orphaned = map[uint64]*Inst{}, map[uint64]callee{}, map[Extent][]uint64{}
-	a.bodies, a.entries, a.final, a.held = map[Extent]*run{}, map[uint64]bool{}, map[uint64]bool{}, 0
+	a.insts, a.callees, a.unreached = map[uint64]*Inst{}, map[uint64]callee{}, map[Extent][]uint64{}
+	a.bodies, a.entries, a.noReturn, a.held = map[Extent]*run{}, map[uint64]bool{}, map[uint64]bool{}, 0
 }
 
 // Row describes the frame at pc, which is a return address unless it is exact.
@@ -51,7 +51,8 @@ func (a *Analyser) Row(pc uint64, exact bool) (row cfi.Row, ok bool) {
 	}
 	for _, method := range [...]func(uint64, bool) (cfi.Row, bool){a.fromEntry, a.fromParent, a.toReturn} {
 		a.budget = maxSteps
-		if row, ok = method(pc, exact); ok {
+		row, ok = method(pc, exact)
+		if ok {
 			break
 		}
 	}
@@ -80,7 +81,8 @@ func (a *Analyser) NextCalls(pc uint64) (returnAddresses []uint64, all bool) {
 		case inst.Control == Call:
 			returnAddresses = append(returnAddresses, addr+uint64(inst.Len))
 		default:
-			if follow(addr+uint64(inst.Len), left-1); inst.Target != 0 {
+			follow(addr+uint64(inst.Len), left-1)
+			if inst.Target != 0 {
 				follow(inst.Target, left-1)
 			}
 		}

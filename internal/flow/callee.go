@@ -25,7 +25,7 @@ const maxCalleeDepth = 32
 // afterCall says how the call at addr comes back.
 func (a *Analyser) afterCall(call *Inst, addr uint64) callee {
 	next, f := a.skipPadding(addr+uint64(call.Len)), a.function(addr)
-	if a.final[addr] || next == call.Target || next >= f.End {
+	if a.noReturn[addr] || next == call.Target || next >= f.End {
 		return callee{returns: never}
 	}
 	// Even a function that can return may be called where the compiler knows that it will not.
@@ -54,7 +54,8 @@ func (a *Analyser) target(inst *Inst) callee {
 	word := inst.Through
 	if inst.Target != 0 {
 		var isStub bool
-		if word, isStub = a.stub(inst.Target); !isStub {
+		word, isStub = a.stub(inst.Target)
+		if !isStub {
 			return a.local(inst.Target)
 		}
 	}
@@ -75,7 +76,8 @@ func (a *Analyser) local(entry uint64) callee {
 		a.depth++
 		c = a.findReturn(entry)
 		a.depth--
-		if a.callees[entry] = c; a.budget <= 0 {
+		a.callees[entry] = c
+		if a.budget <= 0 {
 			delete(a.callees, entry)
 		}
 	}
@@ -103,12 +105,14 @@ func (a *Analyser) findReturn(entry uint64) callee {
 			continue
 		}
 		addr := paths[len(paths)-1]
-		if paths = paths[:len(paths)-1]; seen[addr] {
+		paths = paths[:len(paths)-1]
+		if seen[addr] {
 			continue
 		}
 		seen[addr] = true
 		inst := a.decode(addr)
-		if a.budget--; inst == nil || a.budget <= 0 {
+		a.budget--
+		if inst == nil || a.budget <= 0 {
 			return callee{}
 		}
 		switch next := addr + uint64(inst.Len); inst.Control {

@@ -65,7 +65,8 @@ func (a *Analyser) runWithCases(f Extent, start *state) *run {
 	if !f.Known && last != lastSure {
 		// What follows the last sure case may be another function, one that shows nothing of its frame.
 		f.End = lastSure + 1
-		if r = a.runWithCases(f, start); r != nil {
+		r = a.runWithCases(f, start)
+		if r != nil {
 			r.partial = true
 		}
 		return r
@@ -80,8 +81,8 @@ func (a *Analyser) runWithCases(f Extent, start *state) *run {
 	return r
 }
 
-// isNoFunction reports whether a block would break the calling convention if it were called.
-func (a *Analyser) isNoFunction(block uint64) bool {
+// cannotBeCalled reports whether a block would break the calling convention if it were called.
+func (a *Analyser) cannotBeCalled(block uint64) bool {
 	r := a.runDirect(block)
 	return r == nil || !r.keepsRegisters()
 }
@@ -105,7 +106,7 @@ func (r *run) exploreCases(f Extent, start *state) (last, lastSure uint64) {
 			signs := len(r.exits) + len(r.called)
 			r.frontier, r.joined, last = addr, false, addr
 			r.explore(addr, start)
-			if r.joined || len(r.exits)+len(r.called) > signs || r.isEmpty(start) || !f.Known && r.isNoFunction(addr) {
+			if r.joined || len(r.exits)+len(r.called) > signs || r.isEmpty(start) || !f.Known && r.cannotBeCalled(addr) {
 				lastSure = addr
 			}
 		}

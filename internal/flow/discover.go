@@ -21,17 +21,19 @@ func (a *Analyser) likelyEntries(gap Extent, addr uint64) iter.Seq[uint64] {
 		tried, near := addr+1, addr&^(nearBefore-1) // rounded, so that neighbours share a search
 		for _, reach := range [...]uint64{nearBefore, 4 * nearBefore, farBefore} {
 			stretch := Extent{Start: max(gap.Start, near-min(near, reach)), End: min(gap.End, near+nearBefore+after)}
-			blocks, ok := a.orphaned[stretch]
+			blocks, ok := a.unreached[stretch]
 			if !ok {
-				if blocks = a.orphans(stretch.Start, stretch.End, stretch.Start == gap.Start); a.budget > 0 {
-					a.orphaned[stretch] = blocks
+				blocks = a.unreachedBlocks(stretch.Start, stretch.End, stretch.Start == gap.Start)
+				if a.budget > 0 {
+					a.unreached[stretch] = blocks
 				}
 			}
 			for _, block := range slices.Backward(blocks) {
 				if block >= tried {
 					continue
 				}
-				if tried = block; a.budget <= 0 || a.isEntry(block) && !yield(block) {
+				tried = block
+				if a.budget <= 0 || a.isEntry(block) && !yield(block) {
 					return
 				}
 			}
@@ -45,11 +47,13 @@ func (a *Analyser) isEntry(block uint64) bool {
 	if !known && a.depth < maxCalleeDepth {
 		a.entries[block] = false // for recursion
 		a.depth++
-		if _, is = a.stub(block); !is {
+		_, is = a.stub(block)
+		if !is {
 			is = a.isCalled(block) || a.actsAsEntry(block)
 		}
 		a.depth--
-		if a.entries[block] = is; a.budget <= 0 {
+		a.entries[block] = is
+		if a.budget <= 0 {
 			delete(a.entries, block)
 		}
 	}
@@ -57,23 +61,24 @@ func (a *Analyser) isEntry(block uint64) bool {
 }
 
 func (a *Analyser) actsAsEntry(block uint64) bool {
-	// Most blocks give themselves away at once, which spares a run through the rest of their function.
-	const glance = 100
+	// Most blocks fail within their first instructions, which saves a run through the rest of their function.
+	const quickCheck = 100
 	r := a.newRun()
-	for r.reach(block, initialState(a.arch)); len(r.queue) > 0 && len(r.seen) < glance && a.budget > 0; {
+	r.reach(block, initialState(a.arch))
+	for len(r.queue) > 0 && len(r.seen) < quickCheck && a.budget > 0 {
 		r.followNext()
 	}
 	if len(r.clashes) == 0 && (!r.balanced() || !r.callsAreSound() && !a.isPointedTo(block)) {
 		return false
 	}
 	r = a.runDirect(block)
-	return r != nil && (r.behaves() || r.keepsRegisters() && a.isPointedTo(block))
+	return r != nil && (r.beganAtEntry() || r.keepsRegisters() && a.isPointedTo(block))
 }
 
-// behaves reports whether a run has shown that it began with an empty frame. A
-// return shows it. So does a call on an aligned stack: a call leaves the stack
-// out of alignment, or the return address in a register, and only an entry mends that.
-func (r *run) behaves() bool {
+// beganAtEntry reports whether a run has shown that it began with an empty frame. A return
+// shows it. So does a call on an aligned stack: at an entry the stack is out of alignment,
+// or the return address is in a register, and only a prologue changes that.
+func (r *run) beganAtEntry() bool {
 	if !r.callsAreSound() {
 		return false
 	}
@@ -103,10 +108,10 @@ func (r *run) keepsRegisters() bool {
 	return true
 }
 
-// orphans returns the blocks between start and end that no instruction there
+// unreachedBlocks returns the blocks between start and end that no instruction there
 // falls or jumps into: entries, and the cases of switches.
-func (a *Analyser) orphans(start, end uint64, atBoundary bool) (blocks []uint64) {
-	// Decoding from any byte falls into step with the real instructions before long.
+func (a *Analyser) unreachedBlocks(start, end uint64, atBoundary bool) (blocks []uint64) {
+	// Decoding from an arbitrary byte reaches a true instruction boundary within this many.
 	const settled = 64
 	targets, unreached := map[uint64]bool{}, atBoundary
 	for addr := start + -start%uint64(a.model.MinLen); addr < end && a.budget > 0; a.budget-- {

@@ -58,8 +58,9 @@ func (a *Analyser) body(f Extent) *run {
 	if ok || f.Entry == 0 {
 		return r
 	}
-	fairChance := a.budget > maxSteps/2
-	if r = a.runDirect(f.Entry); r != nil {
+	hadBudget := a.budget > maxSteps/2
+	r = a.runDirect(f.Entry)
+	if r != nil {
 		r.partial = r.partial || len(r.switches) > 0
 		for _, start := range [...]*state{r.dispatch(), r.landing(f)} {
 			if whole := a.runWithCases(f, start); whole != nil {
@@ -69,7 +70,7 @@ func (a *Analyser) body(f Extent) *run {
 		}
 		a.held += len(r.seen)
 	}
-	if a.budget > 0 || fairChance {
+	if a.budget > 0 || hadBudget {
 		a.bodies[f] = r
 	}
 	return r
@@ -85,18 +86,18 @@ func (a *Analyser) runDirect(entry uint64) *run {
 		if r.balanced() {
 			return r
 		}
-		if !r.blameCalls() {
+		if !r.markNoReturnCalls() {
 			return nil
 		}
 	}
 }
 
-// blameCalls looks for calls that run on into a block with another frame, and reports
+// markNoReturnCalls looks for calls that run on into a block with another frame, and reports
 // whether it found any. The compiler knew that they do not return, whatever they call.
-func (r *run) blameCalls() (found bool) {
+func (r *run) markNoReturnCalls() (found bool) {
 	for next, call := range r.before {
-		if !r.final[call] && slices.Contains(r.clashes, r.skipPadding(next)) {
-			r.final[call], found = true, true
+		if !r.noReturn[call] && slices.Contains(r.clashes, r.skipPadding(next)) {
+			r.noReturn[call], found = true, true
 		}
 	}
 	return found
@@ -147,7 +148,8 @@ func (r *run) row(s *state, intact uint64) (row cfi.Row, ok bool) {
 		}
 	}
 	cfa := initialValue(arch.SP).plus(r.pushed())
-	if row.CFA = s.locate(cfa, value{}, bases); row.CFA.Kind == cfi.Undefined {
+	row.CFA = s.locate(cfa, value{}, bases)
+	if row.CFA.Kind == cfi.Undefined {
 		return row, false
 	}
 	for reg := range regs.Reg(len(arch.Names)) {
@@ -155,7 +157,8 @@ func (r *run) row(s *state, intact uint64) (row cfi.Row, ok bool) {
 			row.Regs[reg] = s.locate(initialValue(reg), cfa, bases)
 		}
 	}
-	if row.Return = arch.Link; arch.Link == regs.None {
+	row.Return = arch.Link
+	if arch.Link == regs.None {
 		row.Return = arch.PC
 		row.Regs[arch.PC] = cfi.Rule{Kind: cfi.Stored, Base: cfi.FrameAddress, Offset: -r.pushed()}
 		if sp := s.regs[arch.SP]; sp.origin == cfa.origin && sp.offset > 0 { // it has been popped, as in vfork

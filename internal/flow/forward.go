@@ -87,7 +87,8 @@ func (a *Analyser) rowAtExit(s *state) (row cfi.Row, ok bool) {
 			row.Regs[p.content.reg] = cfi.Rule{Kind: cfi.Undefined}
 		}
 	}
-	if row.Return = arch.Link; arch.Link == regs.None {
+	row.Return = arch.Link
+	if arch.Link == regs.None {
 		row.Return = arch.PC
 		row.Regs[arch.PC] = cfi.Rule{Kind: cfi.Stored, Base: cfi.FrameAddress, Offset: -a.pushed()}
 	}
@@ -124,13 +125,15 @@ func Frameless(model *Model, code func(addr uint64) []byte, pc uint64) (cfi.Row,
 		if fp.origin == initialValue(arch.SP).origin {
 			// The frame is set up here. Take it down again, as its epilogue would.
 			word, record := int64(arch.WordSize), fp.plus(model.RecordAt)
-			if s.regs[arch.FP] = s.load(record); arch.Link != regs.None {
+			s.regs[arch.FP] = s.load(record)
+			if arch.Link != regs.None {
 				s.regs[arch.Link] = s.load(record.plus(word))
 			}
 			s.regs[arch.SP] = record.plus(2*word - a.pushed())
 			return a.rowAtExit(s)
 		}
-		switch pc += uint64(inst.Len); inst.Control {
+		pc += uint64(inst.Len)
+		switch inst.Control {
 		case Jump:
 			pc = inst.Target
 		case Return:

@@ -77,14 +77,16 @@ func (a *Analyser) fromParent(pc uint64, exact bool) (cfi.Row, bool) {
 				if !yield(parent) {
 					return
 				}
-				if part.Entry = a.function(link.From).Entry; part.Known {
+				part.Entry = a.function(link.From).Entry
+				if part.Known {
 					if whole := a.body(part); whole != nil && !yield(whole) {
 						return
 					}
 				}
 				break
 			}
-			if tried++; tried == mostTried {
+			tried++
+			if tried == mostTried {
 				return
 			}
 		}

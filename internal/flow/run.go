@@ -60,7 +60,8 @@ func (r *run) has(addr uint64) bool {
 // been there. For a return address, that is the state at its call.
 func (r *run) stateAt(pc uint64, exact bool) *state {
 	if !exact {
-		if pc, exact = r.before[pc]; !exact {
+		pc, exact = r.before[pc]
+		if !exact {
 			return nil
 		}
 	}
@@ -112,10 +113,12 @@ func (r *run) followBlock(block, until uint64) *state {
 			r.partial = true
 			break
 		}
-		if r.execute(&s, inst, addr); !r.transfer(&s, inst, addr, previous) {
+		r.execute(&s, inst, addr)
+		if !r.transfer(&s, inst, addr, previous) {
 			break
 		}
-		if addr, previous = addr+uint64(inst.Len), inst; r.blocks[addr] != nil {
+		addr, previous = addr+uint64(inst.Len), inst
+		if r.blocks[addr] != nil {
 			r.join(addr, &s)
 			break
 		}
@@ -241,9 +244,11 @@ func (a *Analyser) matters(v value) bool {
 }
 
 func (a *Analyser) clobber(s *state, mask, addr uint64) {
-	for mask &= 1<<len(s.regs) - 1; mask != 0; mask &= mask - 1 {
+	mask &= 1<<len(s.regs) - 1
+	for ; mask != 0; mask &= mask - 1 {
 		reg := regs.Reg(bits.TrailingZeros64(mask))
-		if s.regs[reg] = (value{}); reg == a.arch.SP {
+		s.regs[reg] = (value{})
+		if reg == a.arch.SP {
 			s.regs[reg].origin = origin{kind: moved, at: int32(addr)}
 		}
 	}

@@ -98,7 +98,8 @@ func (s *state) store(addr, content value, worthFollowing bool) {
 }
 
 func (s *state) dropSlots(drop func(slot) bool) (dropped bool) {
-	if dropped = slices.ContainsFunc(s.slots, drop); dropped {
+	dropped = slices.ContainsFunc(s.slots, drop)
+	if dropped {
 		s.slots = slices.DeleteFunc(slices.Clone(s.slots), drop)
 	}
 	return dropped

@@ -33,10 +33,10 @@ type Fault struct {
 	Where string
 }
 
-// A doubt is an answer that differs from the shadow stack. In the last instructions
+// A mismatch is an answer that differs from the shadow stack. In the last instructions
 // of a longjmp or a throw, the frame that is jumped to is as true a caller as the
 // one that made the call, so judgement waits for the next return or jump.
-type doubt struct {
+type mismatch struct {
 	score  *Score
 	fault  Fault
 	frames []uint64
@@ -76,7 +76,8 @@ func (r *run) copyFrom(addr uint64) bool {
 func (r *run) walk(registers *regs.Set) unwind.End {
 	for {
 		r.frames = r.frames[:0]
-		for r.walker.Start(registers, &r.snapshot); r.walker.Next(); {
+		r.walker.Start(registers, &r.snapshot)
+		for r.walker.Next() {
 			r.frames = append(r.frames, r.walker.Frame().PC)
 		}
 		end := r.walker.End()
@@ -98,7 +99,7 @@ func (r *run) judge(registers *regs.Set, score *Score) {
 	if agreed == len(r.frames) {
 		fault.Where += ": " + end.Reason.String()
 	}
-	r.doubts = append(r.doubts, doubt{score, fault, slices.Clone(r.frames), agreed, root})
+	r.mismatches = append(r.mismatches, mismatch{score, fault, slices.Clone(r.frames), agreed, root})
 }
 
 // leavesGoroutine reports whether pc is where Go's scheduler takes over a thread. The
@@ -113,9 +114,9 @@ func (r *run) leavesGoroutine(pc uint64) bool {
 	return name == "runtime.mcall" || name == "runtime.morestack"
 }
 
-// settleDoubts counts the doubts, but for those that foresaw a jump that has just landed.
-func (r *run) settleDoubts(landed bool) {
-	for _, d := range r.doubts {
+// countMismatches counts the mismatches, but for those that foresaw a jump that has just landed.
+func (r *run) countMismatches(landed bool) {
+	for _, d := range r.mismatches {
 		if rest := d.frames[d.agreed:]; landed && len(rest) > 0 && rest[0] == r.regs.PC() {
 			n, whole := r.shadow.match(rest[1:])
 			if n == len(rest)-1 && whole && d.whole {
@@ -133,7 +134,7 @@ func (r *run) settleDoubts(landed bool) {
 		}
 		d.score.Faults[d.fault]++
 	}
-	r.doubts = r.doubts[:0]
+	r.mismatches = r.mismatches[:0]
 }
 
 func (r *run) describe(pc uint64, isCaller bool) string {

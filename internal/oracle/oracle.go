@@ -44,8 +44,8 @@ type run struct {
 	snapshot vmem.Snapshot
 	frames   []uint64
 
-	doubts []doubt
-	result Result
+	mismatches []mismatch
+	result     Result
 }
 
 // Run checks every instruction of one of a program's threads. Each signal that the
@@ -57,11 +57,13 @@ func Run(path string, options Options) (result Result, err error) {
 		runtime.LockOSThread() // for good: the thread is pinned to a CPU
 		r := &run{kinds: map[uint64]kind{}, inVDSO: map[uint64]bool{}, shadow: shadow{returned: map[position]*caller{}}}
 		// Go would otherwise send a signal for nearly every instruction, so slowly does it run.
-		if r.process, err = start(path, options.Args, []string{"GODEBUG=asyncpreemptoff=1"}); err != nil {
+		r.process, err = start(path, options.Args, []string{"GODEBUG=asyncpreemptoff=1"})
+		if err != nil {
 			return
 		}
 		defer r.close()
-		if err = r.prepare(options); err == nil {
+		err = r.prepare(options)
+		if err == nil {
 			err = r.stepThrough(options.Limit)
 		}
 		result = r.result
@@ -123,19 +125,20 @@ func (r *run) remap() error {
 }
 
 func (r *run) stepThrough(limit int) (err error) {
-	defer r.settleDoubts(false)
+	defer r.countMismatches(false)
 	var signal unix.Signal
 	for limit == 0 || r.result.Instructions < limit {
 		if signal == 0 && !r.repeatsInVDSO() {
 			r.check()
 		}
 		before, now, delivered := positionOf(&r.regs.Set), &r.regs.Set, signal != 0
-		if signal, err = r.step(signal); err != nil || r.exited {
+		signal, err = r.step(signal)
+		if err != nil || r.exited {
 			return err
 		}
 		switch kind := r.kindAt(before.pc); {
 		case delivered:
-			r.settleDoubts(false)
+			r.countMismatches(false)
 			r.shadow.push(before, true)
 			r.enter()
 		case signal != 0 && r.regs.PC() == before.pc: // the instruction has not run
@@ -151,12 +154,12 @@ func (r *run) stepThrough(limit int) (err error) {
 		case kind == plain:
 		case kind == ret && r.shadow.isReturn(now):
 			r.shadow.pop(now)
-			r.settleDoubts(false)
+			r.countMismatches(false)
 		case !r.shadow.staysInFrame(now): // a return too can serve as a jump, as in i386's lazy binding
 			if !r.shadow.land(positionOf(now)) && r.runtime != nil {
 				r.enter() // a new goroutine
 			}
-			r.settleDoubts(true)
+			r.countMismatches(true)
 		}
 	}
 	return nil

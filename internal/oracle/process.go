@@ -37,7 +37,8 @@ func start(path string, args, env []string) (*process, error) {
 		return nil, fmt.Errorf("cannot run %s: %w", path, err)
 	}
 	p := &process{tid: pid}
-	if _, err = p.wait(pid); err == nil {
+	_, err = p.wait(pid)
+	if err == nil {
 		p.Process, err = ptrace.Open(pid)
 	}
 	if err != nil {
@@ -70,7 +71,8 @@ func (p *process) wait(pid int) (unix.Signal, error) {
 	for errors.Is(err, unix.EINTR) {
 		_, err = unix.Wait4(pid, &status, unix.WALL, nil)
 	}
-	switch p.exited = err != nil || !status.Stopped(); {
+	p.exited = err != nil || !status.Stopped()
+	switch {
 	case p.exited && err == nil && status != 0:
 		return 0, fmt.Errorf("the program failed, with wait status %#x", int(status))
 	case p.exited:
@@ -91,10 +93,12 @@ func (p *process) step(signal unix.Signal) (unix.Signal, error) {
 
 // runToNewThread runs at full speed until a thread is started, and traces that one instead.
 func (p *process) runToNewThread() (err error) {
-	if err = unix.PtraceSetOptions(p.tid, unix.PTRACE_O_TRACECLONE); err != nil {
+	err = unix.PtraceSetOptions(p.tid, unix.PTRACE_O_TRACECLONE)
+	if err != nil {
 		return err
 	}
-	if err = p.runToTrap(); err != nil {
+	err = p.runToTrap()
+	if err != nil {
 		return err
 	}
 	tid, err := tracee.EventMessage(p.tid)
@@ -102,7 +106,8 @@ func (p *process) runToNewThread() (err error) {
 		return err
 	}
 	p.tid = tid
-	if _, err = p.wait(p.tid); err != nil {
+	_, err = p.wait(p.tid)
+	if err != nil {
 		return err
 	}
 	return tracee.Detach(p.PID(), 0)
@@ -110,7 +115,8 @@ func (p *process) runToNewThread() (err error) {
 
 func (p *process) runToTrap() (err error) {
 	for signal, first := unix.Signal(0), true; err == nil && (first || signal != 0); first = false {
-		if err = tracee.Continue(p.tid, signal); err == nil {
+		err = tracee.Continue(p.tid, signal)
+		if err == nil {
 			signal, err = p.wait(p.tid)
 		}
 	}
@@ -148,7 +154,8 @@ func (p *process) shareCPU() {
 	}
 	for cpu, skip := 0, int(started.Add(1))%cpus.Count(); ; cpu++ {
 		if cpus.IsSet(cpu) {
-			if skip--; skip < 0 {
+			skip--
+			if skip < 0 {
 				cpus.Zero()
 				cpus.Set(cpu)
 				break

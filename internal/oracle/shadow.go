@@ -85,7 +85,8 @@ func (s *shadow) land(now position) bool {
 			found = c
 		}
 	}
-	if s.top = nil; found != nil {
+	s.top = nil
+	if found != nil {
 		s.top = found.outer
 	}
 	return found != nil

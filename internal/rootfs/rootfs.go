@@ -75,12 +75,14 @@ func (r *Root) Map(path string) (*File, error) {
 			return nil, unix.ENAMETOOLONG
 		case path == "":
 			var file *File
-			if file, err = mapAt(dir, name, unix.O_NOFOLLOW); !errors.Is(err, errNotRegular) {
+			file, err = mapAt(dir, name, unix.O_NOFOLLOW)
+			if !errors.Is(err, errNotRegular) {
 				return file, err
 			}
 		default:
 			var fd int
-			if fd, err = unix.Openat(dir, name, pathOnly|unix.O_NOFOLLOW|unix.O_DIRECTORY, 0); err == nil {
+			fd, err = unix.Openat(dir, name, pathOnly|unix.O_NOFOLLOW|unix.O_DIRECTORY, 0)
+			if err == nil {
 				dirs = append(dirs, fd)
 				continue
 			} else if !errors.Is(err, unix.ENOTDIR) {
@@ -92,7 +94,8 @@ func (r *Root) Map(path string) (*File, error) {
 		if linkErr != nil {
 			return nil, err
 		}
-		if links++; links > maxSymlinks {
+		links++
+		if links > maxSymlinks {
 			return nil, unix.ELOOP
 		}
 		if target[0] == '/' {
@@ -114,7 +117,7 @@ func mapAt(dir int, name string, flags int) (*File, error) {
 	if err := unix.Fstat(handle, &seen); err != nil {
 		return nil, err
 	}
-	if seen.Mode&unix.S_IFMT != unix.S_IFREG || isKernels(handle) {
+	if seen.Mode&unix.S_IFMT != unix.S_IFREG || isKernelFile(handle) {
 		return nil, errNotRegular
 	}
 	if seen.Size == 0 || seen.Size > math.MaxInt {
@@ -139,8 +142,8 @@ func mapAt(dir int, name string, flags int) (*File, error) {
 	return &File{Data: data, Dev: seen.Dev, Inode: seen.Ino}, nil
 }
 
-// isKernels reports whether a file is in sysfs or procfs, where a regular one can be a device's registers.
-func isKernels(fd int) bool {
+// isKernelFile reports whether a file is in sysfs or procfs, where a regular one can be a device's registers.
+func isKernelFile(fd int) bool {
 	var fs unix.Statfs_t
 	return unix.Fstatfs(fd, &fs) == nil && (fs.Type == unix.SYSFS_MAGIC || fs.Type == unix.PROC_SUPER_MAGIC)
 }

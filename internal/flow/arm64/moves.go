@@ -88,7 +88,8 @@ func loadOrStore(w word) flow.Inst {
 	case w.is(0x28000000, 0x3a000000): // a pair
 		a.registers = append(a.registers, w.regOrZero(10))
 		a.load, a.wholeWords, a.writeBack, a.before = w.bit(22), size == 2, w.bit(23), w.field(23, 2) != 1
-		if a.offset = w.signed(15, 7) << (2 + size/2); vector {
+		a.offset = w.signed(15, 7) << (2 + size/2)
+		if vector {
 			a.offset = w.signed(15, 7) << (2 + size)
 		} else if size == 1 && !a.load { // stgp
 			a.offset = w.signed(15, 7) * tagGranule

@@ -21,7 +21,8 @@ func links(found []flow.Link, code []byte, addr, start, end uint64) []flow.Link 
 		default:
 			continue
 		}
-		if link.To = addr + uint64(i+5) + uint64(int32(binary.LittleEndian.Uint32(code[i+1:]))); start <= link.To && link.To < end {
+		link.To = addr + uint64(i+5) + uint64(int32(binary.LittleEndian.Uint32(code[i+1:])))
+		if start <= link.To && link.To < end {
 			found = append(found, link)
 		}
 	}
@@ -46,7 +47,8 @@ func EndsInCall(code []byte) bool {
 func operandLength(operand []byte) int {
 	mode, base, length := operand[0]>>6, operand[0]&7, 1
 	if mode != 3 && base == 4 {
-		if length++; len(operand) > 1 {
+		length++
+		if len(operand) > 1 {
 			base = operand[1] & 7
 		}
 	}

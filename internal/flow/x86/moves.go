@@ -37,11 +37,13 @@ func (m *mode) moves(inst *flow.Inst, x *x86asm.Inst) bool {
 	scratch := m.arch.PC // the analysis has no other use for it
 	switch x.Op {
 	case x86asm.PUSH, x86asm.PUSHFD, x86asm.PUSHFQ:
-		if inst.Moves = m.push(to); inMemory {
+		inst.Moves = m.push(to)
+		if inMemory {
 			inst.Moves = append([]flow.Move{{Op: flow.Load, Reg: scratch, Base: base, Offset: offset}}, m.push(scratch)...)
 		}
 	case x86asm.POP, x86asm.POPFD, x86asm.POPFQ:
-		if inst.Moves = m.pop(to); inMemory {
+		inst.Moves = m.pop(to)
+		if inMemory {
 			inst.Moves = append(m.pop(scratch), flow.Move{Op: flow.Store, Reg: scratch, Base: base, Offset: offset})
 		}
 	case x86asm.LEAVE:

@@ -122,7 +122,8 @@ func (m *mode) control(inst *flow.Inst, x *x86asm.Inst, next uint64) bool {
 	case x86asm.CALL:
 		inst.Control, inst.Through = flow.Call, through(x, next)
 	case x86asm.JMP:
-		if inst.Control = flow.Jump; !direct {
+		inst.Control = flow.Jump
+		if !direct {
 			inst.Control, inst.Through = flow.IndirectJump, through(x, next)
 		}
 	case x86asm.RET:

@@ -67,11 +67,13 @@ func recordMiss(dir string) {
 
 // dirFor returns a directory to download into.
 func (c *cache) dirFor(buildID string) (dir string, err error) {
-	if dir = filepath.Join(c.dir, buildID); c.dir != "" && os.MkdirAll(dir, 0o700) == nil && unix.Access(dir, unix.W_OK) == nil {
+	dir = filepath.Join(c.dir, buildID)
+	if c.dir != "" && os.MkdirAll(dir, 0o700) == nil && unix.Access(dir, unix.W_OK) == nil {
 		return dir, nil
 	}
 	if c.scratch == "" {
-		if c.scratch, err = os.MkdirTemp("", "fpstack-debuginfod"); err != nil {
+		c.scratch, err = os.MkdirTemp("", "fpstack-debuginfod")
+		if err != nil {
 			return "", err
 		}
 	}
