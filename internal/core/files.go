@@ -20,7 +20,7 @@ const (
 
 var (
 	errMismatch  = errors.New("it does not match the core")
-	errNewer     = errors.New("it is newer than the core, which has no build ID to check it by")
+	errNewer     = errors.New("it is newer than the core, which has no build ID for it, so it presumably is not the file that was mapped")
 	errNotModule = errors.New("it is not a program or library for the core's architecture")
 )
 
