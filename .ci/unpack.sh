@@ -1,6 +1,6 @@
 #!/bin/sh
 # Unpacks the Debian packages that the tests use but must not install: the guests' kernels,
-# and from Debian's other suites the oldest kernel, the newest C library and a newer gVisor.
+# and from Debian's other suites the oldest kernel and the newest C library.
 set -eu
 tools=${FPSTACK_TOOLS:-/opt/fpstack-tools}
 work=$(mktemp -d)
@@ -47,8 +47,7 @@ if [ ! -s "$tools/guests/amd64-oldest/kernel" ]; then
 	use_suite bullseye
 	kernel amd64-oldest "$(apt-cache $options depends linux-image-cloud-amd64 | awk '/Depends:/ { print $2; exit }')" './boot/vmlinuz-*'
 fi
-if [ ! -d "$tools/glibc-newest" ] || [ ! -d "$tools/runsc-newest" ]; then
+if [ ! -d "$tools/glibc-newest" ]; then
 	use_suite unstable
-	[ -d "$tools/glibc-newest" ] || unpack glibc-newest libc6 libc6-dev
-	[ -d "$tools/runsc-newest" ] || unpack runsc-newest runsc
+	unpack glibc-newest libc6 libc6-dev
 fi

@@ -16,13 +16,6 @@ import (
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
-func needRoot(t *testing.T) {
-	t.Helper()
-	if os.Getuid() != 0 {
-		testprog.Missing(t, "setting this up takes root")
-	}
-}
-
 // asRoot undoes the change of user that testprog.Command makes.
 func asRoot(cmd *exec.Cmd) *exec.Cmd {
 	cmd.SysProcAttr.Credential = nil
@@ -89,8 +82,31 @@ func TestNothingInTheWay(t *testing.T) {
 	}
 }
 
+// This personality makes the kernel give its version as 2.6.
+func TestOldKernel(t *testing.T) {
+	fpstack := under(t, testprog.Need(t, "setarch"), "--uname-2.6")
+	const why = "fpstack needs Linux 4.18 or later, and this is 2.6."
+	refused(t, fpstack, start(t, spinner(t)), "kernel", why)
+	for _, args := range [][]string{{"record"}, {"record", "--no-attach"}, {"trace", "syscall:write"}} {
+		got := testprog.Run(t, fpstack(append(args, "--", "echo", "ran")...))
+		if got.Status != 125 || got.Stdout != "" || !strings.Contains(got.Stderr, why) {
+			t.Errorf("%v: %+v", args, got)
+		}
+	}
+}
+
+func TestStrippedBinary(t *testing.T) {
+	stripped := filepath.Join(testprog.TempDir(t), "fpstack")
+	testprog.Must(t, exec.Command(testprog.Need(t, "strip"), "-o", stripped, testprog.StaticBinary(t)))
+	for binary, want := range map[string]bool{stripped: true, testprog.StaticBinary(t): false} {
+		if got := testprog.Run(t, testprog.Command(binary, "doctor")); got.Status != 0 || strings.Contains(got.Stdout, "has been stripped") != want {
+			t.Errorf("%s: %+v", binary, got)
+		}
+	}
+}
+
 func TestAnotherUser(t *testing.T) {
-	needRoot(t)
+	testprog.NeedRoot(t)
 	pid := start(t, asRoot(spinner(t)))
 	refused(t, under(t), pid, "user", "another user, root", "sudo")
 	if got := testprog.Fpstack(t, "doctor", pid); !strings.Contains(got.Stdout, "--cap-add SYS_PTRACE") || !strings.Contains(got.Stdout, "securityContext") {
@@ -99,7 +115,7 @@ func TestAnotherUser(t *testing.T) {
 }
 
 func TestRootWithoutTheCapability(t *testing.T) {
-	needRoot(t)
+	testprog.NeedRoot(t)
 	with := func(capabilities string) func(...string) *exec.Cmd {
 		return func(args ...string) *exec.Cmd {
 			return asRoot(under(t, testprog.Need(t, "setpriv"), "--bounding-set", capabilities, "--inh-caps", "-all")(args...))
@@ -150,7 +166,7 @@ func TestKernelThread(t *testing.T) {
 }
 
 func TestHiddenOrMissingProc(t *testing.T) {
-	needRoot(t)
+	testprog.NeedRoot(t)
 	pid := start(t, asRoot(spinner(t)))
 	after := func(flags, setup string) func(...string) *exec.Cmd {
 		script := setup + ` && exec setpriv --reuid 65534 --regid 65534 --clear-groups "$@"`
@@ -196,7 +212,7 @@ func TestWhatStayingAttachedChanges(t *testing.T) {
 		}
 	}
 	t.Run("set-uid", func(t *testing.T) {
-		needRoot(t)
+		testprog.NeedRoot(t)
 		path := filepath.Join(testprog.TempDir(t), "setuid")
 		testprog.Must(t, exec.Command("install", "-o", "1", "-m", "4755", testprog.C(t, "access/euid.c"), path))
 		check(t, "set-uid", path)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/tracee"
 )
@@ -37,6 +38,8 @@ func Explain(pid int, err error) error {
 	s := survey(pid)
 	var suspects []check
 	switch {
+	case errors.Is(err, kernel.ErrTooOld):
+		suspects = []check{checkKernel}
 	case errors.Is(err, tracee.ErrForbidden):
 		suspects = []check{checkSeccomp}
 	case errors.Is(err, tracee.ErrGone), errors.Is(err, procfs.ErrForeign):
@@ -75,9 +78,9 @@ func (e *explained) Unwrap() error { return e.cause }
 // Examine runs every check: of this machine, and of a process unless pid is zero. No process is stopped.
 func Examine(pid int) []Result {
 	s := survey(pid)
-	checks := []check{checkProc, checkOurselves, checkYama, checkSeccomp, tryChild}
+	checks := []check{checkProc, checkKernel, checkOurselves, checkYama, checkSeccomp, tryChild}
 	if pid != 0 {
-		checks = []check{checkProc, checkProcess, checkUser, checkDumpable, checkCapabilities, checkYama, checkSeccomp, checkTracer, tryProcess}
+		checks = []check{checkProc, checkKernel, checkProcess, checkUser, checkDumpable, checkCapabilities, checkYama, checkSeccomp, checkTracer, tryProcess}
 	}
 	var results []Result
 	for _, check := range checks {
@@ -86,8 +89,14 @@ func Examine(pid int) []Result {
 		if r.Name == attempt && r.Verdict == Denied && !Allowed(results) {
 			break
 		}
-		if results = append(results, r); r.Verdict == Denied && (r.Name == "/proc" || r.Name == "process") {
+		results = append(results, r)
+		if r.Verdict == Denied && slices.Contains([]string{"/proc", "kernel", "process"}, r.Name) {
 			break
+		}
+	}
+	if Allowed(results) {
+		for _, check := range featureChecks {
+			results = append(results, check(s))
 		}
 	}
 	return results

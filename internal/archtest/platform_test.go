@@ -34,7 +34,7 @@ type platform struct {
 }
 
 var (
-	amd64 = platform{arch: regs.AMD64, compiler: "gcc", loaderDir: "/lib64",
+	amd64 = platform{arch: regs.AMD64, compiler: "gcc", loaderDir: "/lib64", programs: amd64Programs,
 		libraries: []string{"/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6"}}
 	i386  = platform{arch: regs.I386, compiler: "gcc", flags: "-m32"}
 	arm64 = platform{arch: regs.ARM64, compiler: "aarch64-linux-gnu-gcc", flags: "-mbranch-protection=standard", loaderDir: "/lib", programs: arm64Programs,
@@ -62,6 +62,8 @@ var programs = map[string]string{
 	"parked":     "golang/parked",
 	"busy":       "golang/busy",
 }
+
+var amd64Programs = map[string]string{"nosys": "arch/nosys.c -O2"}
 
 var arm64Programs = map[string]string{
 	"cancellable":       "arch/cancellable.c -O2",

@@ -48,6 +48,9 @@ var CanWriteMemory = sync.OnceValue(func() bool {
 	return errors.Is(err, unix.EIO) // nothing is mapped there
 })
 
+// CanSetBreakpoints reports whether code can be changed, and a trap that is still on its way can be seen before a thread is let go.
+func CanSetBreakpoints() bool { return CanWriteMemory() && HasSignalMasks() }
+
 // lacks is false where /proc is missing or foreign, which has its own error.
 func lacks(file string) bool {
 	return errors.Is(unix.Access("/proc/self/"+file, unix.F_OK), unix.ENOENT) && unix.Access("/proc/self", unix.F_OK) == nil

@@ -32,7 +32,7 @@ func inheritedSignals() (s signalState) {
 	_ = unix.PthreadSigmask(unix.SIG_BLOCK, nil, &mask)
 	s.blocked = mask.Val[0]
 
-	saved := ownVariables("runtime.fwdSig", "runtime.initSigmask")
+	saved := savedByRuntime()
 	if handlers := saved[0]; len(handlers) == 8*len(s.ignored) {
 		for signal := range s.ignored {
 			s.ignored[signal] = s.ignored[signal] || binary.NativeEndian.Uint64(handlers[8*signal:]) == tracee.Ignore
@@ -42,6 +42,14 @@ func inheritedSignals() (s signalState) {
 		s.blocked = binary.NativeEndian.Uint64(saved[1])
 	}
 	return s
+}
+
+func savedByRuntime() [][]byte { return ownVariables("runtime.fwdSig", "runtime.initSigmask") }
+
+// KnowsInheritedSignals reports whether a command gets the whole signal state that we were started with.
+func KnowsInheritedSignals() bool {
+	saved := savedByRuntime()
+	return len(saved[0]) > 0 && len(saved[1]) > 0
 }
 
 // ownVariables returns the bytes of some of our own variables; nil for one that cannot be found.

@@ -16,6 +16,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/kernel"
 )
 
 // An Error says that a command could not be executed. Status is the exit status that env would give.
@@ -37,6 +39,9 @@ type Child struct {
 
 // Start forks. The command runs once Release is called.
 func Start(argv []string) (*Child, error) {
+	if err := kernel.Check(); err != nil { // or it would run, and nothing be seen of it
+		return nil, err
+	}
 	path, err := lookPath(argv[0])
 	if err != nil {
 		return nil, err

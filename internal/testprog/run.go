@@ -29,6 +29,9 @@ func init() {
 	}
 }
 
+// AsRoot is a variable of the environment. If it is set, [Command] leaves root as root.
+const AsRoot = "FPSTACK_TEST_AS_ROOT"
+
 // Command is exec.Command for an ordinary user: under root, it runs as nobody.
 func Command(path string, args ...string) *exec.Cmd {
 	cmd := exec.Command(path, args...)
@@ -38,7 +41,7 @@ func Command(path string, args ...string) *exec.Cmd {
 		cmd.Env = append(cmd.Env, "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if os.Getuid() == 0 {
+	if os.Getuid() == 0 && os.Getenv(AsRoot) == "" {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}
 	return cmd

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/internal/follow"
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/launch"
 	"github.com/fpstack/fpstack/internal/probe"
 	"github.com/fpstack/fpstack/internal/tracee"
@@ -120,6 +121,9 @@ type engine struct {
 // as they were by the time it returns, even if the observer panics.
 func Run(options Options) (outcome Outcome, err error) {
 	found := newFinder(options.Probes)
+	if found.needsBreakpoints() && !kernel.CanSetBreakpoints() {
+		return outcome, errors.New("this kernel allows no breakpoints, as in a gVisor sandbox; syscall: probes work, and so does record")
+	}
 	hardware := options.Policy != SoftwareOnly && found.needsBreakpoints() && hardwareWorks()
 	const tries = 20
 	for try := 0; try == 0 || errors.Is(err, errExecuting) && try < tries; try++ {

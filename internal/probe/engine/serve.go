@@ -128,6 +128,7 @@ func (e *engine) resume(t *task, event tracee.Event) {
 	}
 	e.Stops++
 	e.Held += time.Since(e.seen)
+	t.entered = t.entered && t.watchesCalls()
 	e.follower.Pass(event, t.watchesCalls())
 	if e.follower.Task(t.tid) == nil { // it was let go to die, so no event will tell of that
 		e.forget(t)

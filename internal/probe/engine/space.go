@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/internal/elfview"
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/probe/isa"
 	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/ptrace"
@@ -68,7 +69,7 @@ func (e *engine) openSpace(pid int) (*space, error) {
 }
 
 func (s *space) open(pid int) (err error) {
-	if s.process, err = ptrace.Open(pid); err != nil {
+	if s.process, err = ptrace.Open(pid); err != nil || !kernel.CanWriteMemory() {
 		return err
 	}
 	if s.memory, err = os.OpenFile(s.process.Dir()+"/mem", os.O_WRONLY, 0); err != nil {

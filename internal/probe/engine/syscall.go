@@ -10,7 +10,8 @@ import (
 
 // calls is what we know of a task's system calls.
 type calls struct {
-	watch int // how many more we want to see, if there is no other reason to
+	watch   int  // how many more we want to see, if there is no other reason to
+	entered bool // the next stop at a system call is sure to be its exit
 
 	number int // of the call that it is in, if inCall
 	args   [6]uint64
@@ -37,7 +38,9 @@ var abis = [...]struct {
 func (e *engine) atSyscall(t *task) {
 	var info tracee.SyscallInfo
 	s := t.space()
-	if s.arch == nil || info.Read(t.tid) != nil {
+	err := info.ReadNext(t.tid, t.entered)
+	t.entered = info.Entering()
+	if s.arch == nil || err != nil {
 		return
 	}
 	for _, own := range abis {
@@ -59,7 +62,7 @@ func (e *engine) enterCall(t *task, info *tracee.SyscallInfo) {
 	if name == "restart_syscall" && t.inCall {
 		return
 	}
-	t.calls = calls{watch: t.watch, number: int(info.Value), args: info.Args, inCall: true}
+	t.calls = calls{watch: t.watch, entered: true, number: int(info.Value), args: info.Args, inCall: true}
 	switch name {
 	case "rt_sigaction":
 		if unix.Signal(int32(t.args[0])) == unix.SIGTRAP {

@@ -31,7 +31,7 @@ func Run(t *testing.T, m Machine, files Files) {
 	testprog.Must(t, build)
 
 	initramfs := filepath.Join(dir, "initramfs")
-	data, err := pack(files, testArguments(t))
+	data, err := pack(files, append([]string{"tests"}, TestArguments(t)...))
 	if err == nil {
 		err = os.WriteFile(initramfs, data, 0o600)
 	}
@@ -41,12 +41,13 @@ func Run(t *testing.T, m Machine, files Files) {
 	boot(t, exec.Command(qemu, m.arguments(initramfs)...))
 }
 
-func testArguments(t *testing.T) []string {
+// TestArguments returns the arguments that have a test binary run this test again.
+func TestArguments(t *testing.T) []string {
 	pattern := "^" + t.Name() + "$"
 	if _, subtests, ok := strings.Cut(flag.Lookup("test.run").Value.String(), "/"); ok {
 		pattern += "/" + subtests
 	}
-	args := []string{"tests", "-test.v", "-test.run=" + pattern}
+	args := []string{"-test.v", "-test.run=" + pattern}
 	flag.Visit(func(f *flag.Flag) {
 		if !strings.HasPrefix(f.Name, "test.") || f.Name == "test.skip" {
 			args = append(args, "-"+f.Name+"="+f.Value.String())
