@@ -7,9 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fpstack/fpstack/internal/dump"
 	"github.com/fpstack/fpstack/internal/report/dumpview"
-	"github.com/fpstack/fpstack/internal/session"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/target"
 )
 
 type dumpFlags struct {
@@ -54,16 +55,16 @@ func (f *dumpFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	var dump *stack.Dump
+	var result *stack.Dump
 	if core != "" {
-		dump, err = session.DumpCore(core, options)
+		result, err = dump.Core(core, options)
 	} else {
-		dump, err = session.Dump(pids, options)
+		result, err = dump.Live(pids, options, target.Plan{})
 	}
-	if dump == nil {
+	if result == nil {
 		return withHint(err, notACoreHint(cmd, core))
 	}
-	return errors.Join(err, out.writeDump(dump, dumpview.Options{Full: f.full, Internals: options.Internals}))
+	return errors.Join(err, out.writeDump(result, dumpview.Options{Full: f.full, Internals: options.Internals}))
 }
 
 // sources sorts the arguments into PIDs and a core file. A number is always a PID.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fpstack/fpstack/internal/dump"
 	"github.com/fpstack/fpstack/internal/report"
 	"github.com/fpstack/fpstack/internal/report/dumpview"
-	"github.com/fpstack/fpstack/internal/session"
 )
 
 type mapsFlags struct {
@@ -51,7 +51,7 @@ func (f *mapsFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	maps, err := session.Maps(pid, addr, symbolOptions)
+	maps, err := dump.Maps(pid, addr, symbolOptions)
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/fpstack/fpstack/internal/jobs"
-	"github.com/fpstack/fpstack/internal/session"
+	"github.com/fpstack/fpstack/internal/record"
+	"github.com/fpstack/fpstack/internal/target"
 )
 
 type recordFlags struct {
@@ -43,7 +44,7 @@ gives fpstack its exit status; the report then goes to stderr, with a crash repo
 }
 
 func (f *recordFlags) run(cmd *cobra.Command, args []string) error {
-	target, err := f.target.onlyTarget(cmd, args)
+	spec, err := f.target.onlyTarget(cmd, args)
 	switch {
 	case err != nil:
 		return err
@@ -52,18 +53,18 @@ func (f *recordFlags) run(cmd *cobra.Command, args []string) error {
 	case f.Duration > 0 && f.DumpAfter >= f.Duration:
 		return usagef("--dump-after must come before the end of -d")
 	}
-	if len(target.PIDs) > 0 && f.NoAttach {
+	if len(spec.PIDs) > 0 && f.NoAttach {
 		return usagef("--no-attach is for a launched command; to leave a process unstopped, use --stop never")
 	}
 	for _, name := range []string{"dump-after", "dump-output", "args", "locals", "regs"} {
-		if len(target.PIDs) > 0 && cmd.Flags().Changed(name) {
+		if len(spec.PIDs) > 0 && cmd.Flags().Changed(name) {
 			return usagef("--%s is for a launched command; with a PID, see fpstack dump --help", name)
 		}
 	}
-	return runOn(target, func(stream *os.File) error { return f.record(cmd.Context(), target, stream) })
+	return runOn(spec, func(stream *os.File) error { return f.record(cmd.Context(), spec, stream) })
 }
 
-func (f *recordFlags) record(ctx context.Context, target session.Target, stream *os.File) error {
+func (f *recordFlags) record(ctx context.Context, spec target.Spec, stream *os.File) error {
 	s, err := f.prepare(stream)
 	if err == nil && f.dumpPath != "" {
 		s.dumps.file, err = (&outputFlags{path: f.dumpPath, color: f.output.color}).openPlain(stream)
@@ -71,10 +72,10 @@ func (f *recordFlags) record(ctx context.Context, target session.Target, stream 
 	if err != nil {
 		return err
 	}
-	if len(target.PIDs) > 0 && term.IsTerminal(int(os.Stderr.Fd())) && jobs.InForeground() {
+	if len(spec.PIDs) > 0 && term.IsTerminal(int(os.Stderr.Fd())) && jobs.InForeground() {
 		f.Progress = showProgress
 	}
-	recording, err := session.Record(ctx, target, f.RecordOptions)
+	recording, err := record.Run(ctx, spec, f.Options)
 	if f.Progress != nil {
 		fmt.Fprint(os.Stderr, clearLine)
 	}

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/fpstack/fpstack/internal/report"
-	"github.com/fpstack/fpstack/internal/session"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/symbolize"
 )
 
 type reportFlags struct {
@@ -93,7 +93,7 @@ func (f *reportFlags) load(path string) (*stack.Profile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	warnings, err := session.Rename(profile, where)
+	warnings, err := symbolize.Rename(profile, where)
 	for _, warning := range warnings {
 		say(warning)
 	}

@@ -6,15 +6,15 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/fpstack/fpstack/internal/record"
 	"github.com/fpstack/fpstack/internal/report"
 	"github.com/fpstack/fpstack/internal/report/dumpview"
-	"github.com/fpstack/fpstack/internal/session"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
 // samplingFlags are those of every command that samples.
 type samplingFlags struct {
-	session.RecordOptions
+	record.Options
 	target targetFlags
 	stacks stackFlags
 	mode   choice
@@ -24,7 +24,7 @@ type samplingFlags struct {
 
 func (f *samplingFlags) register(flags *pflag.FlagSet) {
 	f.target.register(flags)
-	flags.IntVarP(&f.Frequency, "frequency", "F", 99, "sample `HZ` times a second")
+	flags.IntVarP(&f.Sampling.Frequency, "frequency", "F", 99, "sample `HZ` times a second")
 	(*duration)(&f.Duration).register(flags)
 	f.mode.register(flags, "mode", "count time on a CPU, or all time, waiting too", "cpu", "wall")
 	f.stacks.registerStop(flags)
@@ -42,11 +42,11 @@ type sampling struct {
 // prepare checks the flags and opens the outputs, so that neither can fail after sampling.
 func (f *samplingFlags) prepare(stream *os.File) (s *sampling, err error) {
 	const highest = 100_000
-	if f.Frequency < 1 || f.Frequency > highest {
+	if f.Sampling.Frequency < 1 || f.Sampling.Frequency > highest {
 		return nil, usagef("-F takes 1 to %d samples a second", highest)
 	}
 	s = &sampling{dumps: dumps{view: dumpview.Options{Full: f.view.full, Internals: f.stacks.Internals}}}
-	if f.Options, err = f.stacks.options(); err != nil {
+	if f.Target, err = f.stacks.options(); err != nil {
 		return nil, err
 	}
 	if s.view, err = f.view.options(); err != nil {
@@ -58,13 +58,13 @@ func (f *samplingFlags) prepare(stream *os.File) (s *sampling, err error) {
 	if s.out, err = f.output.open(stream); err != nil {
 		return nil, err
 	}
-	f.Wall, f.Timeline = f.mode.String() == "wall", s.out.format.NeedsTimeline()
+	f.Sampling.Wall, f.Sampling.Timeline = f.mode.String() == "wall", s.out.format.NeedsTimeline()
 	f.Warn, f.Dumped = say, s.dumps.show
 	return s, nil
 }
 
 // show writes a recording's profile, if it is wanted, and then its crash.
-func (s *sampling) show(recording *session.Recording, withProfile bool) (err error) {
+func (s *sampling) show(recording *record.Recording, withProfile bool) (err error) {
 	noise := recording.DumpSaysAll() && s.out.isTextOnStream()
 	if withProfile && !noise {
 		err = s.out.writeProfile(recording.Profile, s.view)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/fpstack/fpstack/internal/session"
+	"github.com/fpstack/fpstack/internal/target"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
 )
@@ -41,7 +41,7 @@ func (f *symbolFlags) options() (symbols.Options, error) {
 
 // stackFlags say how stacks are read, in every command that reads them.
 type stackFlags struct {
-	session.Options
+	target.Options
 	symbols      symbolFlags
 	stop, method choice
 	thread       pattern
@@ -68,8 +68,8 @@ func (f *stackFlags) registerValues(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.Regs, "regs", false, "in a dump, show each thread's registers")
 }
 
-func (f *stackFlags) options() (_ session.Options, err error) {
-	f.Stop = [...]session.StopPolicy{session.StopAuto, session.StopNever, session.StopAlways}[f.stop.index]
+func (f *stackFlags) options() (_ target.Options, err error) {
+	f.Stop = [...]target.StopPolicy{target.StopAuto, target.StopNever, target.StopAlways}[f.stop.index]
 	f.Unwind.Method = [...]unwind.Method{unwind.Auto, unwind.CFIOnly, unwind.FramePointerOnly}[f.method.index]
 	f.Thread = f.thread.Regexp
 	if f.symbols.NoLines && (f.Args || f.Locals) {

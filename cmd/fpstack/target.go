@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/fpstack/fpstack/internal/launch"
-	"github.com/fpstack/fpstack/internal/session"
+	"github.com/fpstack/fpstack/internal/target"
 )
 
 // targetFlags name the processes to look at, or the command to launch.
@@ -31,7 +31,7 @@ func (f *targetFlags) register(flags *pflag.FlagSet) {
 }
 
 // target returns what the flags and the arguments name, and the other arguments before "--".
-func (f *targetFlags) target(cmd *cobra.Command, args []string) (t session.Target, others []string, err error) {
+func (f *targetFlags) target(cmd *cobra.Command, args []string) (t target.Spec, others []string, err error) {
 	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
 		args, t.Command = args[:dash], args[dash:]
 	}
@@ -49,7 +49,7 @@ func (f *targetFlags) target(cmd *cobra.Command, args []string) (t session.Targe
 }
 
 // onlyTarget is target for a command whose arguments can only be PIDs.
-func (f *targetFlags) onlyTarget(cmd *cobra.Command, args []string) (session.Target, error) {
+func (f *targetFlags) onlyTarget(cmd *cobra.Command, args []string) (target.Spec, error) {
 	t, others, err := f.target(cmd, args)
 	switch {
 	case err != nil:
@@ -63,7 +63,7 @@ func (f *targetFlags) onlyTarget(cmd *cobra.Command, args []string) (session.Tar
 }
 
 // checkTarget insists on one kind of target.
-func checkTarget(t session.Target) error {
+func checkTarget(t target.Spec) error {
 	switch {
 	case len(t.PIDs) > 0 && len(t.Command) > 0:
 		return usagef("give either PIDs or a command, not both")
@@ -108,7 +108,7 @@ func parsePIDs(cmd *cobra.Command, words []string) (pids []int, err error) {
 }
 
 // runOn runs work with the stream that its report goes to. A launched command owns stdout and the usual exit statuses.
-func runOn(t session.Target, work func(stream *os.File) error) error {
+func runOn(t target.Spec, work func(stream *os.File) error) error {
 	if len(t.Command) > 0 {
 		return asLauncher(work(os.Stderr))
 	}

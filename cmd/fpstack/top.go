@@ -7,7 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/fpstack/fpstack/internal/session"
+	"github.com/fpstack/fpstack/internal/record"
+	"github.com/fpstack/fpstack/internal/target"
 	"github.com/fpstack/fpstack/internal/top"
 )
 
@@ -24,11 +25,11 @@ the last line names the other keys. A launched command's output is held back unt
   fpstack top 4242 --mode wall         # where its threads wait, too
   fpstack top -o run.pb.gz -- ./prog   # keep the whole profile`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			target, err := f.target.onlyTarget(cmd, args)
+			spec, err := f.target.onlyTarget(cmd, args)
 			if err != nil {
 				return err
 			}
-			return runOn(target, func(stream *os.File) error { return f.run(cmd.Context(), target, stream) })
+			return runOn(spec, func(stream *os.File) error { return f.run(cmd.Context(), spec, stream) })
 		},
 	}
 	f.register(cmd.Flags())
@@ -36,13 +37,13 @@ the last line names the other keys. A launched command's output is held back unt
 	return cmd
 }
 
-func (f *topFlags) run(ctx context.Context, target session.Target, stream *os.File) error {
+func (f *topFlags) run(ctx context.Context, spec target.Spec, stream *os.File) error {
 	s, err := f.prepare(stream)
 	if err != nil {
 		return err
 	}
 	// We stay attached to a launched command, so a signal would stop it for as long as a download takes.
-	f.Symbols.Offline = len(target.Command) > 0
+	f.Target.Symbols.Offline = len(spec.Command) > 0
 	s.view.Color = f.output.colored(true)
 	screen, err := top.Open(ctx, s.view)
 	if err != nil {
@@ -50,7 +51,7 @@ func (f *topFlags) run(ctx context.Context, target session.Target, stream *os.Fi
 	}
 	defer screen.Close()
 	f.Live = screen.Add
-	recording, err := session.Record(screen.Context(), target, f.RecordOptions)
+	recording, err := record.Run(screen.Context(), spec, f.Options)
 	quit := screen.Leave()
 	if err != nil {
 		return err

@@ -17,12 +17,13 @@ import (
 	"github.com/fpstack/fpstack/internal/probe/helper"
 	"github.com/fpstack/fpstack/internal/report"
 	"github.com/fpstack/fpstack/internal/report/hitview"
-	"github.com/fpstack/fpstack/internal/session"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/target"
+	"github.com/fpstack/fpstack/internal/trace"
 )
 
 type traceFlags struct {
-	session.TraceOptions
+	trace.Options
 	target      targetFlags
 	stacks      stackFlags
 	output      outputFlags
@@ -72,32 +73,32 @@ A PROBE is 'PLACE [NAME=VALUE[:TYPE]...] [if FILTER]'.
 }
 
 func (f *traceFlags) run(cmd *cobra.Command, args []string) error {
-	target, words, err := f.target.target(cmd, args)
+	spec, words, err := f.target.target(cmd, args)
 	if err != nil {
 		return err
 	}
 	if f.list {
-		return f.listProbes(target, words)
+		return f.listProbes(spec, words)
 	}
 	view, err := f.view.options()
 	if err != nil {
 		return err
 	}
-	return runOn(target, func(stream *os.File) error {
-		if err := f.complete(target, words); err != nil {
+	return runOn(spec, func(stream *os.File) error {
+		if err := f.complete(spec, words); err != nil {
 			return err
 		}
 		if front := helper.Started(); front != nil {
-			return f.trace(front, target, view, stream)
+			return f.trace(front, spec, view, stream)
 		}
-		status, err := helper.Run(len(target.Command) > 0)
+		status, err := helper.Run(len(spec.Command) > 0)
 		return awaitCommand(func() int { return status }, err)
 	})
 }
 
 // complete checks the command line, and fills in the options.
-func (f *traceFlags) complete(target session.Target, words []string) (err error) {
-	switch err := checkTarget(target); {
+func (f *traceFlags) complete(spec target.Spec, words []string) (err error) {
+	switch err := checkTarget(spec); {
 	case len(words) == 0:
 		return usagef("no probe: name a function, as in: fpstack trace malloc -c ./prog")
 	case err != nil:
@@ -117,12 +118,12 @@ func (f *traceFlags) complete(target session.Target, words []string) (err error)
 		f.Commands = f.comm.MatchString
 	}
 	f.Breakpoints = [...]engine.Policy{engine.HardwareFirst, engine.HardwareOnly, engine.SoftwareOnly}[f.breakpoints.index]
-	f.Options, err = f.stacks.options()
+	f.Target, err = f.stacks.options()
 	return err
 }
 
 // trace is the helper's part.
-func (f *traceFlags) trace(front *helper.Front, target session.Target, view report.Options, stream *os.File) (err error) {
+func (f *traceFlags) trace(front *helper.Front, spec target.Spec, view report.Options, stream *os.File) (err error) {
 	var out *output
 	if f.events {
 		out, err = f.openEvents(stream)
@@ -136,7 +137,7 @@ func (f *traceFlags) trace(front *helper.Front, target session.Target, view repo
 	if out.leavesStderrFree() {
 		f.Say = say
 	}
-	tracing, err := session.Trace(front, target, f.TraceOptions)
+	tracing, err := trace.Run(front, spec, f.Options)
 	switch {
 	case err != nil:
 		return err
@@ -183,15 +184,15 @@ func (f *traceFlags) openEvents(stream *os.File) (*output, error) {
 	return out, nil
 }
 
-func (f *traceFlags) listProbes(target session.Target, words []string) error {
-	if len(target.Command) > 0 {
-		words = append(words, target.Command[0])
+func (f *traceFlags) listProbes(spec target.Spec, words []string) error {
+	if len(spec.Command) > 0 {
+		words = append(words, spec.Command[0])
 	}
 	var file string
-	if last := len(words) - 1; len(target.PIDs) == 0 && last >= 0 {
+	if last := len(words) - 1; len(spec.PIDs) == 0 && last >= 0 {
 		file, words = words[last], words[:last]
 	}
-	if len(words) > 1 || file == "" && len(target.PIDs) == 0 {
+	if len(words) > 1 || file == "" && len(spec.PIDs) == 0 {
 		return usagef("write --list [PATTERN] FILE, or --list [PATTERN] PID")
 	}
 	options, err := f.stacks.symbols.options()
@@ -202,7 +203,7 @@ func (f *traceFlags) listProbes(target session.Target, words []string) error {
 	if err != nil {
 		return err
 	}
-	entries, err := session.ListProbes(strings.Join(words, ""), target.PIDs, file, options)
+	entries, err := trace.List(strings.Join(words, ""), spec.PIDs, file, options)
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ func (t *target) childWait(local int) verdict {
 		return waiting(stack.WaitChild, "waiting for a child", false)
 	case len(children) == 1:
 		v := t.waitingForChild(children[0])
-		v.binding = v.binding && len(t.Dump.Threads) == 1 // another thread could start another child
+		v.binding = v.binding && len(t.Threads) == 1 // another thread could start another child
 		return v
 	}
 	return waiting(stack.WaitChild, fmt.Sprintf("waiting for any of %d children", len(children)), false)
@@ -61,8 +61,8 @@ func (t *target) dependsOnProcess(pid int) bool {
 func (t *target) childProcesses() []int {
 	if t.proc != nil && t.children == nil {
 		t.children = []int{}
-		for _, pid := range procfs.Descendants([]int{t.Dump.PID}) {
-			if stat, err := procfs.ReadStat(pid); err == nil && stat.Parent == t.Dump.PID {
+		for _, pid := range procfs.Descendants([]int{t.PID}) {
+			if stat, err := procfs.ReadStat(pid); err == nil && stat.Parent == t.PID {
 				t.children = append(t.children, pid)
 			}
 		}

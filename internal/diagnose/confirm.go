@@ -1,11 +1,5 @@
 package diagnose
 
-// A dump reads threads one after another while they run, so its waits never all held
-// at once, and a healthy program can show a cycle. A hang is proven like this: count
-// each member's context switches, read the locks anew, and see that every member is
-// still in the same call with the same count. None of them ran in between, so what
-// the locks said was true of all at one instant; and such a state is final.
-
 import (
 	"slices"
 	"time"
@@ -13,6 +7,15 @@ import (
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/stack"
 )
+
+// A dump reads threads one after another while they run, so its waits never all held
+// at once, and a healthy program can show a cycle. A hang is proven like this: count
+// each member's context switches, read the locks anew, and see that every member is
+// still in the same call with the same count. None of them ran in between, so what
+// the locks said was true of all at one instant; and such a state is final.
+//
+// A task has no such count, and a thread that polls for its lock runs without getting
+// anywhere. A hang with such a member must pass the proof twice, some time apart.
 
 const (
 	// settle separates two proofs of a hang that may yet pass.
@@ -23,10 +26,10 @@ const (
 
 // confirm returns the suspects that are hangs.
 func confirm(suspects []suspect) []suspect {
-	proven := prove(suspects)
+	proven := prove(suspects, true)
 	if slices.ContainsFunc(proven, suspect.mayPass) {
 		time.Sleep(settle)
-		proven = prove(proven)
+		proven = prove(proven, false)
 	}
 	still := map[*waiter]bool{}
 	for _, s := range proven {
@@ -36,99 +39,68 @@ func confirm(suspects []suspect) []suspect {
 	for _, s := range suspects {
 		if (s.kind == stack.Abandoned || len(s.waiters) == 1) && !still[s.waiters[0]] {
 			for _, w := range s.waiters {
-				w.thread.Wait.Owner, w.thread.Wait.OwnerGone = 0, ""
+				w.wait.Owners, w.wait.OwnerGone = nil, ""
 			}
 		}
 	}
 	return proven
 }
 
-func (s suspect) live() bool { return s.waiters[0].target.live() }
+func (s suspect) live() bool { return s.waiters[0].target.Live() }
 
 // mayPass reports whether one proof is too little. A program that uses a mutex as a semaphore
 // has threads that wait for themselves or for one that has exited, until a third unlocks it.
-// And a runtime's word on its own lock is less sure than the kernel's.
 func (s suspect) mayPass() bool {
 	return s.live() && (s.kind == stack.Abandoned || len(s.waiters) == 1 ||
-		slices.ContainsFunc(s.waiters, func(w *waiter) bool { return w.byRuntime }))
+		slices.ContainsFunc(s.waiters, func(w *waiter) bool { return !w.standsStill() }))
 }
+
+// standsStill reports whether the kernel can show that a waiter has not run.
+func (w *waiter) standsStill() bool { return w.thread != nil && !w.wait.Polls }
 
 // prove looks at all suspects in one go, so that what they share is read once.
-func prove(suspects []suspect) []suspect {
-	proven := make([]bool, len(suspects))
+func prove(suspects []suspect, first bool) (proven []suspect) {
+	held := make([]bool, len(suspects))
 	for range attempts {
-		look := secondLook{switches: map[*waiter]int{}, again: map[*target]map[int]*stack.Wait{}}
+		targets := map[*target]bool{}
 		for i, s := range suspects {
-			if proven[i] = proven[i] || !s.live(); !proven[i] { // nothing moves in a core
-				look.begin(s)
+			held[i] = held[i] || !s.live() // nothing moves in a core
+			if held[i] {
+				continue
+			}
+			for _, w := range s.waiters {
+				targets[w.target] = true
+				// All that is known of a stuck thread is that it has not run since the first proof.
+				if w.standsStill() && (first || s.kind != stack.Stuck) {
+					w.switches = w.countSwitches()
+				}
 			}
 		}
+		for t := range targets {
+			t.forget()
+		}
 		for i, s := range suspects {
-			proven[i] = proven[i] || look.holds(s)
+			held[i] = held[i] || s.holds()
 		}
 	}
-	var kept []suspect
 	for i, s := range suspects {
-		if proven[i] {
-			kept = append(kept, s)
+		if held[i] {
+			proven = append(proven, s)
 		}
 	}
-	return kept
+	return proven
 }
 
-type secondLook struct {
-	switches map[*waiter]int
-	again    map[*target]map[int]*stack.Wait // what runtimes report in a new dump, by TID
+func (s suspect) holds() bool {
+	all := func(test func(*waiter) bool) bool {
+		return !slices.ContainsFunc(s.waiters, func(w *waiter) bool { return !test(w) })
+	}
+	inCall := func(w *waiter) bool { return !w.standsStill() || w.target.StillInCall(w.thread) }
+	return all(inCall) &&
+		all(func(w *waiter) bool { return w.wait.Recheck() }) &&
+		all(func(w *waiter) bool { return inCall(w) && (!w.standsStill() || w.countSwitches() == w.switches) })
 }
 
-func (l secondLook) begin(s suspect) {
-	for _, w := range s.waiters {
-		l.switches[w] = w.switches()
-	}
-	for _, t := range s.targets() {
-		t.forget()
-	}
-}
-
-func (l secondLook) holds(s suspect) bool {
-	all := func(byRuntime bool, test func(*waiter) bool) bool {
-		return !slices.ContainsFunc(s.waiters, func(w *waiter) bool { return w.byRuntime == byRuntime && !test(w) })
-	}
-	// A thread that wants the GIL wakes every few milliseconds, so it cannot be shown
-	// to stand still. It is enough that the GIL's holder does.
-	return all(false, (*waiter).inSameCall) && all(true, l.reportedAgain) &&
-		all(false, func(w *waiter) bool { return w.target.wait(w.thread) == verdict{*w.thread.Wait, true} }) &&
-		all(false, func(w *waiter) bool { return w.inSameCall() && w.switches() == l.switches[w] })
-}
-
-func (l secondLook) reportedAgain(w *waiter) bool {
-	if l.again[w.target] == nil {
-		l.again[w.target] = map[int]*stack.Wait{}
-		if dump := w.target.Again(); dump != nil {
-			for _, thread := range dump.Threads {
-				l.again[w.target][thread.TID] = thread.Wait
-			}
-		}
-	}
-	now := l.again[w.target][w.thread.TID]
-	return now != nil && *now == *w.thread.Wait
-}
-
-func (w *waiter) switches() int {
-	status := procfs.Status(w.target.threadFile(w.thread.TID, "status"))
-	return status.Int("voluntary_ctxt_switches") + status.Int("nonvoluntary_ctxt_switches")
-}
-
-func (w *waiter) inSameCall() bool { return w.target.inSameCall(w.thread) }
-
-// inSameCall reports whether a thread is blocked in the system call that the dump found it in.
-func (t *target) inSameCall(thread *stack.Thread) bool {
-	now, blocked := procfs.ParseSyscall(t.threadFile(thread.TID, "syscall"))
-	if thread.Syscall == nil {
-		return blocked && now.Number < 0
-	}
-	for i, arg := range thread.Syscall.Args {
-		blocked = blocked && (now.Args[i]^uint64(arg))<<(64-8*t.arch.WordSize) == 0
-	}
-	return blocked && now.Number == thread.Syscall.Number
+func (w *waiter) countSwitches() uint64 {
+	return procfs.Status(w.target.threadFile(w.thread.TID, "status")).TurnsEnded()
 }

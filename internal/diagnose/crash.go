@@ -1,12 +1,14 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/syscalls"
 	"github.com/fpstack/fpstack/regs"
@@ -17,16 +19,13 @@ import (
 // nullReach is how far from zero an address counts as a field of a null pointer. Nothing is mapped there by default.
 const nullReach = 64 << 10
 
-func (t *target) crash(s *Signal) *stack.Crash {
+func (t *target) crash(s *signal) *stack.Crash {
 	c := &stack.Crash{TID: s.TID, Signal: s.name(), Number: int(s.Number), Code: s.codeName()}
-	thread := &stack.Thread{TID: s.TID}
-	if i := slices.IndexFunc(t.Dump.Threads, func(thread stack.Thread) bool { return thread.TID == s.TID }); i >= 0 {
-		thread = &t.Dump.Threads[i]
-	}
+	thread := cmp.Or(t.Thread(s.TID), &snapshot.Thread{TID: s.TID})
 	if s.Number == unix.SIGABRT {
 		t.explainAbort(c, thread)
 	}
-	set := t.registers(s.TID)
+	set := registers(thread)
 	switch {
 	case s.fault():
 		t.explainFault(c, s, faulted{thread, set})
@@ -52,11 +51,11 @@ func (t *target) crash(s *Signal) *stack.Crash {
 
 // A faulted is a thread with its registers at a fault, which are nil if it could not be read.
 type faulted struct {
-	*stack.Thread
+	*snapshot.Thread
 	set *regs.Set
 }
 
-func (t *target) explainFault(c *stack.Crash, s *Signal, thread faulted) {
+func (t *target) explainFault(c *stack.Crash, s *signal, thread faulted) {
 	switch s.Number {
 	case unix.SIGSEGV:
 		c.Cause, c.Detail = t.segmentationFault(s, thread)
@@ -65,7 +64,8 @@ func (t *target) explainFault(c *stack.Crash, s *Signal, thread faulted) {
 	case unix.SIGILL:
 		c.Cause = "illegal instruction"
 	case unix.SIGFPE:
-		if c.Cause = "arithmetic error"; s.code == fpeIntegerZero {
+		c.Cause = "arithmetic error"
+		if s.code == fpeIntegerZero {
 			c.Cause, c.Detail = "integer division error", "a division by zero, or of the most negative number by -1"
 		}
 	case unix.SIGTRAP:
@@ -78,7 +78,7 @@ func (t *target) explainFault(c *stack.Crash, s *Signal, thread faulted) {
 	}
 }
 
-func (t *target) busError(s *Signal) (cause, detail string) {
+func (t *target) busError(s *signal) (cause, detail string) {
 	inspector, m := NewInspector(t.Space), t.Space.Map().Find(s.addr)
 	switch {
 	case s.code == busMisaligned:
@@ -91,10 +91,11 @@ func (t *target) busError(s *Signal) (cause, detail string) {
 	return "missing page of a mapped file", "in " + m.Path + ", which was cut short, or whose device is full or has failed"
 }
 
-func (t *target) segmentationFault(s *Signal, thread faulted) (cause, detail string) {
+func (t *target) segmentationFault(s *signal, thread faulted) (cause, detail string) {
 	jumped := thread.set != nil && thread.set.PC() == s.addr
 	if s.addr < nullReach && t.Space.Map().Find(s.addr) == nil {
-		if detail = "null"; s.addr != 0 {
+		detail = "null"
+		if s.addr != 0 {
 			detail = fmt.Sprintf("null plus %d", s.addr)
 		}
 		if jumped {
@@ -150,14 +151,14 @@ func (t *target) overflow(thread faulted, addr uint64) *vmem.Mapping {
 			return m
 		}
 	case sp > m.Start+probeReach:
-	case m.Start-min(sp, addr) <= guardReach && len(thread.Frames) > 1, thread.End == stack.Root:
+	case m.Start-min(sp, addr) <= guardReach && len(thread.Frames) > 1, thread.Whole():
 		// Callers were found, so the stack pointer is no garbage. One huge frame can leap far.
 		return m
 	}
 	return nil
 }
 
-func (t *target) explainAbort(c *stack.Crash, thread *stack.Thread) {
+func (t *target) explainAbort(c *stack.Crash, thread *snapshot.Thread) {
 	// abort is never far from the top, though a handler that raises the signal again may come first.
 	top := thread.Frames[:min(len(thread.Frames), 24)]
 	calls := func(names ...string) bool {
@@ -170,7 +171,8 @@ func (t *target) explainAbort(c *stack.Crash, thread *stack.Thread) {
 		images = append(images, t.Space.Find(uint64(f.PC)))
 	}
 	for _, image := range slices.Compact(images) {
-		if c.Message = t.abortMessage(image); c.Message != "" {
+		c.Message = t.abortMessage(image)
+		if c.Message != "" {
 			break
 		}
 	}
@@ -190,7 +192,7 @@ func (t *target) abortMessage(image *symbols.Image) string {
 		return ""
 	}
 	if symbol, ok := image.Lookup("__abort_msg"); ok {
-		if message, _ := t.word(image.Bias + symbol.Addr); message != 0 {
+		if message, _ := t.memory.Word(image.Bias + symbol.Addr); message != 0 {
 			return strings.TrimSpace(t.text(message + 4))
 		}
 	}

@@ -7,7 +7,6 @@
 package diagnose
 
 import (
-	"io"
 	"strconv"
 	"strings"
 
@@ -15,43 +14,30 @@ import (
 
 	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/remote"
+	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/unwind"
 )
-
-// A Process is a dumped process, with the evidence that is not in its dump.
-type Process struct {
-	Dump   *stack.Process // with Thread.Syscall filled in; Explain adds to it
-	Space  *symbols.Space // its mappings and, if it is alive, its directory in /proc
-	Memory io.ReaderAt
-
-	Registers func(tid int) *regs.Set // of a thread's innermost frame, or nil
-	Unread    map[int]uint64          // for each thread whose stack ends on a failed read, the address
-	Signal    *Signal                 // the fatal one, if it has crashed
-	Contexts  []uint64                // where the crashed thread's signal handlers have their ucontext_t, innermost first
-	Partial   bool                    // Dump leaves out some of the threads
-	// Again dumps a live process anew, unexplained. It is called only to confirm
-	// a deadlock that runs through a runtime's own lock, such as the GIL.
-	Again func() *stack.Process
-}
 
 // Explain fills in the waits, findings and crashes of processes. It takes them
 // together, since a deadlock may span several.
-func Explain(processes []Process) {
+func Explain(processes []*snapshot.Process) {
 	targets := make([]*target, len(processes))
 	for i, p := range processes {
 		targets[i] = newTarget(p, targets)
 		defer targets[i].close()
 	}
-	g := graph{}
+	var g graph
 	for _, t := range targets {
-		t.Dump.Command = t.command()
-		t.explainWaits(g)
+		t.Command = t.command()
+		t.explainWaits()
+		g.add(t)
 		t.addKernelFrames()
 		t.explainEnds()
 		if t.Signal != nil {
-			t.Dump.Crash = t.crash(t.Signal)
+			t.Crash = t.crash(parseSignal(t.Signal.TID, t.Signal.Info, t.Signal.WordSize))
 		}
 	}
 	g.report()
@@ -59,11 +45,12 @@ func Explain(processes []Process) {
 
 // A target is a process under diagnosis.
 type target struct {
-	Process
-	memory
-	proc  *procfs.Dir // nil for a core
-	ids   *threadIDs
-	peers []*target // all the processes of the dump
+	*snapshot.Process
+	memory remote.Reader
+	arch   *regs.Arch
+	proc   *procfs.Dir // nil for a core
+	ids    *threadIDs
+	peers  []*target // all the processes of the dump
 	seen
 }
 
@@ -78,9 +65,9 @@ type seen struct {
 	pipes       map[pipeEnd]bool
 }
 
-func newTarget(p Process, peers []*target) *target {
+func newTarget(p *snapshot.Process, peers []*target) *target {
 	source := p.Space.Target()
-	t := &target{Process: p, peers: peers, memory: memory{p.Memory, source.Arch}}
+	t := &target{Process: p, peers: peers, memory: remote.New(p.Memory, source.Arch), arch: source.Arch}
 	if source.Proc != "" {
 		// If the process has just gone, it is like a core of which nothing can be confirmed.
 		t.proc, _ = procfs.OpenDir(source.Proc)
@@ -96,8 +83,6 @@ func (t *target) forget() {
 		descriptors: map[int32]string{}, sockets: map[string]map[string]string{},
 	}
 }
-
-func (t *target) live() bool { return t.Space.Target().Proc != "" }
 
 func (t *target) close() {
 	if t.proc != nil {
@@ -137,16 +122,17 @@ func (t *target) command() []string {
 }
 
 func (t *target) explainEnds() {
-	if len(t.Unread) == 0 || !t.live() { // a core says itself what it lacks
+	if !t.Live() { // a core says itself what it lacks
 		return
 	}
 	inspector := NewInspector(t.Space)
-	for i := range t.Dump.Threads {
-		thread := &t.Dump.Threads[i]
-		if addr, ok := t.Unread[thread.TID]; ok {
-			if reason := inspector.WhyUnreadable(addr); reason != "" {
-				thread.EndDetail = stack.Hex(addr).String() + " cannot be read: " + reason
-			}
+	for i := range t.Threads {
+		thread := &t.Threads[i]
+		if thread.End.Reason != unwind.NotCopied {
+			continue
+		}
+		if reason := inspector.WhyUnreadable(thread.End.Addr); reason != "" {
+			thread.EndDetail = stack.Hex(thread.End.Addr).String() + " cannot be read: " + reason
 		}
 	}
 }

@@ -52,7 +52,7 @@ func (t *target) fileLockWait(kind string, fd int32) verdict {
 	inode := ":" + procfs.Status(t.file(fmt.Sprint("fdinfo/", fd))).Field("ino")
 	var ours []fileLock
 	for _, lock := range t.fileLocks {
-		if lock.waiter == t.Dump.PID && strings.HasSuffix(lock.file, inode) {
+		if lock.waiter == t.PID && strings.HasSuffix(lock.file, inode) {
 			ours = append(ours, lock)
 		}
 	}

@@ -6,8 +6,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/unwind"
 	"github.com/fpstack/fpstack/vmem"
 )
 
@@ -81,10 +83,11 @@ func (t *target) primitive(frames []stack.Frame) primitive {
 	}
 	found, ok := t.primitives[&frames[0]]
 	for i, depth := 0, 0; !ok && found == unnamed && i < len(frames) && depth < maxDepth; i++ {
-		if frames[i].Via == "signal" || frames[i].Via == "guess" {
+		if via := frames[i].Via; via == unwind.ViaSignal.String() || via == unwind.ViaGuess.String() {
 			break // what a signal interrupted is not what its handler waits for
 		}
-		if found = primitiveNamed(frames[i].Label()); !frames[i].Inlined {
+		found = primitiveNamed(frames[i].Label())
+		if !frames[i].Inlined {
 			depth++
 		}
 	}
@@ -92,7 +95,7 @@ func (t *target) primitive(frames []stack.Frame) primitive {
 	return found
 }
 
-func (t *target) futexWait(thread *stack.Thread, args [6]uint64) verdict {
+func (t *target) futexWait(thread *snapshot.Thread, args [6]uint64) verdict {
 	call := futexCall{
 		addr: args[0], op: uint32(args[1]) & futexOpMask, value: uint32(args[2]),
 		private: args[1]&futexPrivate != 0, timed: args[3] != 0, in: t.primitive(thread.Frames),
@@ -105,7 +108,7 @@ func (t *target) futexWait(thread *stack.Thread, args [6]uint64) verdict {
 		t.futexes[call] = v
 	}
 	if t.refused(thread, call) {
-		return verdict{stack.Wait{Kind: stack.WaitMutex, What: refusedMutex, Timed: call.timed}, !call.timed}
+		return verdict{Kind: stack.WaitMutex, What: refusedMutex, Timed: call.timed, refused: true, binding: !call.timed}
 	}
 	if v.Owner == thread.TID && (call.op == futexLockPI || call.op == futexLockPI2) {
 		v.Owner, v.binding = 0, false // the kernel has just handed it the lock
@@ -123,7 +126,7 @@ func (t *target) recognize(call futexCall) verdict {
 		return t.lockWait(l, call)
 	}
 	if tid := t.findJoined(call); tid != 0 {
-		return verdict{stack.Wait{Kind: stack.WaitJoin, What: "joining thread " + strconv.Itoa(tid), Owner: tid}, true}
+		return verdict{Kind: stack.WaitJoin, What: "joining thread " + strconv.Itoa(tid), Owner: tid, binding: true}
 	}
 	return t.ownerlessWait(call)
 }
@@ -131,7 +134,7 @@ func (t *target) recognize(call futexCall) verdict {
 // ownerlessWait names a wait by its function alone. The futex may be anywhere in the
 // object, or on the waiter's stack, so its address is given only where it is the object's.
 func (t *target) ownerlessWait(call futexCall) verdict {
-	v := verdict{Wait: stack.Wait{Kind: stack.WaitFutex, Address: stack.Hex(call.addr)}}
+	v := verdict{Kind: stack.WaitFutex, Address: call.addr}
 	named := func(what primitive) string {
 		if name := t.globalName(call.addr); name != "" {
 			return string(what) + " " + name
@@ -159,6 +162,7 @@ func (t *target) ownerlessWait(call futexCall) verdict {
 	default:
 		v.What = "waiting on " + named(call.in)
 	}
+	v.binding = v.Kind == stack.WaitMutex || v.Kind == stack.WaitRWLock
 	return v
 }
 
@@ -166,26 +170,28 @@ const refusedMutex = "a priority-inheritance mutex, which the kernel has refused
 
 // refused reports whether the kernel has told libc that a wait for a mutex could never
 // end. libc then sleeps for good, on a zero in its own frame.
-func (t *target) refused(thread *stack.Thread, call futexCall) bool {
+func (t *target) refused(thread *snapshot.Thread, call futexCall) bool {
 	const libcFrames = 512
 	if call.in != inMutex || call.value != 0 || call.op != futexWait && call.op != futexWaitBitset {
 		return false
 	}
-	set := t.registers(thread.TID)
+	set := registers(thread)
 	return set != nil && call.addr-set.SP() < libcFrames
 }
 
 func (t *target) lockWait(l lock, call futexCall) verdict {
-	v := verdict{Wait: stack.Wait{Kind: l.kind, What: string(l.kind) + " " + t.objectName(l.addr) + l.note, Address: stack.Hex(l.addr)}}
+	v := verdict{Kind: l.kind, What: string(l.kind) + " " + t.objectName(l.addr) + l.note, Address: l.addr}
 	if l.orphaned {
-		v.OwnerGone, v.binding = stack.Exited, true
+		v.OwnerGone = stack.Exited
 	}
 	if l.owner == 0 {
+		v.binding = true
 		return v
 	}
 	mapping := t.Space.Map().Find(l.addr)
 	shared := !call.private && (mapping == nil || mapping.Perm&vmem.Shared != 0)
-	if v.Owner = t.thread(l.owner); v.Owner == 0 && shared {
+	v.Owner = t.thread(l.owner)
+	if v.Owner == 0 && shared {
 		v.Owner = t.elsewhere(l.owner)
 	}
 	switch {
@@ -199,7 +205,8 @@ func (t *target) lockWait(l lock, call futexCall) verdict {
 	if v.OwnerGone != "" {
 		v.Owner = l.owner
 	}
-	if v.binding = v.Owner != 0; !v.binding {
+	v.binding = v.Owner != 0
+	if !v.binding {
 		v.What += fmt.Sprintf(" (its owner, %d, is not among the threads in sight)", l.owner)
 	}
 	return v

@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"testing"
 
-	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/syscalls"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
@@ -44,19 +44,19 @@ func FuzzExplain(f *testing.F) {
 		if narrow {
 			arch = regs.I386
 		}
-		dump := &stack.Process{PID: 10}
-		for tid := range 2 {
-			call := &stack.Syscall{Number: number, Name: syscalls.Name(arch, number), Args: [6]stack.Hex{stack.Hex(a), stack.Hex(b), stack.Hex(c)}}
-			dump.Threads = append(dump.Threads, stack.Thread{TID: 10 + tid, Syscall: call})
-		}
 		reader := bytes.NewReader(memory)
 		space := modules.NewSpace(symbols.Target{Arch: arch, Memory: reader}, vmem.Map{{Start: 1 << 20, End: 2 << 20, Perm: vmem.Read | vmem.Write}})
-		set := &regs.Set{Arch: arch}
+		set := regs.Set{Arch: arch}
 		set.Put(arch.SP, c)
-		Explain([]Process{{
-			Dump: dump, Space: space, Memory: reader, Signal: ParseSignal(10, siginfo, arch.WordSize),
-			Contexts: []uint64{b}, Registers: func(int) *regs.Set { return set },
-		}})
+		dump := &snapshot.Process{
+			PID: 10, Space: space, Memory: reader,
+			Signal: &snapshot.Signal{TID: 10, Info: siginfo, WordSize: arch.WordSize, Contexts: []uint64{b}},
+		}
+		for tid := range 2 {
+			call := &syscalls.Call{Arch: arch, Number: number, Args: [6]uint64{a, b, c}}
+			dump.Threads = append(dump.Threads, snapshot.Thread{TID: 10 + tid, Call: call, Regs: set})
+		}
+		Explain([]*snapshot.Process{dump})
 		if dump.Crash == nil || len(dump.Findings) > 1 {
 			t.Errorf("crash %v, findings %v", dump.Crash, dump.Findings)
 		}

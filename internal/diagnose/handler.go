@@ -23,8 +23,8 @@ type savedContext struct {
 
 // handledFault returns the first fault whose handler the crashed thread is still in, and
 // the pc and sp at that fault; or nil.
-func (t *target) handledFault(final *Signal) (*Signal, *regs.Set) {
-	for _, at := range slices.Backward(t.Contexts) {
+func (t *target) handledFault(final *signal) (*signal, *regs.Set) {
+	for _, at := range slices.Backward(t.Signal.Contexts) {
 		c := t.savedContext(at)
 		if c == nil {
 			continue
@@ -32,11 +32,11 @@ func (t *target) handledFault(final *Signal) (*Signal, *regs.Set) {
 		set := &regs.Set{Arch: t.arch}
 		set.Put(t.arch.PC, c.pc)
 		set.Put(t.arch.SP, c.sp)
-		if s := ParseSignal(final.TID, c.siginfo, t.arch.WordSize); s.fault() && s.addr == c.addr {
+		if s := parseSignal(final.TID, c.siginfo, t.arch.WordSize); s.fault() && s.addr == c.addr {
 			return s, set
 		}
 		if c.pageFault && final.Number == unix.SIGSEGV {
-			return &Signal{TID: final.TID, Number: unix.SIGSEGV, known: true, code: segvForbidden, addr: c.addr}, set
+			return &signal{TID: final.TID, Number: unix.SIGSEGV, known: true, code: segvForbidden, addr: c.addr}, set
 		}
 	}
 	return nil, nil
@@ -46,7 +46,7 @@ func (t *target) handledFault(final *Signal) (*Signal, *regs.Set) {
 // It gives nil where the signal cannot have been a fault.
 func (t *target) savedContext(at uint64) *savedContext {
 	const size, siginfoSize, machineContext = 640, 32, 128 + 176
-	frame := t.bytes(at, size)
+	frame := t.memory.Prefix(at, size)
 	if len(frame) < size {
 		return nil
 	}

@@ -175,6 +175,7 @@ var scenes = map[string][]string{
 		"holder: waiting for a signal",
 	},
 	"read-held": {
+		stuck("rwlock catalog, held for reading (count 1)", "second-writer"),
 		"hang: waiting for a signal",
 		"second-writer: waiting for rwlock catalog, held for reading (count 1)",
 	},
@@ -183,6 +184,10 @@ var scenes = map[string][]string{
 		"hang: waiting for mutex ledger, held by <audit>, with a timeout",
 	},
 	"bank recursive": bank, "bank errorcheck": bank, "bank robust": bank,
+}
+
+func stuck(lock, thread string) string {
+	return "STUCK: 1 thread waiting for " + lock + ", whose owner is not known (no change in 100ms) [<" + thread + ">]"
 }
 
 func inDirectory(lines []string, dir string) []string {
@@ -209,8 +214,8 @@ func TestHangsWithMusl(t *testing.T) {
 		},
 		"exited inherit": scenes["exited inherit"],
 		"held inherit":   scenes["held inherit"],
-		"self":           {"hang: waiting for mutex ledger"}, // the default type has no owner
-		"read-held":      {"hang: waiting for a signal", "second-writer: waiting for rwlock catalog"},
+		"self":           {stuck("mutex ledger", "hang"), "hang: waiting for mutex ledger"}, // the default type has no owner
+		"read-held":      {stuck("rwlock catalog", "second-writer"), "hang: waiting for a signal", "second-writer: waiting for rwlock catalog"},
 	} {
 		t.Run(scene, func(t *testing.T) {
 			t.Parallel()

@@ -6,10 +6,11 @@ import (
 	"testing"
 
 	"github.com/fpstack/fpstack/internal/diagnose"
-	"github.com/fpstack/fpstack/internal/session"
+	"github.com/fpstack/fpstack/internal/dump"
+	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/target"
 	"github.com/fpstack/fpstack/internal/testprog"
-	"github.com/fpstack/fpstack/ptrace"
 	"github.com/fpstack/fpstack/symbols"
 )
 
@@ -20,7 +21,7 @@ func TestHealthyProgramGetsNoVerdict(t *testing.T) {
 	p := testprog.Start(t, glibc(t, "hang"), "healthy")
 	owned, cycles := 0, 0
 	for dumps := 0; dumps < *healthyDumps || owned == 0; dumps++ {
-		dump, err := session.Dump([]int{p.PID}, session.Options{Symbols: symbols.Options{NoLines: true}})
+		dump, err := dump.Live([]int{p.PID}, target.Options{Symbols: symbols.Options{NoLines: true}}, target.Plan{})
 		if err != nil || dumps > 100**healthyDumps {
 			t.Fatalf("after %d dumps, with %d waits for an owner: %v", dumps, owned, err)
 		}
@@ -50,23 +51,22 @@ func TestSecondLookRefutesAStaleCycle(t *testing.T) {
 	t.Parallel()
 	for scene, want := range map[string]int{"held": 0, "self": 1} {
 		p := settled(t, glibc(t, "hang"), scene)
-		dump := testprog.Dump(t, p.PID)
-		waiter := dump.Threads[0]
-		holder := &dump.Threads[slices.IndexFunc(dump.Threads, func(t stack.Thread) bool { return t.TID == waiter.Wait.Owner })]
-		holder.Syscall, holder.Frames, holder.Wait, dump.Findings = waiter.Syscall, waiter.Frames, nil, nil
-
-		process, err := ptrace.Open(p.PID)
+		session := target.NewSession(target.Options{})
+		defer session.Close()
+		taken, err := session.Snapshot(p.PID, target.Plan{})
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer process.Close()
-		mappings, _ := process.Mappings()
-		modules := symbols.NewCache(symbols.Options{})
-		defer modules.Close()
-		space := modules.NewSpace(symbols.Target{Arch: process.Arch(), Memory: process, Proc: process.Dir()}, mappings)
-		diagnose.Explain([]diagnose.Process{{Dump: &dump, Space: space, Memory: process}})
-		if holder.Wait == nil || holder.Wait.What != "mutex ledger" || holder.Wait.Owner != want*holder.TID || len(dump.Findings) != want {
-			t.Errorf("%s: the holder is %v, and the findings are %+v", scene, holder.Wait, dump.Findings)
+		defer taken.Close()
+		taken.Name()
+		process := &taken.Process
+		waiter, holder := &process.Threads[0], process.Thread(testprog.Dump(t, p.PID).Threads[0].Wait.Owner)
+		holder.Call, holder.Frames = waiter.Call, waiter.Frames
+
+		diagnose.Explain([]*snapshot.Process{process})
+		owners := slices.Repeat([]snapshot.Node{snapshot.ThreadNode(holder.TID)}, want)
+		if holder.Wait == nil || holder.Wait.What != "mutex ledger" || !slices.Equal(holder.Wait.Owners, owners) || len(process.Findings) != want {
+			t.Errorf("%s: the holder is %v, and the findings are %+v", scene, holder.Wait, process.Findings)
 		}
 	}
 }

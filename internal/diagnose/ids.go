@@ -1,11 +1,10 @@
 package diagnose
 
 import (
-	"bytes"
 	"slices"
-	"strconv"
 
 	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/regs"
 )
@@ -24,22 +23,22 @@ func (t *target) threadIDs() *threadIDs {
 	if t.ids != nil {
 		return t.ids
 	}
-	t.ids = &threadIDs{localID: t.Dump.PID, byLocal: map[int]int{}}
+	t.ids = &threadIDs{localID: t.PID, byLocal: map[int]int{}}
 	if pids := procfs.Status(t.file("status")).Ints("NStgid"); len(pids) > 1 {
 		t.ids.depth, t.ids.localID = len(pids)-1, pids[len(pids)-1]
 		t.ids.namespace, _ = t.proc.Link("ns/pid")
 	}
 	if t.proc == nil {
-		for i := range t.Dump.Threads {
-			t.ids.unread = append(t.ids.unread, t.Dump.Threads[i].TID)
+		for i := range t.Threads {
+			t.ids.unread = append(t.ids.unread, t.Threads[i].TID)
 		}
 	} else if tasks, err := procfs.OpenDir(t.proc.Path + "/task"); err == nil {
 		defer tasks.Close()
 		t.ids.unread, _ = tasks.IDs()
 	}
 	// A main thread that has exited stays listed until the others have.
-	if leader, err := procfs.ParseStat(t.threadFile(t.Dump.PID, "stat")); err == nil && leader.Dead() {
-		t.ids.unread = slices.DeleteFunc(t.ids.unread, func(tid int) bool { return tid == t.Dump.PID })
+	if leader, err := procfs.ParseStat(t.threadFile(t.PID, "stat")); err == nil && leader.Dead() {
+		t.ids.unread = slices.DeleteFunc(t.ids.unread, func(tid int) bool { return tid == t.PID })
 	}
 	return t.ids
 }
@@ -69,9 +68,9 @@ func (ids *threadIDs) local(id int) int {
 func (t *target) absence(local int) string {
 	older := local < t.threadIDs().localID
 	switch {
-	case t.live() && t.proc == nil, !t.live() && (t.Partial || !t.coreHasLocalIDs()):
+	case t.Live() && t.proc == nil, !t.Live() && (t.Partial || !t.coreHasLocalIDs()):
 		return ""
-	case !t.live() && older:
+	case !t.Live() && older:
 		return stack.Forked
 	case t.forked() && (older || t.elsewhere(local) != 0):
 		return stack.Forked
@@ -86,7 +85,7 @@ func (t *target) elsewhere(local int) int {
 		return 0
 	}
 	if t.threadIDs().depth == 0 {
-		if stat, err := procfs.ReadStat(local); err != nil || stat.Dead() || local == t.Dump.PID {
+		if stat, err := procfs.ReadStat(local); err != nil || stat.Dead() || local == t.PID {
 			return 0
 		}
 		return local
@@ -101,14 +100,8 @@ func (t *target) elsewhere(local int) int {
 
 // forked reports whether the process still runs the memory that fork gave it.
 func (t *target) forked() bool {
-	const flagsField, forkedWithoutExec = 6, 0x40
-	stat := t.threadFile(t.Dump.PID, "stat")
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) <= flagsField {
-		return false
-	}
-	flags, _ := strconv.ParseUint(string(fields[flagsField]), 10, 64)
-	return flags&forkedWithoutExec != 0
+	stat, _ := procfs.ParseStat(t.threadFile(t.PID, "stat"))
+	return stat.Forked
 }
 
 // coreHasLocalIDs reports whether a core numbers its threads as the process did, which
@@ -116,11 +109,11 @@ func (t *target) forked() bool {
 // number beside its thread pointer.
 func (t *target) coreHasLocalIDs() bool {
 	const reach = 2560 // the size of glibc's struct pthread, rounded up
-	if len(t.Dump.Threads) == 0 {
+	if len(t.Threads) == 0 {
 		return false
 	}
-	tid := t.Dump.Threads[0].TID
-	set := t.registers(tid)
+	tid := t.Threads[0].TID
+	set := registers(&t.Threads[0])
 	if set == nil {
 		return false
 	}
@@ -141,9 +134,10 @@ func (t *target) coreHasLocalIDs() bool {
 	return false
 }
 
-func (t *target) registers(tid int) *regs.Set {
-	if t.Registers == nil {
+// registers returns those of a thread's innermost frame, or nil if it was not read.
+func registers(thread *snapshot.Thread) *regs.Set {
+	if thread.Regs.Arch == nil {
 		return nil
 	}
-	return t.Registers(tid)
+	return &thread.Regs
 }

@@ -98,7 +98,7 @@ func (t *target) selected(count uint32, bitmaps []uint64) descriptorSet {
 	union := make([]byte, (count+7)/8)
 	for _, addr := range bitmaps {
 		if addr != 0 {
-			bits := t.bytes(addr, len(union))
+			bits := t.memory.Prefix(addr, uint64(len(union)))
 			set.partial = set.partial || len(bits) < len(union)
 			for i, b := range bits {
 				union[i] |= b

@@ -6,11 +6,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
-// A kernelPlace is where in the kernel a thread sleeps.
-type kernelPlace struct {
+// A kernelStack is where in the kernel a thread sleeps.
+type kernelStack struct {
 	frames  []stack.Frame
 	channel string
 }
@@ -20,21 +21,22 @@ func (t *target) addKernelFrames() {
 	if t.proc == nil || t.Signal != nil { // the threads of a crash are all where we stopped them
 		return
 	}
-	known := map[sleep]kernelPlace{}
+	known := map[sleep]kernelStack{}
 	reader := kernelReader{target: t, stacks: map[string][]stack.Frame{}}
-	for i := range t.Dump.Threads {
-		thread := &t.Dump.Threads[i]
-		if thread.State != "sleeping" && thread.State != "disk sleep" && thread.State != "idle" {
+	for i := range t.Threads {
+		thread := &t.Threads[i]
+		if thread.State != snapshot.Sleeping && thread.State != snapshot.DiskSleep && thread.State != snapshot.Idle {
 			continue
 		}
 		key, common := t.sleepOf(thread)
-		place, ok := known[key]
+		where, ok := known[key]
 		if !ok || !common {
-			if place, ok = reader.read(thread); ok && common {
-				known[key] = place
+			where, ok = reader.read(thread)
+			if ok && common {
+				known[key] = where
 			}
 		}
-		thread.Kernel, thread.WaitChannel = place.frames, place.channel
+		thread.Kernel, thread.WaitChannel = where.frames, where.channel
 	}
 }
 
@@ -47,12 +49,12 @@ type sleep struct {
 	caller *stack.Frame // which tells a stream socket from a datagram one
 }
 
-func (t *target) sleepOf(thread *stack.Thread) (key sleep, ok bool) {
-	if thread.Syscall == nil || thread.State != "sleeping" || len(thread.Frames) == 0 {
+func (t *target) sleepOf(thread *snapshot.Thread) (key sleep, ok bool) {
+	if thread.Call == nil || thread.State != snapshot.Sleeping || len(thread.Frames) == 0 {
 		return key, false
 	}
-	name, args := t.call(thread.Syscall)
-	key.number = thread.Syscall.Number
+	name, args := t.call(thread.Call)
+	key.number = thread.Call.Number
 	switch name {
 	case "futex":
 		key.op = stack.Hex(args[1])
@@ -63,7 +65,7 @@ func (t *target) sleepOf(thread *stack.Thread) (key sleep, ok bool) {
 		if name == "accept" || name == "accept4" {
 			key.op = stack.Hex(args[0]) // "listening" names no protocol
 		}
-		return key, key.file != "" && key.file[0] != '/' && thread.Syscall.Name != "socketcall"
+		return key, key.file != "" && key.file[0] != '/' && !thread.In("socketcall")
 	default:
 		return key, false
 	}
@@ -76,23 +78,24 @@ type kernelReader struct {
 	stacks  map[string][]stack.Frame
 }
 
-func (r *kernelReader) read(thread *stack.Thread) (place kernelPlace, ok bool) {
+func (r *kernelReader) read(thread *snapshot.Thread) (where kernelStack, ok bool) {
 	if !r.refused {
 		text, err := r.proc.Read("task/"+strconv.Itoa(thread.TID)+"/stack", nil)
 		r.refused = errors.Is(err, fs.ErrPermission)
-		if place.frames, ok = r.stacks[string(text)]; !ok {
-			place.frames = parseKernelStack(string(text))
-			r.stacks[string(text)] = place.frames
+		where.frames, ok = r.stacks[string(text)]
+		if !ok {
+			where.frames = parseKernelStack(string(text))
+			r.stacks[string(text)] = where.frames
 		}
 	}
-	if len(place.frames) == 0 {
-		place.channel = strings.TrimPrefix(string(r.threadFile(thread.TID, "wchan")), "0")
+	if len(where.frames) == 0 {
+		where.channel = strings.TrimPrefix(string(r.threadFile(thread.TID, "wchan")), "0")
 	}
 	// A thread that has moved on would get a kernel stack that does not belong above its own.
-	if len(place.frames) == 0 && place.channel == "" || !r.inSameCall(thread) {
-		return kernelPlace{}, false
+	if len(where.frames) == 0 && where.channel == "" || !r.StillInCall(thread) {
+		return kernelStack{}, false
 	}
-	return place, true
+	return where, true
 }
 
 // parseKernelStack reads lines such as "[<0>] nfs_wait_bit_killable+0x1d/0x80 [nfs]".

@@ -151,7 +151,7 @@ func (t *target) findJoined(call futexCall) int {
 			linkToLock = 1<<64 - 32
 		}
 		for at := uint64(1); at <= 4; at++ {
-			if word, _ := t.word(call.addr + at*size); word == linkToLock {
+			if word, _ := t.memory.Word(call.addr + at*size); word == linkToLock {
 				return t.thread(int(call.value))
 			}
 		}
@@ -161,7 +161,7 @@ func (t *target) findJoined(call futexCall) int {
 	if call.op == futexWait && call.private && call.value == joinable {
 		for at := uint64(5); at <= 8; at++ {
 			self := call.addr - at*size
-			if word, _ := t.word(self); word == self {
+			if word, _ := t.memory.Word(self); word == self {
 				if m := t.ints(call.addr-8, 3); m != nil && m[2] == joinable {
 					return t.thread(int(m[0]))
 				}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/regs"
 )
@@ -24,7 +25,7 @@ func TestLongTextIsCutWithAMark(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer proc.Close()
-	p := target{memory: memory{strings.NewReader(long), regs.AMD64}, proc: proc}
+	p := target{memory: remote.New(strings.NewReader(long), regs.AMD64), proc: proc}
 	testprog.Capped(t, 1, func() {
 		for _, got := range []string{p.text(0), strings.Join(p.command(), " ")} {
 			if len(got) != maxText+len("…") || !strings.HasSuffix(got, "x…") {
@@ -35,7 +36,7 @@ func TestLongTextIsCutWithAMark(t *testing.T) {
 }
 
 func TestHugeSetsAreNotCounted(t *testing.T) {
-	p := target{memory: memory{strings.NewReader(strings.Repeat("\x01", 1<<16)), regs.AMD64}}
+	p := target{memory: remote.New(strings.NewReader(strings.Repeat("\x01", 1<<16)), regs.AMD64)}
 	testprog.Capped(t, 1, func() {
 		for _, call := range []string{"poll", "select"} {
 			if got := p.ioWait(call, [6]uint64{1<<15 - 1, 1<<15 - 1}).What; got != call+" on many fds" {

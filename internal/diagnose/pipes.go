@@ -27,7 +27,7 @@ func (t *target) otherEnd(fd int32, writing bool) string {
 	var pids []string
 	for _, peer := range t.peers {
 		if peer != t && peer.pipeEnds()[pipeEnd{pipe, !writing}] {
-			pids = append(pids, strconv.Itoa(peer.Dump.PID))
+			pids = append(pids, strconv.Itoa(peer.PID))
 		}
 	}
 	direction := ", from "

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Signal is the one that a process is dying of.
-type Signal struct {
+// A signal is the one that a process is dying of.
+type signal struct {
 	TID    int // the thread that took it
 	Number unix.Signal
 
@@ -20,14 +20,14 @@ type Signal struct {
 	call   int // the system call that seccomp refused
 }
 
-// ParseSignal decodes a siginfo_t. Its layout follows the word size of whoever it was
+// parseSignal decodes a siginfo_t. Its layout follows the word size of whoever it was
 // written for: the tracer if it came by ptrace, the process if it came in a core.
-func ParseSignal(tid int, siginfo []byte, wordSize int) *Signal {
+func parseSignal(tid int, siginfo []byte, wordSize int) *signal {
 	var raw [32]byte
 	copy(raw[:], siginfo)
 	le := binary.LittleEndian
 	fields := raw[8+wordSize:] // after the number, errno and code, aligned
-	s := &Signal{
+	s := &signal{
 		TID: tid, Number: unix.Signal(le.Uint32(raw[:])), known: len(siginfo) >= len(raw), code: int32(le.Uint32(raw[8:])),
 		addr: le.Uint64(fields), sender: int(le.Uint32(fields)), call: int(le.Uint32(fields[wordSize:])),
 	}
@@ -51,19 +51,19 @@ const (
 	fpeIntegerZero = 1
 )
 
-func (s *Signal) name() string {
+func (s *signal) name() string {
 	if name := unix.SignalName(s.Number); name != "" {
 		return name
 	}
 	return "signal " + strconv.Itoa(int(s.Number))
 }
 
-func (s *Signal) sent() bool {
+func (s *signal) sent() bool {
 	return s.known && (s.code == byKill || s.code == byQueue || s.code == byTkill)
 }
 
 // fault reports whether the thread's own instruction raised the signal, at an address that the kernel gives.
-func (s *Signal) fault() bool {
+func (s *signal) fault() bool {
 	if s.known && s.Number == unix.SIGTRAP && s.code == byKernel { // x86's int3
 		return true
 	}
@@ -71,8 +71,8 @@ func (s *Signal) fault() bool {
 }
 
 // faultCodes lists a signal's own codes, from 1 up.
-func faultCodes(signal unix.Signal) string {
-	switch signal {
+func faultCodes(number unix.Signal) string {
+	switch number {
 	case unix.SIGSEGV:
 		return "MAPERR ACCERR BNDERR PKUERR ACCADI ADIDERR ADIPERR MTEAERR MTESERR CPERR"
 	case unix.SIGBUS:
@@ -89,7 +89,7 @@ func faultCodes(signal unix.Signal) string {
 	return ""
 }
 
-func (s *Signal) codeName() string {
+func (s *signal) codeName() string {
 	own := strings.Fields(faultCodes(s.Number))
 	general := strings.Fields("USER QUEUE TIMER MESGQ ASYNCIO SIGIO TKILL") // from 0 down
 	switch code := int(s.code); {

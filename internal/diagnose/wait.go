@@ -6,42 +6,55 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/syscalls"
 )
 
-// A verdict is what one thread waits for.
+// A verdict is what a system call shows of a wait. Two are equal if the wait is the same.
 type verdict struct {
-	stack.Wait
-	// binding means that nothing but an act of Wait.Owner ends the wait. Only such waits make a deadlock.
+	Kind      stack.WaitKind
+	What      string
+	Address   uint64
+	Timed     bool
+	Owner     int
+	OwnerGone string
+	refused   bool
+	// binding means that nothing ends the wait but an act of the owner, known or not. Only such waits make a finding.
 	binding bool
 }
 
 func waiting(kind stack.WaitKind, what string, timed bool) verdict {
-	return verdict{Wait: stack.Wait{Kind: kind, What: what, Timed: timed}}
+	return verdict{Kind: kind, What: what, Timed: timed}
 }
 
-func (t *target) explainWaits(g graph) {
-	for i := range t.Dump.Threads {
-		thread := &t.Dump.Threads[i]
-		if w := thread.Wait; w != nil { // a runtime has said so
-			if w.Owner != 0 && !w.Timed {
-				g[thread.TID] = &waiter{target: t, thread: thread, byRuntime: true}
-			}
-		} else if v := t.wait(thread); v.What != "" {
-			thread.Wait = &v.Wait
-			if v.binding {
-				g[thread.TID] = &waiter{target: t, thread: thread}
-			}
+// explainWaits gives a wait to each blocked thread that has none from a runtime.
+func (t *target) explainWaits() {
+	for i := range t.Threads {
+		thread := &t.Threads[i]
+		if thread.Wait != nil {
+			continue
+		}
+		v := t.wait(thread)
+		if v.What == "" {
+			continue
+		}
+		thread.Wait = &snapshot.Wait{Kind: v.Kind, What: v.What, Address: v.Address, Timed: v.Timed, OwnerGone: v.OwnerGone, Refused: v.refused}
+		if v.Owner != 0 {
+			thread.Wait.Owners = []snapshot.Node{snapshot.ThreadNode(v.Owner)}
+		}
+		if v.binding {
+			thread.Wait.Recheck = func() bool { return t.wait(thread) == v }
 		}
 	}
 }
 
 // wait puts a thread's system call in words; What is empty if there is nothing to add to its name.
-func (t *target) wait(thread *stack.Thread) verdict {
-	if thread.Syscall == nil {
+func (t *target) wait(thread *snapshot.Thread) verdict {
+	if thread.Call == nil {
 		return verdict{}
 	}
-	name, args := t.call(thread.Syscall)
+	name, args := t.call(thread.Call)
 	const none = 0
 	switch name {
 	case "futex":
@@ -88,26 +101,27 @@ func (t *target) wait(thread *stack.Thread) verdict {
 }
 
 // call returns a system call by the name and arguments that it has on every architecture.
-func (t *target) call(s *stack.Syscall) (name string, args [6]uint64) {
+func (t *target) call(s *syscalls.Call) (name string, args [6]uint64) {
 	for i, arg := range s.Args {
-		args[i] = uint64(arg) & (1<<(8*t.arch.WordSize) - 1)
+		args[i] = arg & (1<<(8*t.arch.WordSize) - 1)
 	}
-	if s.Name != "socketcall" {
-		return strings.TrimSuffix(s.Name, "_time64"), args
+	name = syscalls.Name(s.Arch, s.Number)
+	if name != "socketcall" {
+		return strings.TrimSuffix(name, "_time64"), args
 	}
 	// 32-bit x86 has one call for all that concerns sockets, with the arguments in memory.
 	names := [...]string{3: "connect", 5: "accept", 9: "send", 10: "recv", 11: "sendto", 12: "recvfrom",
 		16: "sendmsg", 17: "recvmsg", 18: "accept4", 19: "recvmmsg", 20: "sendmmsg"}
-	if fd, ok := t.word(args[1]); ok && args[0] < uint64(len(names)) {
+	if fd, ok := t.memory.Word(args[1]); ok && args[0] < uint64(len(names)) {
 		return names[args[0]], [6]uint64{fd}
 	}
-	return s.Name, args
+	return name, args
 }
 
 func (t *target) vforkWait(name string, args [6]uint64) verdict {
 	flags := args[0]
 	if name == "clone3" {
-		flags, _ = t.word(args[0])
+		flags, _ = t.memory.Word(args[0])
 	}
 	if name != "vfork" && flags&unix.CLONE_VFORK == 0 {
 		return verdict{}

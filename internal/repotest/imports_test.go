@@ -15,11 +15,13 @@ const module = "github.com/fpstack/fpstack/"
 // under its directory, may import its own layer and the ones below.
 var layers = [][]string{
 	{"cmd"},
-	{"internal/session", "internal/report", "internal/top"},
-	{"internal/lang", "internal/probe", "internal/vars", "internal/diagnose", "internal/access"},
+	{"internal/dump", "internal/record", "internal/trace", "internal/report", "internal/top"},
+	{"internal/sampler", "internal/profile"},
+	{"internal/target", "internal/symbolize"},
+	{"internal/lang", "internal/probe", "internal/vars", "internal/diagnose", "internal/access", "internal/snapshot"},
 	{"ptrace", "unwind", "symbols", "internal/core", "internal/follow", "internal/launch", "internal/jobs"},
 	{"internal/tracee", "internal/procfs", "internal/kernel", "internal/syscalls", "internal/debuginfo", "internal/elfview", "internal/cfi", "internal/flow", "internal/leb128", "internal/rootfs"},
-	{"regs", "vmem", "internal/stack", "internal/printable"},
+	{"regs", "vmem", "internal/stack", "internal/printable", "internal/remote", "internal/notes"},
 }
 
 func within(pkg string, dirs ...string) bool {

@@ -1,6 +1,10 @@
 package stack
 
-import "strconv"
+import (
+	"strconv"
+	"strings"
+	"time"
+)
 
 // Schema is the version of the JSON formats.
 const Schema = 1
@@ -11,6 +15,8 @@ const Root = "root"
 // A Dump is every thread of some processes, at one moment.
 type Dump struct {
 	Schema    int       `json:"schema"`
+	Time      time.Time `json:"time,omitzero"` // when it began; unknown for a core
+	Host      string    `json:"host,omitempty"`
 	Processes []Process `json:"processes"`
 }
 
@@ -24,8 +30,10 @@ type Process struct {
 	Arch       string      `json:"arch"`
 	Warnings   []string    `json:"warnings"`
 	Threads    []Thread    `json:"threads"`
-	Goroutines []Goroutine `json:"goroutines"`
-	Deadlocks  [][]int     `json:"deadlocks"` // each a cycle of TIDs
+	Goroutines []Coroutine `json:"goroutines"`
+	Tasks      []Coroutine `json:"tasks,omitempty"`
+	Notes      []string    `json:"notes,omitempty"` // the state of a runtime as a whole
+	Deadlocks  [][]int     `json:"deadlocks"`       // each a cycle of TIDs
 	Findings   []Finding   `json:"findings"`
 	Crash      *Crash      `json:"crash,omitempty"`
 	Core       string      `json:"core,omitempty"` // the file that it was read from
@@ -36,6 +44,10 @@ type Thread struct {
 	TID   int    `json:"tid"`
 	Name  string `json:"name"`
 	State string `json:"state"` // running, sleeping, disk sleep, stopped, traced, zombie, ...
+	// These are the language's own name and state for the thread, and what it works on, such as a request.
+	RuntimeName  string `json:"runtime_name,omitempty"`
+	RuntimeState string `json:"runtime_state,omitempty"`
+	Activity     string `json:"activity,omitempty"`
 	// End is Root, or a short fixed phrase for why the stack stops early; EndDetail has the particulars.
 	End       string  `json:"end"`
 	EndDetail string  `json:"end_detail,omitempty"`
@@ -67,6 +79,35 @@ type Wait struct {
 	// OwnerGone is Exited or Forked if nobody is left to release the lock. Owner is then
 	// the number found in the lock, if any, which is of the target's own PID namespace.
 	OwnerGone string `json:"owner_gone,omitempty"`
+	// Owners is in place of Owner where several must act, or a task must.
+	Owners []Owner `json:"owners,omitempty"`
+}
+
+// An Owner is a thread or a task.
+type Owner struct {
+	Kind TaskKind `json:"kind,omitempty"` // empty for a thread
+	ID   uint64   `json:"id"`
+}
+
+// String gives "83" for a thread, and otherwise the like of "goroutine 7".
+func (o Owner) String() string {
+	id := strconv.FormatUint(o.ID, 10)
+	if o.Kind == "" {
+		return id
+	}
+	return o.Kind.Noun() + " " + id
+}
+
+func listOwners(owners []Owner) string {
+	const most = 4
+	var names []string
+	for _, o := range owners[:min(len(owners), most)] {
+		names = append(names, o.String())
+	}
+	if len(owners) > most {
+		names = append(names, strconv.Itoa(len(owners)-most)+" more")
+	}
+	return strings.Join(names, ", ")
 }
 
 // The values of Wait.OwnerGone.
@@ -100,6 +141,8 @@ func (w *Wait) String() string {
 		text = "waiting for " + text
 		if w.Owner != 0 {
 			text += ", held by " + strconv.Itoa(w.Owner)
+		} else if len(w.Owners) > 0 {
+			text += ", held by " + listOwners(w.Owners)
 		}
 	}
 	switch {
@@ -122,6 +165,11 @@ type Finding struct {
 	Summary string      `json:"summary"`
 	Threads []int       `json:"threads"` // in a cycle, each waits for the next
 	Behind  []int       `json:"behind"`  // threads that wait, directly or not, for those
+	// The members that are no threads, by ID.
+	Tasks      []uint64 `json:"tasks,omitempty"`
+	Goroutines []uint64 `json:"goroutines,omitempty"`
+	// Members is all of them in order, with their kinds, if any is no thread.
+	Members []Owner `json:"members,omitempty"`
 }
 
 // A FindingKind is the shape of a hang.
@@ -133,6 +181,8 @@ const (
 	Abandoned FindingKind = "abandoned-lock" // a lock that nobody is left to release
 	// Refused is a priority-inheritance mutex that the kernel found to be deadlocked or abandoned.
 	Refused FindingKind = "refused-lock"
+	// Stuck is waiters that have not moved, on locks whose owners cannot be known. It proves less than the others.
+	Stuck FindingKind = "stuck"
 )
 
 // A Crash is the signal that ends a process.
@@ -148,16 +198,4 @@ type Crash struct {
 	Address *Hex   `json:"address,omitempty"` // of the fault
 	Detail  string `json:"detail,omitempty"`  // what is at Address, or who sent the signal
 	Message string `json:"message,omitempty"` // what libc said before it aborted
-}
-
-// A Goroutine is one goroutine of a dump. Those with the same stack may share one Frames.
-type Goroutine struct {
-	ID      uint64  `json:"id"`
-	State   string  `json:"state"`
-	End     string  `json:"end"`
-	Frames  []Frame `json:"frames"`
-	Creator *Frame  `json:"created_by,omitempty"`
-	TID     int     `json:"tid,omitempty"`    // the thread that runs it
-	System  bool    `json:"system,omitempty"` // it is the runtime's own
-	Moved   bool    `json:"moved,omitempty"`  // it ran while it was being read
 }

@@ -15,6 +15,9 @@ const (
 	Go         = "go"
 	Python     = "python"
 	JavaScript = "javascript"
+	Java       = "java"
+	Ruby       = "ruby"
+	PHP        = "php"
 	JIT        = "jit"
 )
 

@@ -54,7 +54,7 @@ func ownStories(t *testing.T, program *testprog.Program) map[uint64]story {
 }
 
 // storyOf leaves out what runtime.Stack cannot see: C, and what a system call runs after it has saved its place.
-func storyOf(g stack.Goroutine) story {
+func storyOf(g stack.Coroutine) story {
 	shapes := regexp.MustCompile(`\[.*\]`)
 	line := func(f stack.Frame) string {
 		name := strings.Replace(shapes.ReplaceAllString(f.Function, "[...]"), "runtime.gopanic", "panic", 1)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/lang/langtest"
-	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/unwind"
 	"github.com/fpstack/fpstack/vmem"
@@ -106,12 +106,12 @@ func FuzzRuntime(f *testing.F) {
 		f.Add(langtest.Edit(langtest.Edit(nil, byte(3*i), byte(i), 0xff), byte(i), 1, 0x8000), uint8(i), uint16(40), int8(0))
 	}
 	tables := unwind.NewCache()
-	var snapshot vmem.Snapshot
-	snapshot.Reset(1 << 20)
-	snapshot.Copy(target.Memory, sp-1024, 3072)
-	sound.Capture(target.PID, &regs.Set{Arch: target.Arch}, &snapshot)
-	var whole stack.Process
-	if sound.Annotate(&whole); len(whole.Goroutines) == 0 {
+	var held vmem.Snapshot
+	held.Reset(1 << 20)
+	held.Copy(target.Memory, sp-1024, 3072)
+	sound.Capture(target.PID, &regs.Set{Arch: target.Arch}, &held)
+	var whole snapshot.Process
+	if sound.Describe(&whole); len(whole.Tasks) == 0 {
 		f.Fatal("with no damage, there are no goroutines")
 	}
 	seal()
@@ -122,23 +122,23 @@ func FuzzRuntime(f *testing.F) {
 		r.target, r.process, r.threads, r.onThread = &p, p.Memory, threadList{head: threads}, nil
 		r.Prepare(p.PID)
 
-		snapshot.Reset(1 << 20)
+		held.Reset(1 << 20)
 		set, code := regs.Set{Arch: p.Arch}, switches[int(function)%len(switches)]
 		set.Put(p.Arch.PC, code.lo+uint64(offset)%(code.hi-code.lo))
 		set.Put(p.Arch.SP, sp+uint64(depth)*8)
-		snapshot.Copy(p.Memory, set.SP(), 1024)
-		r.Capture(p.PID, &set, &snapshot)
+		held.Copy(p.Memory, set.SP(), 1024)
+		r.Capture(p.PID, &set, &held)
 
 		var frames []lang.Frame
 		walker := tables.NewWalker(p.Space, unwind.Options{}, r)
-		for walker.Start(&set, &snapshot); walker.Next(); {
+		for walker.Start(&set, &held); walker.Next(); {
 			frames = append(frames, lang.Frame{Frame: walker.Frame()})
 		}
-		r.Weave(&lang.Thread{TID: p.PID, Regs: &set, Stack: &snapshot}, frames)
-		dump := stack.Process{Threads: []stack.Thread{{TID: p.PID, End: walker.End().Reason.String()}}}
+		r.Frames(&lang.Thread{TID: p.PID, Regs: &set, Stack: &held, Frames: frames})
+		dump := snapshot.Process{Threads: []snapshot.Thread{{TID: p.PID, End: walker.End()}}}
 		p.PID = 0 // as in a core, nothing is read again after a pause
-		r.Annotate(&dump)
-		for _, g := range dump.Goroutines {
+		r.Describe(&dump)
+		for _, g := range dump.Tasks {
 			if g.End == "" || g.State == "" || g.Moved && len(g.Frames) > 0 {
 				t.Errorf("%+v", g)
 			}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -53,11 +54,11 @@ type lister struct {
 	creators map[uint64]*stack.Frame
 	budget   uint64 // stack bytes that may yet be read
 	unread   int    // goroutines whose g could not be read
-	list     []stack.Goroutine
+	list     []snapshot.Task
 }
 
-// Annotate implements [lang.Annotator].
-func (r *Runtime) Annotate(p *stack.Process) {
+// Describe implements [lang.Runtime].
+func (r *Runtime) Describe(p *snapshot.Process) {
 	if !r.load() {
 		r.warnUnloaded()
 		return
@@ -65,7 +66,7 @@ func (r *Runtime) Annotate(p *stack.Process) {
 	r.readFile(func() { r.listGoroutines(p) })
 }
 
-func (r *Runtime) listGoroutines(p *stack.Process) {
+func (r *Runtime) listGoroutines(p *snapshot.Process) {
 	pending, err := r.allGoroutines()
 	if err != nil {
 		r.target.Warn(fmt.Sprintf("goroutines of %s are missing: %v", r.image.Path, err))
@@ -73,7 +74,7 @@ func (r *Runtime) listGoroutines(p *stack.Process) {
 	l := lister{
 		Runtime: r, reader: batch{memory: r.memory}, stacks: newStackSet(r), reasons: r.findWaitReasons(),
 		states: map[[2]uint32]string{}, creators: map[uint64]*stack.Frame{},
-		budget: maxStackBytes, list: make([]stack.Goroutine, 0, len(pending)),
+		budget: maxStackBytes, list: make([]snapshot.Task, 0, len(pending)),
 	}
 	for i := range p.Threads {
 		p.Threads[i].System = isIdle(&p.Threads[i])
@@ -93,14 +94,14 @@ func (r *Runtime) listGoroutines(p *stack.Process) {
 	if l.unread > 0 {
 		r.target.Warn(fmt.Sprintf("%d goroutines are missing: their memory could not be read", l.unread))
 	}
-	slices.SortFunc(l.list, func(a, b stack.Goroutine) int { return cmp.Compare(a.ID, b.ID) })
-	p.Goroutines = append(p.Goroutines, l.list...)
+	slices.SortFunc(l.list, func(a, b snapshot.Task) int { return cmp.Compare(a.ID, b.ID) })
+	p.Tasks = append(p.Tasks, l.list...)
 }
 
 // isIdle reports whether a thread is waiting in the scheduler, or in one of the runtime's services.
-func isIdle(t *stack.Thread) bool {
+func isIdle(t *snapshot.Thread) bool {
 	waits := [...]string{"runtime.schedule", "runtime.stopm", "runtime.sysmon", "runtime.templateThread"}
-	return t.State == "sleeping" && t.End == stack.Root &&
+	return t.State == snapshot.Sleeping && t.Whole() &&
 		slices.ContainsFunc(t.Frames, func(f stack.Frame) bool { return slices.Contains(waits[:], f.Function) })
 }
 
@@ -128,7 +129,7 @@ func (r *Runtime) allGoroutines() ([]uint64, error) {
 }
 
 // addRunning lists the goroutines that were caught on threads, and returns the others.
-func (l *lister) addRunning(threads []stack.Thread, all []uint64) []uint64 {
+func (l *lister) addRunning(threads []snapshot.Thread, all []uint64) []uint64 {
 	listed := map[uint64]bool{}
 	for i := range threads {
 		t := &threads[i]
@@ -193,9 +194,9 @@ func (l *lister) allow(s span) span {
 	return s
 }
 
-func (l *lister) describe(g *g, t *trace) stack.Goroutine {
-	return stack.Goroutine{
-		ID: g.id, State: l.state(g), End: t.end, Frames: t.frames, System: t.system, Creator: l.creator(g),
+func (l *lister) describe(g *g, t *trace) snapshot.Task {
+	return snapshot.Task{
+		Kind: stack.KindGoroutine, ID: g.id, State: l.state(g), End: t.end, Frames: t.frames, System: t.system, Creator: l.creator(g),
 	}
 }
 

@@ -32,6 +32,7 @@ const maxLoads = 64
 
 // A Runtime is the Go runtime of one process.
 type Runtime struct {
+	lang.Base
 	memory
 	target  *lang.Process
 	minor   int
@@ -132,25 +133,25 @@ func (r *Runtime) warnUnloaded() {
 	r.target.Warn(fmt.Sprintf("%s is Go, but %v: its frames are read as native code, and goroutines are not listed", r.image.Path, r.loadError))
 }
 
-// Weave implements [lang.Runtime].
-func (r *Runtime) Weave(t *lang.Thread, frames []lang.Frame) []lang.Frame {
-	if r.layout == nil && (!slices.ContainsFunc(frames, func(f lang.Frame) bool { return f.Image == r.image }) || !r.load()) {
-		return frames
+// Stepper implements [lang.Runtime].
+func (r *Runtime) Stepper() unwind.Stepper { return r }
+
+// Frames implements [lang.Runtime].
+func (r *Runtime) Frames(t *lang.Thread) {
+	if r.layout == nil && (!slices.ContainsFunc(t.Frames, func(f lang.Frame) bool { return f.Image == r.image }) || !r.load()) {
+		return
 	}
-	r.noteGoroutine(t, frames)
-	woven, callee := frames[:0], ""
-	for _, f := range frames {
-		if p, addr := r.placeOf(f.PC, f.Exact); p != nil && f.Site == nil {
+	r.noteGoroutine(t)
+	callee := ""
+	for i := range t.Frames {
+		f := &t.Frames[i]
+		if p, addr := r.placeOf(f.PC, f.Exact); p != nil {
 			f.Site = r.site(p, addr, callee)
 			callee = p.calls[len(p.calls)-1].function
 		} else {
 			callee = stack.Native
 		}
-		if f.Site == nil || len(f.Site.Calls) > 0 {
-			woven = append(woven, f)
-		}
 	}
-	return woven
 }
 
 // site names a place, given the function that it has called, if any. Wrappers are left
@@ -162,7 +163,7 @@ func (r *Runtime) site(p *place, addr uint64, callee string) *lang.Site {
 		variant = 1
 	}
 	if p.sites[variant] == nil {
-		site := &lang.Site{}
+		site := &lang.Site{InFile: true}
 		for i, c := range calls {
 			if r.target.Plumbing || !r.isWrapper(c) || i == 0 && keepFirst {
 				site.Calls = append(site.Calls, c.frame())
@@ -178,7 +179,7 @@ func (r *Runtime) site(p *place, addr uint64, callee string) *lang.Site {
 }
 
 // noteGoroutine remembers which goroutine a thread was running, for the list of goroutines.
-func (r *Runtime) noteGoroutine(t *lang.Thread, frames []lang.Frame) {
+func (r *Runtime) noteGoroutine(t *lang.Thread) {
 	delete(r.onThread, t.TID)
 	var on thread
 	if r.target.PID == 0 {
@@ -187,15 +188,8 @@ func (r *Runtime) noteGoroutine(t *lang.Thread, frames []lang.Frame) {
 		on, _ = r.frozenThread(t.Stack, addr)
 	}
 	current := &on.current
-	reached := slices.ContainsFunc(frames, func(f lang.Frame) bool { return current.stack.holds(f.SP) })
+	reached := slices.ContainsFunc(t.Frames, func(f lang.Frame) bool { return current.stack.holds(f.SP) })
 	if reached && (!current.parked() || current.status == statusSyscall) {
 		r.onThread.Put(t.TID, runningG{on.m.current, *current})
 	}
 }
-
-var _ interface {
-	unwind.Stepper
-	lang.Preparer
-	lang.Capturer
-	lang.Annotator
-} = (*Runtime)(nil)

@@ -60,7 +60,7 @@ func (r *Runtime) readThreads() {
 	}
 }
 
-// Prepare implements [lang.Preparer].
+// Prepare implements [lang.Runtime].
 func (r *Runtime) Prepare(tid int) {
 	if !r.load() {
 		return
@@ -74,7 +74,7 @@ func (r *Runtime) Prepare(tid int) {
 	}
 }
 
-// Capture implements [lang.Capturer]. A thread has three stacks: its goroutine's, the
+// Capture implements [lang.Runtime]. A thread has three stacks: its goroutine's, the
 // system's and the signal handler's. It adds those that the walk may cross to.
 func (r *Runtime) Capture(tid int, set *regs.Set, into *vmem.Snapshot) {
 	at := r.threads.of(tid)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/unwind"
@@ -133,8 +134,8 @@ func (s *stackSet) name() (frames []stack.Frame, whole bool) {
 }
 
 // ofThread returns the stack of a goroutine that was caught on a thread, C frames and all.
-func (s *stackSet) ofThread(g *g, t *stack.Thread) *trace {
-	return s.newTrace(g, slices.Clone(t.Frames), t.End)
+func (s *stackSet) ofThread(g *g, t *snapshot.Thread) *trace {
+	return s.newTrace(g, slices.Clone(t.Frames), t.End.Reason.String())
 }
 
 // missing stands in for a stack that could not be had.

@@ -17,7 +17,6 @@ import (
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/lang"
-	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/unwind"
 	"github.com/fpstack/fpstack/vmem"
@@ -26,6 +25,7 @@ import (
 const word = 8
 
 type runtime struct {
+	lang.Base
 	memory
 	vm       *vm    // nil until it has been read
 	nextLook uint64 // in stacks
@@ -91,14 +91,17 @@ func (r *runtime) Step(c *unwind.Cursor) unwind.Verdict {
 	return c.FollowFramePointer()
 }
 
-// Weave implements [lang.Runtime]. It runs after the perf map has had its say.
-func (r *runtime) Weave(t *lang.Thread, frames []lang.Frame) []lang.Frame {
+// Stepper implements [lang.Runtime].
+func (r *runtime) Stepper() unwind.Stepper { return r }
+
+// Frames implements [lang.Runtime].
+func (r *runtime) Frames(t *lang.Thread) {
 	r.stacks++
-	for i := range frames {
-		switch frame := &frames[i]; {
-		case frame.Site == nil || frame.Site.Calls[0].Lang != stack.JIT:
+	for i := range t.Frames {
+		switch frame := &t.Frames[i]; {
+		case frame.Image != nil:
 		case !r.generated(&frame.Frame):
-			r.adviseWithoutVM(t, frame)
+			r.adviseWithoutVM(t)
 		case r.vm.interprets(&frame.Frame):
 			frame.Site = r.interpreted(&frame.Frame, t.Stack)
 		case frame.PC == r.vm.callStubReturn:
@@ -111,12 +114,11 @@ func (r *runtime) Weave(t *lang.Thread, frames []lang.Frame) []lang.Frame {
 		r.cutShort = false
 		r.Warn("Java stacks are cut short at compiled code: start the JVM with -XX:+PreserveFramePointer")
 	}
-	return frames
 }
 
 // adviseWithoutVM says what a JVM that we cannot read needs, to be walked and named like any other JIT.
-func (r *runtime) adviseWithoutVM(t *lang.Thread, frame *lang.Frame) {
-	if r.err != nil && (t.End.Reason != unwind.Root || frame.Site.Calls[0].Function == "") {
+func (r *runtime) adviseWithoutVM(t *lang.Thread) {
+	if r.err != nil && t.End.Reason != unwind.Root {
 		r.Warn(fmt.Sprintf("this JVM cannot be read (%v), so Java frames need -XX:+PreserveFramePointer and jcmd PID Compiler.perfmap", r.err))
 	}
 }

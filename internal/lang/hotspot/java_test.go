@@ -101,7 +101,9 @@ func TestThePerfMapAgrees(t *testing.T) {
 		return strings.HasPrefix(testprog.Functions(frames), busyChain)
 	})
 	name := func(f stack.Frame) string {
-		return byMap.Weave(nil, []lang.Frame{{Frame: unwind.Frame{PC: uint64(f.PC), Exact: true}}})[0].Site.Calls[0].Function
+		thread := lang.Thread{Frames: []lang.Frame{{Frame: unwind.Frame{PC: uint64(f.PC), Exact: true}}}}
+		byMap.Frames(&thread)
+		return thread.Frames[0].Site.Calls[0].Function
 	}
 	if got := name(frames[0]); got != "" {
 		t.Errorf("with no map yet, the name is %q", got)

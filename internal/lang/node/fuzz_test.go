@@ -41,12 +41,14 @@ func open(t testing.TB, pid int) *subject {
 // names walks and weaves the stack, and returns the JavaScript functions.
 func (s *subject) names(r lang.Runtime) (names []string, end unwind.End) {
 	var frames []lang.Frame
-	walker := s.rules.NewWalker(s.Space, unwind.Options{}, r.(unwind.Stepper))
+	walker := s.rules.NewWalker(s.Space, unwind.Options{}, r.Stepper())
 	for walker.Start(&s.capture.Regs, &s.capture.Stack); walker.Next(); {
 		frames = append(frames, lang.Frame{Frame: walker.Frame()})
 	}
 	s.physical = slices.Clone(frames)
-	for _, frame := range r.Weave(&lang.Thread{Regs: &s.capture.Regs, Stack: &s.capture.Stack}, frames) {
+	thread := lang.Thread{Regs: &s.capture.Regs, Stack: &s.capture.Stack, Frames: frames}
+	r.Frames(&thread)
+	for _, frame := range thread.Splice(nil, s.Plumbing) {
 		if frame.Site != nil {
 			for _, call := range frame.Site.Calls {
 				names = append(names, call.Function)

@@ -25,9 +25,11 @@ import (
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/unwind"
 )
 
 type runtime struct {
+	lang.Base
 	process *lang.Process
 	*layout
 	machine  *machine
@@ -40,21 +42,28 @@ type runtime struct {
 	streams   lang.Cache[uint64, uint64] // where the code around a pc began, when last seen
 	codes     lang.Cache[codeKey, *code]
 	sites     lang.Cache[string, *lang.Site]
-	woven     []lang.Frame
 }
 
 // unreadable is a V8 that we do not know. It has no JavaScript frames, but steps through
 // the builtins, whose instructions are all that it takes, to the native frames beyond.
-type unreadable struct{ builtins *builtins }
+type unreadable struct {
+	lang.Base
+	builtins *builtins
+}
 
-// Weave implements [lang.Runtime].
-func (u unreadable) Weave(_ *lang.Thread, frames []lang.Frame) []lang.Frame {
-	for i := 0; i < len(frames) && u.builtins != nil; i++ {
-		if vaddr, ok := u.builtins.locate(frames[i].Address()); ok {
-			frames[i] = u.builtins.named(frames[i], vaddr)
+// Stepper implements [lang.Runtime].
+func (u unreadable) Stepper() unwind.Stepper { return u }
+
+// Stepper implements [lang.Runtime].
+func (r *runtime) Stepper() unwind.Stepper { return r }
+
+// Frames implements [lang.Runtime].
+func (u unreadable) Frames(t *lang.Thread) {
+	for i := 0; i < len(t.Frames) && u.builtins != nil; i++ {
+		if vaddr, ok := u.builtins.locate(t.Frames[i].Address()); ok {
+			t.Frames[i] = u.builtins.named(t.Frames[i], vaddr)
 		}
 	}
-	return frames
 }
 
 // Detect implements [lang.Detector].
@@ -73,7 +82,7 @@ func Detect(p *lang.Process) lang.Runtime {
 	layout, err := newLayout(found.constants)
 	if err != nil {
 		p.Warn(fmt.Sprintf("no JavaScript frames: %v", err))
-		return unreadable{builtins}
+		return unreadable{builtins: builtins}
 	}
 	if len(found.builtins) == 0 {
 		p.Warn(fmt.Sprintf("%s is stripped, so some JavaScript frames lack their line and inlined calls; install its debug symbols", image.Path))

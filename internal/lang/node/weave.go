@@ -5,41 +5,37 @@ import (
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
-// Weave implements [lang.Runtime].
-func (r *runtime) Weave(t *lang.Thread, frames []lang.Frame) []lang.Frame {
+// Frames implements [lang.Runtime].
+func (r *runtime) Frames(t *lang.Thread) {
 	defer r.heap.expire()
-	woven := r.woven[:0]
 	inV8 := false // the last frame was a builtin, or the way into one
-	for i, frame := range frames {
-		if frame.Site != nil {
-			woven = append(woven, frame)
-			continue
-		}
+	for i := range t.Frames {
+		frame := &t.Frames[i]
 		p := r.place(&frame.Frame, t.Stack)
-		inV8 = p.builtin != 0 || inV8 && r.entersJavaScript(&frame)
+		inV8 = p.builtin != 0 || inV8 && r.entersJavaScript(frame)
 		var site *lang.Site
 		switch {
 		case p.builtin != 0:
 			if r.process.Plumbing {
-				woven = append(woven, r.builtins.named(frame, p.builtin-(frame.PC-frame.Address())))
+				t.Insert(i, r.builtins.named(*frame, p.builtin-(frame.PC-frame.Address())))
 			}
 			if !p.shape.frameless() {
-				site = r.frameSite(t, &frame, r.builtins.interprets(p.builtin), i == 1 && frames[0].FP == frame.FP)
+				site = r.frameSite(t, frame, r.builtins.interprets(p.builtin), i == 1 && t.Frames[0].FP == frame.FP)
 			}
 		case p.code != nil:
-			site = r.codeSite(t, &frame, p)
+			site = r.codeSite(t, frame, p)
 		case p.wasm:
 			site = r.site(stack.Frame{Function: "(wasm)", Lang: stack.JIT})
-		case !inV8 || r.process.Plumbing:
-			woven = append(woven, frame)
+		default:
+			frame.Plumbing = frame.Plumbing || inV8
+			continue
 		}
 		if site != nil {
 			frame.Site, frame.Image = site, nil
-			woven = append(woven, frame)
+		} else {
+			frame.Site = lang.NoCalls
 		}
 	}
-	r.woven = woven
-	return append(frames[:0], woven...)
 }
 
 // entersJavaScript reports whether a frame is of the C++ between V8's API and its entry builtin.

@@ -18,6 +18,7 @@ import (
 const maxUnnamed = 1 << 16
 
 type runtime struct {
+	lang.Base
 	process *lang.Process
 	file    *file // opened when the first frame in generated code is seen
 	places  lang.Cache[uint64, place]
@@ -40,12 +41,12 @@ func Detect(p *lang.Process) lang.Runtime {
 	return &runtime{process: p, searching: lang.Allowance{Warn: p.Warn}}
 }
 
-// Weave implements [lang.Runtime].
-func (r *runtime) Weave(_ *lang.Thread, frames []lang.Frame) []lang.Frame {
+// Frames implements [lang.Runtime]. A runtime that knows the code better overrules it.
+func (r *runtime) Frames(t *lang.Thread) {
 	fresh := false
-	for i := range frames {
-		frame := &frames[i]
-		if frame.Site != nil || frame.Image != nil {
+	for i := range t.Frames {
+		frame := &t.Frames[i]
+		if frame.Site != nil || frame.Plumbing || frame.Image != nil {
 			continue
 		}
 		if m := r.process.Space.Map().Find(frame.Address()); m == nil || m.Perm&vmem.Exec == 0 {
@@ -57,7 +58,6 @@ func (r *runtime) Weave(_ *lang.Thread, frames []lang.Frame) []lang.Frame {
 		}
 		frame.Site = r.siteAt(frame.Address())
 	}
-	return frames
 }
 
 // refresh catches up with the file.
@@ -120,7 +120,7 @@ func (r *runtime) unnamedAt(addr uint64) *lang.Site {
 	return r.unnamed[addr]
 }
 
-// Finish implements [lang.Finisher]. A compiler may write a line long after the code
+// Finish implements [lang.Runtime]. A compiler may write a line long after the code
 // first ran, or all of them as it exits; of several for one address, that was the first.
 func (r *runtime) Finish() {
 	if len(r.unnamed) == 0 {

@@ -1,5 +1,7 @@
 package python
 
+import "github.com/fpstack/fpstack/internal/lang/interp"
+
 const (
 	maxFrames = 1 << 16
 	// maxHeldFrames bounds the pause. Frames further out are read once the thread is free.
@@ -14,16 +16,10 @@ type call struct {
 	copyIndex         uint32
 }
 
-// A run is the frames that one activation of the eval loop is executing.
-type run struct {
-	first, end int    // indexes of calls
-	anchor     uint64 // an address within that activation's native frame; 0 if unknown
-}
-
 // A chain is the Python frames of a thread, innermost first.
 type chain struct {
 	calls     []call
-	runs      []run
+	runs      []interp.Run
 	truncated bool
 }
 
@@ -175,8 +171,8 @@ func (r *chainReader) endRun(anchor uint64) {
 	if c := r.into; c != nil {
 		first := 0
 		if len(c.runs) > 0 {
-			first = c.runs[len(c.runs)-1].end
+			first = c.runs[len(c.runs)-1].End
 		}
-		c.runs = append(c.runs, run{first, len(c.calls), anchor})
+		c.runs = append(c.runs, interp.Run{First: first, End: len(c.calls), Anchor: anchor})
 	}
 }

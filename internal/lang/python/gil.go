@@ -2,9 +2,10 @@ package python
 
 import (
 	"slices"
-	"strings"
 
-	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/lang/interp"
+	"github.com/fpstack/fpstack/internal/snapshot"
 )
 
 // After its "locked" field a GIL has a counter, then the condition variable and the mutex on which threads wait.
@@ -35,9 +36,9 @@ func (r *runtime) noteHolder(tid int, states []threadState) {
 	}
 }
 
-// Annotate implements [lang.Annotator]: it marks who holds each GIL, and who waits for it.
-func (r *runtime) Annotate(p *stack.Process) {
-	users := map[uint64][]*stack.Thread{}
+// Describe implements [lang.Runtime]: it marks who holds each GIL, and who waits for it.
+func (r *runtime) Describe(p *snapshot.Process) {
+	users := map[uint64][]*snapshot.Thread{}
 	for i := range p.Threads {
 		t := &p.Threads[i]
 		for _, s := range r.threads.of(t.TID) {
@@ -45,13 +46,13 @@ func (r *runtime) Annotate(p *stack.Process) {
 		}
 	}
 	for gil, threads := range users {
-		r.annotateGIL(gil, threads)
+		r.describeGIL(p, gil, threads)
 	}
 }
 
-func (r *runtime) annotateGIL(gil uint64, threads []*stack.Thread) {
-	var then, now *stack.Thread
-	var waiters []*stack.Thread
+func (r *runtime) describeGIL(p *snapshot.Process, gil uint64, threads []*snapshot.Thread) {
+	var then, now *snapshot.Thread
+	var waiters []*snapshot.Thread
 	state := r.holderOf(gil)
 	for _, t := range threads {
 		if r.waitsFor(gil, t) {
@@ -67,35 +68,47 @@ func (r *runtime) annotateGIL(gil uint64, threads []*stack.Thread) {
 	}
 	// A thread that was caught in a system call may have let go just before, or have taken
 	// it only since. It counts if it held the GIL both times, or if time stands still.
-	var holder *stack.Thread
+	var holder *snapshot.Thread
 	switch {
-	case then != nil && (then == now || then.Syscall == nil):
+	case then != nil && (then == now || then.Call == nil):
 		holder = then
-	case now != nil && (r.process.PID == 0 || now.Syscall == nil):
+	case now != nil && (r.process.PID == 0 || now.Call == nil):
 		holder = now
 	}
-	owner := 0
 	if holder != nil {
-		holder.Holds, owner = append(holder.Holds, "GIL"), holder.TID
+		holder.Holds = append(holder.Holds, "GIL")
 	}
 	for _, t := range waiters {
-		t.Wait = &stack.Wait{What: "GIL", Owner: owner}
+		t.Wait = &snapshot.Wait{What: "GIL", Polls: true}
+		if holder == nil {
+			continue
+		}
+		t.Wait.Owners = []snapshot.Node{snapshot.ThreadNode(holder.TID)}
+		t.Wait.Recheck = func() bool {
+			now, blocked := p.BlockedNow(t.TID)
+			waiting := blocked && r.inGIL(gil, now.Args[0]) || t.Call != nil && p.StillInCall(t)
+			return waiting && includes(r.threads.of(holder.TID), r.holderOf(gil))
+		}
 	}
 }
 
-func (r *runtime) waitsFor(gil uint64, t *stack.Thread) bool {
-	if call := t.Syscall; call != nil && (call.Name == "futex" || call.Name == "restart_syscall") {
-		if at := uint64(call.Args[0]) - gil - r.gil.locked; at >= gilWaitStart && at < gilWaitEnd {
-			return true
-		}
-	}
+// inGIL reports whether addr is a word on which threads wait for this GIL.
+func (r *runtime) inGIL(gil, addr uint64) bool {
+	at := addr - gil - r.gil.locked
+	return at >= gilWaitStart && at < gilWaitEnd
+}
+
+func (r *runtime) waitsFor(gil uint64, t *snapshot.Thread) bool {
 	// A waiter wakes every 5 ms, and musl's waiters sleep on words of their own.
-	for _, f := range t.Frames {
-		if f.Lang == stack.Python {
-			break
-		}
-		if f.Function == "take_gil" || strings.HasPrefix(f.Function, "take_gil.") {
-			return true
+	return (t.In("futex") || t.In("restart_syscall")) && r.inGIL(gil, t.Call.Args[0]) || r.takers[t.TID]
+}
+
+// takingGIL reports whether a stack is in take_gil, above any Python code.
+func (r *runtime) takingGIL(frames []lang.Frame) bool {
+	for i := range frames {
+		part := r.natives.PartOf(&frames[i])
+		if part.Role == interp.Loop || part.Symbol == "take_gil" {
+			return part.Role != interp.Loop
 		}
 	}
 	return false

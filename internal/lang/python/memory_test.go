@@ -10,10 +10,9 @@ import (
 	"time"
 
 	"github.com/fpstack/fpstack/internal/lang"
-	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/vmem"
 )
 
@@ -53,21 +52,22 @@ func newMadeUp() madeUp {
 func (m madeUp) runtime(v version, warn func(string)) *runtime {
 	p := &lang.Process{PID: 1, Memory: bytes.NewReader(m), LocalID: func(tid int) int { return tid }, Warn: warn}
 	r := assemble(p, fixedLayout(v), rootAt, classes{codeClass, textClass, bytesClass})
-	r.threads.tidOffset, r.natives.image = 8, &symbols.Image{}
+	r.threads.tidOffset, r.natives = 8, &nativeCode{}
 	return r
 }
 
 // sample returns the names of the thread's frames.
 func sample(r *runtime) (names []string, doubtful bool) {
-	var snapshot vmem.Snapshot
-	snapshot.Reset(1 << 14)
+	var held vmem.Snapshot
+	held.Reset(1 << 14)
 	r.Prepare(madeUpTID)
-	r.Capture(madeUpTID, nil, &snapshot)
-	thread := lang.Thread{TID: madeUpTID, Stack: &snapshot}
-	for _, f := range r.Weave(&thread, nil) {
+	r.Capture(madeUpTID, nil, &held)
+	thread := lang.Thread{TID: madeUpTID, Stack: &held}
+	r.Frames(&thread)
+	for _, f := range thread.Splice(nil, false) {
 		names = append(names, f.Site.Calls[0].Function)
 	}
-	r.Annotate(&stack.Process{Threads: []stack.Thread{{TID: madeUpTID}}})
+	r.Describe(&snapshot.Process{Threads: []snapshot.Thread{{TID: madeUpTID}}})
 	return names, thread.Doubtful
 }
 
@@ -122,13 +122,13 @@ func TestLongChainIsCutOff(t *testing.T) {
 func TestCaptureDoesNotAllocate(t *testing.T) {
 	r := newMadeUp().runtime(v3_12, nil)
 	r.Prepare(madeUpTID)
-	var snapshot vmem.Snapshot
+	var held vmem.Snapshot
 	allocations := testing.AllocsPerRun(10, func() {
-		snapshot.Reset(1 << 14)
-		r.Capture(madeUpTID, nil, &snapshot)
+		held.Reset(1 << 14)
+		r.Capture(madeUpTID, nil, &held)
 	})
-	if allocations != 0 || snapshot.Bytes(entryAt) == nil {
-		t.Errorf("%v allocations; copied the last frame: %v", allocations, snapshot.Bytes(entryAt) != nil)
+	if allocations != 0 || held.Bytes(entryAt) == nil {
+		t.Errorf("%v allocations; copied the last frame: %v", allocations, held.Bytes(entryAt) != nil)
 	}
 }
 

@@ -7,29 +7,16 @@ import (
 
 	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/lang/interp"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
 )
 
-// A role is what a native frame is to the interpreter.
-type role uint8
-
-const (
-	work     role = iota // tells the reader something
-	plumbing             // only gets from one call to the next
-	evalLoop
-)
-
-// A part is what is known of one address in the interpreter.
-type part struct {
-	role role
-	site *lang.Site // names it from the symbol table alone; nil leaves that to the native namer
-}
-
 // nativeCode tells the roles of native frames.
 type nativeCode struct {
+	interp.Natives
 	image *symbols.Image
 	arch  *regs.Arch
 	loop  symbols.Symbol
@@ -37,61 +24,29 @@ type nativeCode struct {
 	// where code without a name may be the application's own.
 	embedded bool
 
-	parts     map[uint64]part // by vaddr
-	unknown   []uint64
 	functions *unwind.Cache
 	coldLoop  uint64 // where the loop's cold part starts; 0 if it has none
 }
 
-func newNativeCode(image *symbols.Image, arch *regs.Arch) nativeCode {
+func newNativeCode(image *symbols.Image, arch *regs.Arch) *nativeCode {
 	loop, _ := image.Lookup("_PyEval_EvalFrameDefault")
-	return nativeCode{image: image, arch: arch, loop: loop, embedded: !namedPython(image.Path)}
+	n := &nativeCode{image: image, arch: arch, loop: loop, embedded: !namedPython(image.Path)}
+	n.Module, n.Classify = image.Module, n.classify
+	return n
 }
 
-func (n *nativeCode) contains(f *lang.Frame) bool {
-	return f.Image != nil && f.Image.Module == n.image.Module
-}
-
-func (n *nativeCode) partOf(f *lang.Frame) part {
-	if !n.contains(f) {
-		return part{role: work}
-	}
-	return n.parts[f.Address()-f.Image.Bias]
-}
-
-// learn readies partOf for a stack, with at most one search of the symbol table.
-func (n *nativeCode) learn(frames []lang.Frame) {
-	if n.parts == nil || len(n.parts) >= lang.MaxCached {
-		n.parts = map[uint64]part{}
-	}
-	n.unknown = n.unknown[:0]
-	for i := range frames {
-		if f := &frames[i]; n.contains(f) {
-			vaddr := f.Address() - f.Image.Bias
-			if _, known := n.parts[vaddr]; !known {
-				n.unknown = append(n.unknown, vaddr)
-			}
-		}
-	}
-	slices.Sort(n.unknown)
-	n.unknown = slices.Compact(n.unknown)
-	for i, symbol := range n.image.SymbolsAt(n.unknown) {
-		n.parts[n.unknown[i]] = n.classify(n.unknown[i], symbol.Name)
-	}
-}
-
-func (n *nativeCode) classify(vaddr uint64, symbol string) part {
+func (n *nativeCode) classify(vaddr uint64, symbol string) interp.Part {
 	name, _, _ := strings.Cut(symbol, ".") // .cold, .lto_priv.0, ...
 	switch {
 	case vaddr-n.loop.Addr < n.loop.Size, name == n.loop.Name, name == "" && n.inColdLoop(vaddr):
-		return part{role: evalLoop}
+		return interp.Part{Role: interp.Loop}
 	case isPlumbing(name), name == "" && !n.embedded:
-		return part{role: plumbing}
+		return interp.Part{Role: interp.Plumbing}
 	case n.embedded:
-		return part{role: work}
+		return interp.Part{Symbol: name}
 	}
 	// The interpreter's own lines and inlined calls are plumbing too, and its DWARF would be most of a dump's time.
-	return part{work, &lang.Site{Calls: []stack.Frame{{Function: name, Module: n.image.Path, Lang: stack.Native}}}}
+	return interp.Part{Symbol: name, Site: &lang.Site{Calls: []stack.Frame{{Function: name, Module: n.image.Path, Lang: stack.Native}}}}
 }
 
 // inColdLoop reports whether vaddr is in the rarely run part of the eval loop, which

@@ -22,6 +22,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/lang/interp"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/vmem"
@@ -29,20 +30,20 @@ import (
 
 // A runtime is the CPython of one process.
 type runtime struct {
+	lang.Base
 	*layout
 	process *lang.Process
 	namer   namer
 	threads threadList
-	natives nativeCode
+	natives *nativeCode
 	holders lang.Cache[uint64, int] // the TID seen holding each GIL, by the GIL's address
+	takers  lang.Cache[int, bool]   // whether a thread was last seen taking a GIL
 
 	// These are reused from sample to sample.
 	copying  copying
 	captured captured
 	chain    chain
-	sites    []*lang.Site
-	places   []int
-	native   []lang.Frame
+	named    []interp.Call
 }
 
 // Detect returns the process's CPython, or nil if it has none that we can read.
@@ -108,7 +109,7 @@ func newRuntime(p *lang.Process, image *symbols.Image) (*runtime, error) {
 	data := func(name string) uint64 { return addressOf(name, p.Space.Main(), image) }
 	root, types := data("_PyRuntime"), classes{data("PyCode_Type"), data("PyUnicode_Type"), data("PyBytes_Type")}
 	r := assemble(p, l, root, types)
-	r.natives = newNativeCode(image, p.Arch)
+	r.natives = lang.OfFile(p, image.Module, func() *nativeCode { return newNativeCode(image, p.Arch) })
 	if min(root, types.code, types.text, types.bytes, r.natives.loop.Size) == 0 {
 		return nil, fmt.Errorf("this Python %v does not export the interpreter's symbols", l.version)
 	}
@@ -166,7 +167,7 @@ func chooseLayout(v version, arch *regs.Arch, root []byte) (*layout, error) {
 	return nil, fmt.Errorf("the debug offsets of this Python %v are damaged", v)
 }
 
-// Prepare implements [lang.Preparer].
+// Prepare implements [lang.Runtime].
 func (r *runtime) Prepare(tid int) {
 	states := r.threads.of(tid)
 	if len(states) == 0 {
@@ -176,7 +177,7 @@ func (r *runtime) Prepare(tid int) {
 	r.noteHolder(tid, states)
 }
 
-// Capture implements [lang.Capturer].
+// Capture implements [lang.Runtime].
 func (r *runtime) Capture(tid int, _ *regs.Set, into *vmem.Snapshot) {
 	r.copying.into = into
 	reader := chainReader{layout: r.layout, from: &r.copying, budget: maxHeldFrames}

@@ -12,7 +12,7 @@ import (
 
 // goProcess prints a Go program. Its goroutines are the story, unless a thread has
 // crashed or is deadlocked; threads that would only repeat a goroutine are left out.
-func (v *view) goProcess(goroutines []stack.Goroutine, threads []*threadGroup) {
+func (v *view) goProcess(goroutines []stack.Coroutine, threads []*threadGroup) {
 	for ; len(threads) > 0 && threads[0].rank <= rankInFinding; threads = threads[1:] {
 		v.threadGroup(threads[0])
 	}
@@ -47,7 +47,7 @@ func (v *view) goProcess(goroutines []stack.Goroutine, threads []*threadGroup) {
 	}
 }
 
-func (v *view) goroutineGroup(group []*stack.Goroutine) {
+func (v *view) goroutineGroup(group []*stack.Coroutine) {
 	first := group[0]
 	var threads []*stack.Thread
 	ids := make([]string, len(group))
@@ -81,7 +81,7 @@ func (v *view) goroutineGroup(group []*stack.Goroutine) {
 }
 
 // groupGoroutines puts the running first, then the main one, then the most numerous: a leak.
-func (v *view) groupGoroutines(goroutines []stack.Goroutine) (groups [][]*stack.Goroutine, hidden int) {
+func (v *view) groupGoroutines(goroutines []stack.Coroutine) (groups [][]*stack.Coroutine, hidden int) {
 	type goroutineKey struct {
 		frames        int32
 		creator       int32 // zero for none
@@ -106,10 +106,10 @@ func (v *view) groupGoroutines(goroutines []stack.Goroutine) (groups [][]*stack.
 		}
 		groups[at] = append(groups[at], g)
 	}
-	order := func(g *stack.Goroutine) int {
+	order := func(g *stack.Coroutine) int {
 		return slices.Index([]bool{!g.System && g.State == "running", g.ID == 1, !g.System, true}, true)
 	}
-	slices.SortStableFunc(groups, func(a, b []*stack.Goroutine) int {
+	slices.SortStableFunc(groups, func(a, b []*stack.Coroutine) int {
 		return cmp.Or(cmp.Compare(order(a[0]), order(b[0])), cmp.Compare(len(b), len(a)))
 	})
 	return groups, hidden

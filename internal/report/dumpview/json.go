@@ -83,11 +83,11 @@ func (e *encoder) thread(t *stack.Thread) {
 	e.raw("}")
 }
 
-func (e *encoder) goroutine(g *stack.Goroutine) {
+func (e *encoder) goroutine(g *stack.Coroutine) {
 	e.open(struct {
-		*stack.Goroutine
+		*stack.Coroutine
 		Frames later `json:"frames,omitempty"`
-	}{Goroutine: g})
+	}{Coroutine: g})
 	e.frames("frames", g.Frames)
 	e.raw("}")
 }

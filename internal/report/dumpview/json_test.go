@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	"github.com/google/go-cmp/cmp"
@@ -31,6 +32,10 @@ func roundTrip(t *testing.T, dump *stack.Dump) (text string, back *stack.Dump) {
 
 // fill sets every field that has a JSON name, so that one which the encoder forgets is noticed.
 func fill(v reflect.Value) {
+	if v.Type() == reflect.TypeFor[time.Time]() {
+		v.Set(reflect.ValueOf(time.Unix(1e9, 0).UTC()))
+		return
+	}
 	switch v.Kind() {
 	case reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
@@ -49,7 +54,10 @@ func fill(v reflect.Value) {
 			fill(v.Index(i))
 		}
 	case reflect.Map:
-		v.Set(reflect.ValueOf(map[string]stack.Hex{"pc": 1}))
+		value := reflect.New(v.Type().Elem()).Elem()
+		fill(value)
+		v.Set(reflect.MakeMap(v.Type()))
+		v.SetMapIndex(reflect.ValueOf("pc"), value)
 	case reflect.String:
 		v.SetString("text")
 	case reflect.Bool:

@@ -104,13 +104,13 @@ func goProgram() *stack.Dump {
 	inRead, parked := frames("syscall.read zsyscall.go:7", "main.main main.go:12"), frames("runtime.futex sys.go:5")
 	p := stack.Process{PID: 30, Name: "server", Threads: []stack.Thread{sleeper(30, "server", reading("read on fd 0 (pipe)"), inRead), sleeper(31, "server", nil, parked)}}
 	p.Threads[0].Syscall, p.Threads[1].System = &stack.Syscall{Name: "read"}, true
-	p.Goroutines = []stack.Goroutine{
+	p.Goroutines = []stack.Coroutine{
 		{ID: 2, State: "GC sweep wait", End: stack.Root, Frames: frames("runtime.bgsweep mgcsweep.go:280"), System: true},
 		{ID: 1, State: "syscall", End: stack.Root, Frames: inRead, TID: 30},
 		{ID: 5, State: "runnable", End: stack.Root, Frames: frames("main.tick main.go:40"), Moved: true},
 	}
 	for id := range uint64(1500) {
-		p.Goroutines = append(p.Goroutines, stack.Goroutine{
+		p.Goroutines = append(p.Goroutines, stack.Coroutine{
 			ID: 10 + id, State: "chan receive", End: stack.Root, Frames: frames("main.leak main.go:30"), Creator: &frames("main.main main.go:9")[0],
 		})
 	}

@@ -120,7 +120,7 @@ func BenchmarkWrite(b *testing.B) {
 		threads.Threads = append(threads.Threads, sleeper(i+1, "worker", mutex("ledger", 1), shared))
 	}
 	for i := range 100_000 {
-		goroutines.Goroutines = append(goroutines.Goroutines, stack.Goroutine{ID: uint64(i), State: "chan receive", Frames: shared})
+		goroutines.Goroutines = append(goroutines.Goroutines, stack.Coroutine{ID: uint64(i), State: "chan receive", Frames: shared})
 	}
 	for name, dump := range map[string]*stack.Dump{"1001-threads": dumpOf(threads), "100000-goroutines": dumpOf(goroutines), "200000-frames": overflow()} {
 		for format, write := range map[string]func() error{

@@ -1,0 +1,75 @@
+package sampler
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/fpstack/fpstack/internal/notes"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// Finish lets go of the processes, and returns the profile with its notes.
+func (s *Sampler) Finish(elapsed time.Duration) *stack.Profile {
+	for _, w := range s.processes {
+		s.drop(w, true)
+	}
+	p := s.profile.Finish()
+	p.Duration = elapsed
+	s.Notes.Add(s.session.Names.Warnings...)
+	lines := []string{s.summary(elapsed)}
+	if s.clock.kept() < 0.9 && s.Taken > 0 {
+		lines = append(lines, fmt.Sprintf("could not keep up with %.0f Hz, so samples are weighted by the real time that they stand for",
+			1/s.clock.period.Seconds()))
+	}
+	switch {
+	case s.sawUnwanted && !s.sawWanted && s.wall:
+		lines = append(lines, fmt.Sprintf("no thread matches --thread %s", s.session.Options.Thread))
+	case s.sawUnwanted && !s.sawWanted:
+		lines = append(lines, fmt.Sprintf("no thread that ran matches --thread %s", s.session.Options.Thread))
+	case !s.wall:
+		lines = append(lines, s.cpuNotes(p)...)
+	}
+	p.Notes = slices.Concat(lines, s.Unread.Warnings(), s.session.Cost.Harm(), s.Notes, p.Notes)
+	return p
+}
+
+func (s *Sampler) summary(elapsed time.Duration) string {
+	line := fmt.Sprintf("%s in %v at %.0f Hz", notes.Count(s.Taken, "sample"), notes.Brief(elapsed), s.clock.kept()/s.clock.period.Seconds())
+	if share, otherwise := s.profile.Whole(); otherwise != "" {
+		line += fmt.Sprintf("; %.1f%% whole stacks (else mostly: %s)", math.Floor(1000*share)/10, otherwise)
+	} else if s.Taken > 0 {
+		line += "; 100% whole stacks"
+	}
+	if s.session.Cost.Stops == 0 {
+		return line + "; no thread was paused"
+	}
+	return line + fmt.Sprintf("; paused %v in all, at most %v at once", notes.Brief(s.session.Cost.Paused), notes.Brief(s.session.Cost.Longest))
+}
+
+// cpuNotes accounts for the time that a CPU profile does not show.
+func (s *Sampler) cpuNotes(p *stack.Profile) (lines []string) {
+	if s.queued > max(s.Used, p.Duration/2) {
+		lines = append(lines, fmt.Sprintf("short of CPUs: its threads ran for %v, and waited %v for a turn", notes.Brief(s.Used), notes.Brief(s.queued)))
+	} else if MostlyWaited(s.Used, p.Duration) && len(s.waits.Profile.Samples) > 0 {
+		p.Waits = &s.waits.Profile
+		p.Waits.Title, p.Waits.Start, p.Waits.Duration = p.Title, p.Start, p.Duration
+		lines = append(lines, fmt.Sprintf("the program mostly waited: the kernel counts %v of CPU time; --mode wall counts waiting too", notes.Brief(s.Used)))
+	}
+	var sampled time.Duration
+	for _, sample := range p.Samples {
+		sampled += time.Duration(sample.Values[1])
+	}
+	// Less than this is within the error of sampling.
+	expected := float64(s.Used) / float64(s.clock.period)
+	if missed := s.Used - sampled; s.session.Options.Thread == nil && s.Unread.Count == 0 && missed > s.Used/5 &&
+		float64(missed)/float64(s.clock.period) > 4*math.Sqrt(expected)+4 {
+		lines = append(lines, fmt.Sprintf("%v of the %v of CPU time is not in the profile: it went to bursts, threads or processes too short to catch",
+			notes.Brief(missed), notes.Brief(s.Used)))
+	}
+	if s.Taken == 0 && p.Waits == nil && p.Duration < 10*s.clock.period {
+		lines = append(lines, "it ended before a sample was taken; give it more work, or raise -F")
+	}
+	return lines
+}

@@ -1,0 +1,96 @@
+// Package target reads one process, live or in a core: it captures threads, walks
+// their stacks, and lets the language runtimes add their frames.
+//
+// A [Session] has the caches that all the processes of a run share. A [Program] is an
+// address space that can be unwound, and a [Live] is one that is running. Reading one thread
+// gives a [Reading]; reading them all gives a [snapshot.Process].
+package target
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/symbolize"
+	"github.com/fpstack/fpstack/internal/tracee"
+	"github.com/fpstack/fpstack/ptrace"
+	"github.com/fpstack/fpstack/symbols"
+	"github.com/fpstack/fpstack/unwind"
+)
+
+// Options are what all the commands share.
+type Options struct {
+	Symbols symbols.Options
+	Unwind  unwind.Options
+	Stop    StopPolicy
+	Thread  *regexp.Regexp // matches the names or IDs of the threads wanted; nil for all
+	Follow  bool           // take the descendants of a PID too
+
+	Internals          bool // keep runtimes' own frames
+	Args, Locals, Regs bool
+}
+
+// A Spec is running processes, or else a command to launch.
+type Spec struct {
+	PIDs    []int
+	Command []string
+}
+
+// A StopPolicy says when a thread may be stopped.
+type StopPolicy int
+
+// The policies.
+const (
+	// StopAuto stops running threads, and a blocked one only if it must and its call survives that.
+	StopAuto StopPolicy = iota
+	// StopNever makes no ptrace call.
+	StopNever
+	// StopAlways stops blocked threads too, whatever that does to their calls.
+	StopAlways
+)
+
+// A Session is the state of one command, shared by all the processes that it looks at.
+type Session struct {
+	Options Options
+	Modules *symbols.Cache
+	Names   *symbolize.Symbolizer
+	Cost    Cost
+
+	rules   *unwind.Cache
+	files   lang.Files
+	capture ptrace.Capture
+	headers headers // of the last capture
+}
+
+// NewSession returns a session that has read nothing yet.
+func NewSession(options Options) *Session {
+	s := &Session{Options: options, Modules: symbols.NewCache(options.Symbols), rules: unwind.NewCache()}
+	// Go's handler would run at every stop. By default the kernel drops the signal at its source.
+	_ = tracee.SwapSigaction(uintptr(syscall.SIGCHLD), &tracee.Sigaction{}, nil)
+	s.Names = symbolize.New(s.rules)
+	if options.Args || options.Locals {
+		s.capture.Float = make([]byte, 0, 1024)
+	}
+	return s
+}
+
+// Close unmaps the modules.
+func (s *Session) Close() { _ = s.Modules.Close() }
+
+// Wants reports whether a thread passes the --thread filter, by its ID or by any of its names.
+func (o *Options) Wants(tid int, names ...string) bool {
+	if o.Thread == nil {
+		return true
+	}
+	id := strconv.Itoa(tid)
+	return o.Thread.FindString(id) == id || slices.ContainsFunc(names, o.Thread.MatchString)
+}
+
+// Descendants returns the processes below these, but not ourselves, who may be below a shell that is being looked at.
+func Descendants(pids []int) []int {
+	return slices.DeleteFunc(procfs.Descendants(pids), func(pid int) bool { return pid == os.Getpid() })
+}
