@@ -6,6 +6,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/stub"
 	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/vmem"
@@ -37,7 +38,7 @@ type Capture struct {
 
 	// Pause is the time from asking the thread to stop until letting it go.
 	Pause time.Duration
-	// Repaired says that the stop failed a system call with EINTR, and that this was undone.
+	// Repaired says that the stop failed a system call with EINTR or cut a transfer short, and that this was undone.
 	Repaired bool
 	// Disturbed says that the stop failed a system call for good, or may have cut it short.
 	Disturbed bool
@@ -157,6 +158,13 @@ func (c *Capture) Prepare() {
 // ReadStopped captures a thread that the calling OS thread traces and has in a
 // ptrace-stop. Call [Capture.Prepare] before the stop, so that the copy allocates nothing.
 func (t *Thread) ReadStopped(c *Capture) error {
+	if err := t.readRegisters(c); err != nil {
+		return err
+	}
+	return t.copyStopped(c)
+}
+
+func (t *Thread) readRegisters(c *Capture) error {
 	if err := c.registers.Read(t.TID); err != nil {
 		return goneIfMissing(err)
 	}
@@ -168,6 +176,10 @@ func (t *Thread) ReadStopped(c *Capture) error {
 		t.running = false
 		c.registers.AvoidRestartSyscall()
 	}
+	return nil
+}
+
+func (t *Thread) copyStopped(c *Capture) error {
 	if cap(c.Float) > 0 {
 		c.Float = tracee.ReadFloat(t.TID, c.Float[:cap(c.Float)])
 	}
@@ -194,6 +206,12 @@ func (p *Process) copyStack(c *Capture) error {
 			return ErrGone
 		}
 		c.Stack.Copy(p, sp, c.StackLimit) // what failed may be the red zone alone
+	}
+	if number, inStub := stub.Leave(&c.Regs, &c.Stack, p); inStub {
+		c.Syscall = number
+		for i, r := range p.arch.SyscallArgs {
+			c.SyscallArgs[i], _ = c.Regs.Get(r)
+		}
 	}
 	if c.More != nil {
 		c.More(c)

@@ -51,6 +51,7 @@ type Process struct {
 	gapStart, gapEnd uint64
 	capturing        bool // a thread may be waiting, so the mappings are not read again
 
+	stub    tracee.Stub
 	scratch []byte // for the text of /proc files
 }
 

@@ -61,8 +61,8 @@ func (tr *Tracer) Stop(t *Thread, c *Capture) error {
 	if stat.Dying {
 		return ErrDying
 	}
-	var witness tracee.Witness
-	witness.Look(t.TID)
+	var history tracee.CallHistory
+	history.Look(t.TID)
 	start := time.Now()
 	event, err := t.halter.Halt(tr.thread, t.TID, t.state)
 	if err != nil {
@@ -75,11 +75,14 @@ func (tr *Tracer) Stop(t *Thread, c *Capture) error {
 		}
 		return ErrGone
 	}
-	c.registers.Call.Number = -1
-	err = t.ReadStopped(c)
-	if c.registers.Call.Number >= 0 && event.Kind != tracee.GroupStopped {
-		effect := c.registers.Mend(&witness)
-		c.Repaired, c.Disturbed = effect == tracee.Repaired, effect == tracee.Disturbed
+	err = t.readRegisters(c)
+	if err == nil {
+		// The repair comes before the copy, since until then it would matter if we were killed.
+		if event.Kind != tracee.GroupStopped {
+			effect := c.registers.Repair(&history, &t.process.stub)
+			c.Repaired, c.Disturbed = effect == tracee.Repaired, effect == tracee.Disturbed
+		}
+		err = t.copyStopped(c)
 	}
 	tr.spent = tracee.Detach(t.TID, event.Pass()) != nil
 	c.Pause = time.Since(start)

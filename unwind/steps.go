@@ -2,6 +2,7 @@ package unwind
 
 import (
 	"github.com/fpstack/fpstack/internal/flow"
+	"github.com/fpstack/fpstack/internal/stub"
 	"github.com/fpstack/fpstack/regs"
 )
 
@@ -19,8 +20,12 @@ func (w *Walker) leaveSignalFrame(t *trampoline) Verdict {
 		saved.Put(reg, value)
 	}
 	w.regs, w.uncopied.mask = saved, 0
-	return w.jump(saved.PC(), saved.SP(), true, ViaSignal)
+	w.leaveStub()
+	return w.jump(w.regs.PC(), w.regs.SP(), true, ViaSignal)
 }
+
+// leaveStub puts a thread that is finishing a transfer for a tracer back in its own system call.
+func (w *Walker) leaveStub() { stub.Leave(&w.regs, w.memory.frozen, w.space.Target().Memory) }
 
 // followFramePointer steps through the frame record. A runtime may vouch for
 // return addresses that its own code has made without a call.

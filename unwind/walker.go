@@ -93,6 +93,7 @@ func (w *Walker) Next() bool {
 	switch {
 	case w.done:
 	case w.depth == 0:
+		w.leaveStub()
 		w.enter(w.siteAt(w.regs.PC(), true), w.regs.SP(), ViaRegs)
 	case w.depth == maxFrames:
 		w.done, w.end = true, End{TooDeep, w.frame.PC}

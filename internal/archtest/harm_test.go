@@ -80,10 +80,11 @@ func (p platform) interruptedCallsAreRepaired(t *testing.T) {
 			t.Fatalf("these calls noticed: %s", calls)
 		}
 	}
-	result := succeed(t, pid, "--no-lines", "--stop", "always", "--thread", "^pipe_write$")
-	expect(t, result.Stdout+noticed(), "1 system call may have been disturbed", "pipe_write$")
+	result := succeed(t, pid, "--no-lines", "--stop", "always", "--thread", "^recvmmsg$")
+	expect(t, result.Stdout+noticed(), "1 system call may have been disturbed", "recvmmsg$")
 	succeed(t, "trace", "syscall:chdir", "-p", pid, "-d", "10ms", "--no-lines")
-	expect(t, noticed(), "^pipe_write ") // those before it can be repaired
+	expect(t, noticed(), "^recvmmsg") // those before it can be repaired
+	pid, noticed = p.fragile(t, "handlers")
 	testprog.Run(t, testprog.Command(p.program(t, "naive"), "once", strconv.Itoa(pid)))
 	expect(t, noticed(), "epoll_wait semop .*timed_recv pipe_write")
 }

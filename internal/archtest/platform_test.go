@@ -35,10 +35,10 @@ type platform struct {
 
 var (
 	amd64 = platform{arch: regs.AMD64, compiler: "gcc", loaderDir: "/lib64", programs: amd64Programs,
-		libraries: []string{"/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6"}}
+		libraries: []string{"/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6", "/lib/x86_64-linux-gnu/libgcc_s.so.1"}}
 	i386  = platform{arch: regs.I386, compiler: "gcc", flags: "-m32"}
 	arm64 = platform{arch: regs.ARM64, compiler: "aarch64-linux-gnu-gcc", flags: "-mbranch-protection=standard", loaderDir: "/lib", programs: arm64Programs,
-		libraries: []string{"/usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1", "/usr/aarch64-linux-gnu/lib/libc.so.6"}}
+		libraries: []string{"/usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1", "/usr/aarch64-linux-gnu/lib/libc.so.6", "/usr/aarch64-linux-gnu/lib/libgcc_s.so.1"}}
 	loong64 = platform{arch: regs.Loong64, compiler: testprog.Path("testdata/arch/loong64-cc"), musl: true}
 )
 
@@ -52,6 +52,8 @@ var programs = map[string]string{
 	"work-bare":  "unwind/steps/work.c -O2 -Wl,-z,now " + oracle.NoTables,
 	"fragile":    "harm/fragile.c -O2",
 	"ignoring":   "harm/ignoring.c -O2",
+	"transfers":  "harm/transfers.c -O2 -fexceptions",
+	"endless":    "harm/endless.c -O2",
 	"brood":      "harm/brood.c -O2",
 	"handling":   "harm/handling.c -O2",
 	"counter":    "harm/counter.c -O2",

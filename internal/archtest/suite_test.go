@@ -20,6 +20,9 @@ func (p platform) basics(t *testing.T) {
 	t.Run("registers", p.registersInASystemCall)
 	t.Run("blocked calls", p.blockedCallsNoticeNothing)
 	t.Run("repair", p.interruptedCallsAreRepaired)
+	t.Run("transfers", p.transfersAreFinished)
+	t.Run("transfers under way", p.stopsThatLandInTransfers)
+	t.Run("stack of a transfer", p.aTransferBeingFinishedHasItsStack)
 	t.Run("ignored signals", p.ignoredSignalsStayUnseen)
 	t.Run("handled signals", p.onlyAHandlerEndsAWait)
 	t.Run("killed tracer", p.killedTracerLeavesNoTrace)
@@ -84,7 +87,7 @@ func arm64WithPages(t *testing.T, m guest.Machine, size int) {
 func TestARM64WithNewerGlibc(t *testing.T) {
 	needExtras(t)
 	p, dir := arm64, testprog.Tools("guests/arm64-node/usr/lib/aarch64-linux-gnu/")
-	p.libraries = []string{dir + "/ld-linux-aarch64.so.1", dir + "/libc.so.6"}
+	p.libraries = []string{dir + "/ld-linux-aarch64.so.1", dir + "/libc.so.6", arm64.libraries[2]}
 	p.inGuest(t, guest.ARM64, "", p.suite)
 }
 
@@ -100,7 +103,10 @@ func TestI386(t *testing.T) {
 
 func TestThisKernel(t *testing.T) {
 	needAMD64(t)
-	amd64.registersInASystemCall(t)
+	t.Run("registers", amd64.registersInASystemCall)
+	t.Run("transfers", amd64.transfersAreFinished)
+	t.Run("transfers under way", amd64.stopsThatLandInTransfers)
+	t.Run("stack of a transfer", amd64.aTransferBeingFinishedHasItsStack)
 }
 
 // Debian's kernel is older than this machine's may be, and has Yama.

@@ -136,21 +136,20 @@ func TestStopThatLandsInACallIsRepaired(t *testing.T) {
 	testprog.Eventually(t, "the control causes EINTR", func() bool { return ask(p, "harmed") != "0" })
 }
 
-func TestShortWritesAreReported(t *testing.T) {
+func TestStopThatLandsInAWriteIsRepaired(t *testing.T) {
+	testprog.Slow(t)
 	p, _ := victim(t, testprog.C(t, "harm/racer.c"), "write")
-	succeed(t, pinned(t, "record", "-p", p.PID, "-F", 5000, "-d", "200ms", "--stop", "never", "--no-lines"))
-	if harmed := ask(p, "harmed"); harmed != "0" {
-		t.Errorf("%s short writes under --stop never", harmed)
-	}
-	reported := 0
-	testprog.Eventually(t, "a stop lands in a write", func() bool {
+	repaired := 0
+	testprog.Eventually(t, "stops land in the call", func() bool {
 		result := succeed(t, pinned(t, "record", "-p", p.PID, "-F", 5000, "-d", "200ms", "--no-lines"))
-		reported += number(result.Stdout, `(\d+) system calls? may have been disturbed`)
-		return ask(p, "harmed") != "0"
+		repaired += number(result.Stdout, `(\d+) system calls? interrupted`)
+		return repaired >= 10
 	})
-	if harmed, _ := strconv.Atoi(ask(p, "harmed")); reported < harmed {
-		t.Errorf("%d writes were short, and %d were reported", harmed, reported)
+	if harmed := ask(p, "harmed"); harmed != "0" {
+		t.Errorf("%s writes were short", harmed)
 	}
+	testprog.Spawn(t, naive(t, "seize", p.PID))
+	testprog.Eventually(t, "the control cuts one short", func() bool { return ask(p, "harmed") != "0" })
 }
 
 func TestIgnoredSignalsStayUnseenUnderLaunch(t *testing.T) {

@@ -23,7 +23,8 @@ type Task struct {
 	Resumed time.Time
 
 	halter   tracee.Halter
-	witness  tracee.Witness
+	history  tracee.CallHistory
+	stub     tracee.Stub
 	syscalls bool      // it is to stop at each system call
 	waitEnds time.Time // when a timed wait that we restarted must end
 	// waitGoesOn is set once TimedOut has said so.
@@ -76,7 +77,7 @@ func (tr *Tracer) Add(pid, tid int) error {
 		return err
 	}
 	tr.tasks[tid] = &Task{TID: tid, PID: pid}
-	tr.tasks[tid].witness.Look(tid)
+	tr.tasks[tid].history.Look(tid)
 	return nil
 }
 
@@ -120,7 +121,7 @@ func (tr *Tracer) Hold(tid int, held func() (resume bool)) error {
 	if task == nil {
 		return tracee.ErrGone
 	}
-	task.witness.Look(tid)
+	task.history.Look(tid)
 	event, err := task.halter.Halt(tr.thread, tid, func() byte { return procfs.ReadState(tid) })
 	if err != nil {
 		return err
@@ -162,20 +163,20 @@ func (tr *Tracer) handle(event tracee.Event) {
 			tr.forget(tr.tasks[former])
 		}
 		tr.endWait(task)
-		task.witness.Started()
+		task.history.Started()
 		tr.observer.Execed(task)
 	case tracee.Signalled:
 		tr.observer.Signalled(task, signal)
 		if signal != 0 && (signal != unix.SIGCONT || !justContinued) {
 			tr.mendIfIgnored(task, signal)
 		}
-		task.witness.Signalled(task.TID, func() bool { return signal != 0 && DispositionOf(task.TID, signal) == Handled })
+		task.history.Signalled(task.TID, func() bool { return signal != 0 && DispositionOf(task.TID, signal) == Handled })
 	case tracee.Interrupted:
 		if !task.continued && tr.registers.Read(task.TID) == nil {
 			tr.mend(task)
 		}
 	case tracee.AtSyscall:
-		task.witness.AtSyscall(task.TID)
+		task.history.AtSyscall(task.TID)
 		if tr.timed[task] && tracee.LeavingSyscall(task.TID) && tr.registers.Read(task.TID) == nil {
 			tr.leaveWait(task)
 		}
@@ -198,7 +199,7 @@ func (tr *Tracer) resume(task *Task, signal unix.Signal) {
 		_ = tracee.Detach(task.TID, signal)
 		tr.forget(task)
 		tr.observer.Exited(task, 128+int(signal))
-	case task.syscalls || tr.timed[task] || task.witness.WantsCalls():
+	case task.syscalls || tr.timed[task] || task.history.WantsCalls():
 		_ = tracee.ContinueToSyscall(task.TID, signal) // to see the wait end
 	default:
 		_ = tracee.Continue(task.TID, signal)
@@ -216,9 +217,9 @@ func (tr *Tracer) adopt(tid int) *Task {
 		parent = status.Int("PPid")
 	}
 	if parent == 0 {
-		task.witness.Started()
+		task.history.Started()
 	} else if from := tr.tasks[parent]; from != nil {
-		task.witness.Forked(&from.witness)
+		task.history.Forked(&from.history)
 	}
 	tr.observer.Started(task, parent)
 	return task

@@ -14,7 +14,7 @@ import (
 // signal at its source, unless the thread is traced: then it ends the thread's wait.
 func (tr *Tracer) mendIfIgnored(task *Task, signal unix.Signal) {
 	r := &tr.registers
-	if r.Read(task.TID) != nil || !r.Failed() && !r.Call.MayBeCutShort(r.Result()) {
+	if r.Read(task.TID) != nil || !r.Affected() {
 		return
 	}
 	// In doubt an EINTR is mended, since the kernel makes it one again if a handler runs.
@@ -49,7 +49,7 @@ func (tr *Tracer) mend(task *Task) {
 			return
 		}
 	}
-	switch r.Mend(&task.witness) {
+	switch r.Repair(&task.history, &task.stub) {
 	case tracee.Repaired:
 		tr.Repaired++
 	case tracee.Disturbed:
@@ -62,6 +62,8 @@ func (tr *Tracer) mend(task *Task) {
 func (tr *Tracer) leaveWait(task *Task) {
 	if !tr.registers.Failed() {
 		tr.endWait(task)
+	}
+	if !tr.registers.Affected() {
 		return
 	}
 	// This stop has used up any interruption of ours, and a call cannot be restarted from here.

@@ -51,7 +51,7 @@ func (tr *Tracer) TimedOut(tid int) bool {
 // Interrupt asks a task to stop.
 func (tr *Tracer) Interrupt(tid int) {
 	if task := tr.tasks[tid]; task != nil {
-		task.witness.Look(tid)
+		task.history.Look(tid)
 	}
 	_ = tracee.Interrupt(tid)
 }

@@ -20,7 +20,7 @@ var layers = [][]string{
 	{"internal/target", "internal/symbolize"},
 	{"internal/lang", "internal/probe", "internal/vars", "internal/diagnose", "internal/access", "internal/snapshot"},
 	{"ptrace", "unwind", "symbols", "internal/core", "internal/follow", "internal/launch", "internal/jobs"},
-	{"internal/tracee", "internal/procfs", "internal/kernel", "internal/syscalls", "internal/debuginfo", "internal/elfview", "internal/cfi", "internal/flow", "internal/leb128", "internal/rootfs"},
+	{"internal/tracee", "internal/procfs", "internal/kernel", "internal/syscalls", "internal/stub", "internal/debuginfo", "internal/elfview", "internal/cfi", "internal/flow", "internal/leb128", "internal/rootfs"},
 	{"regs", "vmem", "internal/stack", "internal/printable", "internal/remote", "internal/notes"},
 }
 

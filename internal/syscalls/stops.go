@@ -1,8 +1,6 @@
 package syscalls
 
 import (
-	"strings"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/regs"
@@ -77,7 +75,7 @@ func (c *Call) Repeatable() bool {
 	if _, ok := c.Timeout(); ok {
 		return true
 	}
-	return c.operation() == "semop"
+	return c.operation() == "semop" || c.operation() == "splice"
 }
 
 // operation is the name of the call or, where i386 has one call for a whole family, of the member.
@@ -147,42 +145,10 @@ func (c *Call) Timeout() (Timeout, bool) {
 		return Timeout{Timespec, 4, 0}, true
 	case "io_uring_enter":
 		return Timeout{UringArgument, 4, -int64(unix.ETIME)}, true
-	case "read", "readv", "recvfrom", "recvmsg", "recvmmsg", "accept", "accept4":
+	case "read", "readv", "preadv2", "recvfrom", "recvmsg", "recvmmsg", "recvmmsg_time64", "accept", "accept4":
 		return Timeout{ReceiveOption, 0, again}, true
-	case "write", "writev", "sendto", "sendmsg", "sendmmsg":
+	case "write", "writev", "pwritev2", "sendto", "sendmsg", "sendmmsg", "sendfile", "sendfile64":
 		return Timeout{SendOption, 0, again}, true
 	}
 	return Timeout{}, false
-}
-
-// MayBeCutShort reports whether result looks like a transfer that a stop ended early.
-func (c *Call) MayBeCutShort(result int64) bool {
-	if result <= 0 {
-		return false
-	}
-	fewerThan := func(arg int) bool { return uint64(result) < c.Args[arg] }
-	// Where the size asked for is in memory, go by this: the kernel looks for signals between pages.
-	wholePages := result%4096 == 0
-	switch known(c.Arch, c.Number) {
-	case "write", "sendto", "recvmmsg", "sendmmsg":
-		return fewerThan(2)
-	case "getrandom", "io_getevents", "io_pgetevents":
-		return fewerThan(1)
-	case "io_uring_enter": // having submitted, it reports that, whether or not its wait was ended
-		const getEvents = 1
-		return c.Args[3]&getEvents != 0 && uint32(c.Args[2]) != 0
-	case "sendfile", "sendfile64":
-		return fewerThan(3)
-	case "recvfrom":
-		return fewerThan(2) && c.Args[3]&unix.MSG_WAITALL != 0
-	case "recvmsg":
-		return c.Args[2]&unix.MSG_WAITALL != 0
-	case "read":
-		return fewerThan(2) && wholePages
-	case "writev", "sendmsg":
-		return wholePages
-	case "socketcall":
-		return wholePages && strings.HasPrefix(c.operation(), "send")
-	}
-	return false
 }

@@ -20,7 +20,8 @@ type alarm struct {
 // case the first ring comes before the wait has begun. It reports false if
 // there can be no alarm, as when the user's limit of queued signals is reached.
 func (a *alarm) set(d time.Duration) bool {
-	if a.created = a.created || a.create(); !a.created {
+	a.created = a.created || a.create()
+	if !a.created {
 		return false
 	}
 	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d)), Interval: unix.NsecToTimespec(int64(time.Millisecond))}

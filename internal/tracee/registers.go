@@ -3,7 +3,6 @@ package tracee
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/syscalls"
 	"github.com/fpstack/fpstack/regs"
 )
@@ -73,39 +72,6 @@ func (r *Registers) SetResult(result int64) error {
 // Failed reports whether the thread is leaving a system call with EINTR.
 func (r *Registers) Failed() bool {
 	return r.Call.Number != syscalls.None && r.Result() == -int64(unix.EINTR)
-}
-
-// An Effect is what a stop did to a thread's system call.
-type Effect int
-
-// The effects of a stop.
-const (
-	Harmless  Effect = iota
-	Repaired         // it failed with EINTR, and is made again instead
-	Disturbed        // it failed with EINTR, or may have returned short
-)
-
-// Mend undoes what our stop did to the thread's system call, where that is safe.
-func (r *Registers) Mend(w *Witness) Effect {
-	switch {
-	case r.Failed() && r.Call.Repeatable() && r.repeatCall(w) == nil:
-		return Repaired
-	case r.Failed() || r.Call.MayBeCutShort(r.Result()):
-		return Disturbed
-	}
-	return Harmless
-}
-
-// AvoidRestartSyscall has an interrupted sleep start afresh if the thread has a seccomp
-// filter, which may punish restart_syscall with death. It is for a sleep that has just begun.
-func (r *Registers) AvoidRestartSyscall() {
-	const byRestartSyscall = 516 // ERESTART_RESTARTBLOCK
-	if r.Call.Number == syscalls.None || r.Result() != -byRestartSyscall {
-		return
-	}
-	if status, _ := procfs.ReadStatus(r.tid); status.Int("Seccomp") != 0 {
-		_ = r.SetResult(-restartUnlessHandled)
-	}
 }
 
 // ReadFloat gets a stopped thread's NT_PRFPREG set into buf, and returns the part that it filled.

@@ -1,6 +1,8 @@
 package tracee
 
 import (
+	"encoding/binary"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/internal/kernel"
@@ -43,4 +45,25 @@ func (r *Registers) abi() uint32 {
 		return unix.AUDIT_ARCH_I386
 	}
 	return unix.AUDIT_ARCH_X86_64
+}
+
+func callInstruction(arch *regs.Arch) string {
+	if arch == regs.I386 {
+		return "\xcd\x80" // after the vDSO's sysenter, too, the pc is behind one of these
+	}
+	return "\x0f\x05"
+}
+
+func (r *Registers) rawFlags() []byte {
+	if r.Arch == regs.I386 {
+		return r.raw[14*4:]
+	}
+	return r.raw[18*8:]
+}
+
+// flags returns the flags, which the stub changes on this machine alone.
+func (r *Registers) flags() uint64 { return r.Arch.Word(r.rawFlags()) }
+
+func (r *Registers) setFlags(flags uint64) {
+	binary.LittleEndian.PutUint32(r.rawFlags(), uint32(flags))
 }

@@ -32,7 +32,8 @@ func (r *Registers) readExtras() {
 		r.Put(regs.ThreadPointer, binary.LittleEndian.Uint64(word[:]))
 	}
 	if _, err := transferSet(unix.PTRACE_GETREGSET, r.tid, unix.NT_ARM_SYSTEM_CALL, word[:4]); err == nil {
-		if r.Call.Number = int(int32(binary.LittleEndian.Uint32(word[:]))); r.Call.Number != syscalls.None {
+		r.Call.Number = int(int32(binary.LittleEndian.Uint32(word[:])))
+		if r.Call.Number != syscalls.None {
 			return
 		}
 	}
@@ -41,7 +42,7 @@ func (r *Registers) readExtras() {
 	switch around := r.peek(r.PC() - svcSize); {
 	case around>>32 == svc:
 		r.rewound = true
-	case uint32(around) == svc && (r.Failed() || r.Call.MayBeCutShort(r.Result())) && r.readFirstArgument():
+	case uint32(around) == svc && r.Affected() && r.readFirstArgument():
 	default:
 		r.Call.Number = syscalls.None
 	}
@@ -71,3 +72,9 @@ func (r *Registers) mayBeEntering() bool {
 }
 
 func (r *Registers) abi() uint32 { return unix.AUDIT_ARCH_AARCH64 }
+
+func callInstruction(*regs.Arch) string { return "\x01\x00\x00\xd4" }
+
+// The stub changes no flags here.
+func (r *Registers) flags() uint64   { return 0 }
+func (r *Registers) setFlags(uint64) {}

@@ -13,7 +13,8 @@ func archOfSet(int) *regs.Arch { return regs.Loong64 }
 func (r *Registers) readExtras() {
 	const firstArgumentAt = 32 * 8
 	noted, _ := r.Get(0)
-	if r.Call.Number = int(noted) - 1; noted != 0 {
+	r.Call.Number = int(noted) - 1
+	if noted != 0 {
 		r.Call.Args[0] = r.Arch.Word(r.raw[firstArgumentAt:])
 	}
 }
@@ -22,3 +23,9 @@ func (r *Registers) readExtras() {
 func (r *Registers) mayBeEntering() bool { return r.Result() == -int64(unix.ENOSYS) }
 
 func (r *Registers) abi() uint32 { return unix.AUDIT_ARCH_LOONGARCH64 }
+
+func callInstruction(*regs.Arch) string { return "\x00\x00\x2b\x00" }
+
+// The stub changes no flags here.
+func (r *Registers) flags() uint64   { return 0 }
+func (r *Registers) setFlags(uint64) {}

@@ -14,6 +14,7 @@ import (
 	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/probe/isa"
+	"github.com/fpstack/fpstack/internal/stub"
 	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/ptrace"
 	"github.com/fpstack/fpstack/regs"
@@ -192,7 +193,11 @@ func (s *space) findSpare(i image) {
 	_, end, _ := i.Text()
 	page := uint64(os.Getpagesize())
 	start := (i.bias + end + 3) &^ 3
-	if end = (i.bias + end + page - 1) &^ (page - 1); start+isa.Room <= end && s.permits(start, vmem.Exec) && !s.permits(start, vmem.Write) {
+	end = (i.bias + end + page - 1) &^ (page - 1)
+	if code := stub.For(s.arch); code.Fits(start, end) {
+		end -= code.Size()
+	}
+	if start+isa.Room <= end && s.permits(start, vmem.Exec) && !s.permits(start, vmem.Write) {
 		s.spare[i] = spare{start, start + isa.Room, end}
 	}
 }

@@ -17,15 +17,15 @@ var (
 	errMayMissSignal = errors.New("a signal could be handled before the call is made again")
 )
 
-// repeatCall puts the thread back before its system call, since it is too late to ask the kernel to.
-func (r *Registers) repeatCall(w *Witness) error {
+// restartCall puts the thread back before its system call, since it is too late to ask the kernel to.
+func (r *Registers) restartCall(h *CallHistory) error {
 	status, err := procfs.ReadStatus(r.tid)
 	if err != nil {
 		return err
 	}
 	caught, blocked := status.Mask("SigCgt"), status.Mask("SigBlk")
 	own, shared := status.Mask("SigPnd")&^blocked|r.signalInHand(), status.Mask("ShdPnd")&^blocked
-	switch ours, doubtful := w.judge(r); {
+	switch ours, doubtful := h.judge(r); {
 	case caught&own != 0 || caught&shared != 0 && status.Int("Threads") == 1:
 		return nil // a handler is about to run, so EINTR is right
 	case caught&shared != 0 || doubtful || !ours && r.mayHaveLeftHandler(caught):
@@ -44,7 +44,20 @@ func (r *Registers) repeatCall(w *Witness) error {
 	return r.Write()
 }
 
-// mayHaveLeftHandler judges with no witness. A return from a handler loses the call's first argument, and
+// ruleOutHandler fails if a short result may be one that a handler has just returned to, as the call's first
+// argument is then lost. If only a handler on another stack is left, the stub must check that the thread has none.
+func (r *Registers) ruleOutHandler(h *CallHistory, caught uint64) (checkAltStack bool, err error) {
+	ours, doubtful := h.judge(r)
+	if doubtful || !ours && r.handlerRanHere() {
+		return false, errMayBeGenuine
+	}
+	return !ours && caught&^neverInAWait != 0, nil
+}
+
+// enterUnlessHandled can do nothing here, where it is too late to ask for a restart.
+func (r *Registers) enterUnlessHandled() {}
+
+// mayHaveLeftHandler judges with no history. A return from a handler loses the call's first argument, and
 // leaves no frame to be found if it ran on another stack. Only a wait for epoll has an argument that can be checked.
 func (r *Registers) mayHaveLeftHandler(caught uint64) bool {
 	return r.handlerRanHere() || caught&^neverInAWait != 0 && !r.inEpoll()
@@ -52,15 +65,6 @@ func (r *Registers) mayHaveLeftHandler(caught uint64) bool {
 
 // neverInAWait is the faults, and glibc's own 32 and 33, whose handlers run on the thread's stack or end it.
 const neverInAWait = (1<<unix.SIGSEGV | 1<<unix.SIGBUS | 1<<unix.SIGILL | 1<<unix.SIGFPE | 1<<unix.SIGABRT | 1<<32 | 1<<33) >> 1
-
-// signalInHand returns the bit of the signal that the thread is stopped to receive, if any.
-func (r *Registers) signalInHand() uint64 {
-	var info Siginfo
-	if info.Read(r.tid) != nil || info.Code()>>8 == unix.PTRACE_EVENT_STOP {
-		return 0
-	}
-	return 1 << (info.Signal() - 1)
-}
 
 // handlerRanHere looks below the stack pointer for a signal frame that returns to this very place.
 func (r *Registers) handlerRanHere() bool {
