@@ -20,6 +20,11 @@ func ShowMetric(p *stack.Profile, name string) error {
 	if index < 0 {
 		return fmt.Errorf("the profile has no metric %q: it has %s", name, metricNames(p))
 	}
+	for i := range p.Timeline { // a tick keeps its share of its sample
+		tick := &p.Timeline[i]
+		values := p.Samples[tick.Sample].Values
+		tick.Weight = scale(tick.Weight, values[index], max(values[p.Shown], 1))
+	}
 	p.Shown = index
 	return nil
 }
@@ -41,8 +46,8 @@ func metricNames(p *stack.Profile) string {
 
 // KeepThreads drops from a saved profile the samples of threads whose name and ID both fail to match.
 func KeepThreads(p *stack.Profile, pattern *regexp.Regexp) error {
-	p.Samples = slices.DeleteFunc(p.Samples, func(s stack.Sample) bool {
-		return s.Task == nil || !pattern.MatchString(s.Task.Thread) && !pattern.MatchString(strconv.Itoa(s.Task.TID))
+	*p = *keepSamples(p, func(s *stack.Sample) bool {
+		return s.Task != nil && (pattern.MatchString(s.Task.Thread) || pattern.MatchString(strconv.Itoa(s.Task.TID)))
 	})
 	if p.Waits != nil && KeepThreads(p.Waits, pattern) != nil {
 		p.Waits = nil
@@ -71,7 +76,8 @@ func Compare(p, base *stack.Profile, normalize bool) (*stack.Profile, error) {
 	} else if beforeTotal == 0 {
 		return nil, errors.New("the base has no samples")
 	}
-	out := &stack.Profile{Title: p.Title, Mode: p.Mode, Metrics: []stack.Metric{metric}, Period: p.Period, Start: p.Start, Duration: p.Duration}
+	out := &stack.Profile{Title: p.Title, Mode: p.Mode, Metrics: []stack.Metric{metric}, Period: p.Period, Start: p.Start, Duration: p.Duration,
+		Incidents: p.Incidents}
 	if p.Mode != base.Mode && p.Mode != "" && base.Mode != "" {
 		out.Notes = append(out.Notes, fmt.Sprintf("warning: the profile's mode is %s, and the base's %s", p.Mode, base.Mode))
 	}

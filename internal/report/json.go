@@ -10,21 +10,22 @@ import (
 )
 
 type jsonProfile struct {
-	Schema    int            `json:"schema"`
-	Title     string         `json:"title"`
-	Mode      string         `json:"mode"`
-	Start     time.Time      `json:"start,omitzero"`
-	Duration  time.Duration  `json:"duration_ns"`
-	Period    time.Duration  `json:"period_ns"`
-	Metrics   []jsonMetric   `json:"metrics"`
-	Shown     int            `json:"shown"`
-	Total     int64          `json:"total"`
-	BaseTotal int64          `json:"base_total,omitempty"`
-	Notes     []string       `json:"notes"`
-	Functions []jsonFunction `json:"functions"`
-	Frames    []jsonFrame    `json:"frames"`
-	Samples   []jsonSample   `json:"samples"`
-	Waits     *jsonProfile   `json:"waits,omitempty"`
+	Schema    int              `json:"schema"`
+	Title     string           `json:"title"`
+	Mode      string           `json:"mode"`
+	Start     time.Time        `json:"start,omitzero"`
+	Duration  time.Duration    `json:"duration_ns"`
+	Period    time.Duration    `json:"period_ns"`
+	Metrics   []jsonMetric     `json:"metrics"`
+	Shown     int              `json:"shown"`
+	Total     int64            `json:"total"`
+	BaseTotal int64            `json:"base_total,omitempty"`
+	Notes     []string         `json:"notes"`
+	Incidents []stack.Incident `json:"incidents,omitempty"`
+	Functions []jsonFunction   `json:"functions"`
+	Frames    []jsonFrame      `json:"frames"`
+	Samples   []jsonSample     `json:"samples"`
+	Waits     *jsonProfile     `json:"waits,omitempty"`
 }
 
 type jsonMetric struct {
@@ -79,14 +80,14 @@ func newJSONProfile(p *stack.Profile, o Options) *jsonProfile {
 	out := &jsonProfile{Schema: stack.Schema, Title: p.Title, Mode: p.Mode, Start: p.Start.UTC(), Duration: p.Duration, Period: p.Period,
 		Shown: p.Shown, Total: t.Total.Value, BaseTotal: t.Total.Base, Notes: append([]string{}, p.Notes...),
 		Metrics: []jsonMetric{}, Functions: []jsonFunction{}, Frames: []jsonFrame{}, Samples: []jsonSample{},
-		Waits: newJSONProfile(p.Waits, o)}
+		Incidents: p.Incidents, Waits: newJSONProfile(p.Waits, o)}
 	for _, m := range p.Metrics {
 		out.Metrics = append(out.Metrics, jsonMetric(m))
 	}
 	for _, c := range t.Rank() {
 		f := &t.Functions[c.Function]
 		out.Functions = append(out.Functions,
-			jsonFunction{f.Name, f.Module, f.File, f.Lang, c.Self.Value, c.Children.Value, c.Self.Base, c.Children.Base})
+			jsonFunction{f.Bare, f.Module, f.File, f.Lang, c.Self.Value, c.Children.Value, c.Self.Base, c.Children.Base})
 	}
 	firstFrame := map[*stack.Location]int{}
 	for _, s := range p.Samples {

@@ -24,13 +24,21 @@ type Options struct {
 	Invert    bool // start from the innermost frames
 	// MinPercent hides what is smaller from the text report; nil hides what it takes to fit a screen.
 	MinPercent *float64
+
+	Filter
+	// List makes the text report the source of the functions of this name, or else of those that it matches as a pattern.
+	List string
+	// Sysroot is where List finds the target's files, if not in our own tree.
+	Sysroot string
 }
 
 // WriteProfile writes p in the format that o names.
 func WriteProfile(w io.Writer, p *stack.Profile, o Options) error {
-	switch o.Format {
-	case Text, "":
+	if o.Format == Text || o.Format == "" {
 		return writeText(w, p, o)
+	}
+	p = o.Filter.Apply(p)
+	switch o.Format {
 	case Folded:
 		return folded.Write(w, calls.Flatten(p, o.split()))
 	case Pprof:
@@ -53,7 +61,7 @@ func orWaits(p *stack.Profile) *stack.Profile {
 		return p
 	}
 	waits := *p.Waits
-	waits.Title, waits.Notes = p.Title, p.Notes
+	waits.Title, waits.Notes, waits.Incidents = p.Title, p.Notes, p.Incidents
 	return &waits
 }
 

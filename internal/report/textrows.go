@@ -8,9 +8,11 @@ import (
 	"github.com/fpstack/fpstack/internal/report/calls"
 )
 
+const widestOrigin = 24
+
 // A textRow is one line of a table of functions.
 type textRow struct {
-	function       *calls.Function // nil if the row is only a remark
+	function       *calls.Function // nil if the row is only a remark; with no name, if it has figures too
 	children, self calls.Weight
 	indent, remark string
 }
@@ -25,13 +27,10 @@ type textColumn struct {
 
 func (r *textReport) section(title string, rows []textRow) {
 	var columns []textColumn
-	heading := "Children     Self  "
-	if r.table.Compared {
-		heading = "    Base      Now  " + heading
-	}
+	heading := r.figureHeadings()
 	for _, c := range []textColumn{
 		{heading: "Command", widest: 15, text: func(f *calls.Function) string { return f.Command }},
-		{heading: "Module", widest: 20, text: (*calls.Function).Origin},
+		{heading: "Module", widest: widestOrigin, text: (*calls.Function).Origin},
 	} {
 		for _, row := range rows {
 			if row.function != nil {
@@ -58,6 +57,13 @@ func (r *textReport) section(title string, rows []textRow) {
 	}
 }
 
+func (r *textReport) figureHeadings() string {
+	if r.table.Compared {
+		return "    Base      Now  Children     Self  "
+	}
+	return "Children     Self  "
+}
+
 func (r *textReport) figures(row textRow) {
 	if r.table.Compared {
 		fmt.Fprintf(r, "%7.2f%% %7.2f%%  ", r.percent(row.children.Base), r.percent(row.children.Value))
@@ -78,9 +84,12 @@ func (r *textReport) figures(row textRow) {
 // symbol ends a row, within room columns if the width is known.
 func (r *textReport) symbol(row textRow, room int) {
 	const shortestName = 24
-	name, remark, style := row.function.Name, "", typeset.Plain
-	if row.remark != "" {
-		remark = " " + row.remark
+	name, remark, style := row.function.Name, row.remark, typeset.Plain
+	if f := row.function; f.Qualifier != "" && strings.HasSuffix(f.Origin(), f.Qualifier) && typeset.Columns(f.Origin()) <= widestOrigin {
+		name = f.Bare // the column beside it tells it from its namesakes
+	}
+	if remark != "" && name != "" {
+		remark = " " + remark
 	}
 	if r.Width > 0 && !r.FullNames {
 		room -= typeset.Columns(row.indent)

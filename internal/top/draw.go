@@ -35,7 +35,7 @@ func (v *view) header(s screen) []string {
 	if v.sinceStart {
 		figures += ", since the start"
 	}
-	status := []cell{{text: fmt.Sprintf("%.0f%% running", v.load(v.table.Running())), style: typeset.Bold}, {text: "  " + figures}}
+	status := []cell{{text: fmt.Sprintf("%.0f%% running", v.load(running(v.table))), style: typeset.Bold}, {text: "  " + figures}}
 	if v.paused {
 		status = slices.Insert(status, 0, cell{text: " PAUSED ", style: typeset.Reverse}, cell{text: " "})
 	}

@@ -1,12 +1,12 @@
 package top
 
 import (
-	"encoding/binary"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/stack/intern"
 )
 
 // window is how far back the recent view looks. One second alone has too few samples to rank by.
@@ -26,7 +26,8 @@ func (h *history) add(p *stack.Profile) {
 	h.recent = append(h.recent, p)
 	var span time.Duration
 	for i, kept := range slices.Backward(h.recent) {
-		if span += kept.Duration; span >= window-kept.Duration/2 {
+		span += kept.Duration
+		if span >= window-kept.Duration/2 {
 			h.recent = slices.Delete(h.recent, 0, i)
 			return
 		}
@@ -54,40 +55,36 @@ func (h *history) profile(sinceStart bool) *stack.Profile {
 // A sum merges profiles of one run, which share their locations. Its size follows the number of distinct stacks.
 type sum struct {
 	stack.Profile
-	locations map[*stack.Location]uint64
-	samples   map[sampleKey]int
+	locations intern.Table[*stack.Location]
+	stacks    intern.Stacks
+	samples   intern.Table[sampleKey]
 }
 
 type sampleKey struct {
-	task              stack.Task
-	state, end, stack string
+	task       stack.Task
+	state, end string
+	stack      int32
 }
 
 func (s *sum) add(p *stack.Profile) {
-	if s.samples == nil {
-		s.locations, s.samples = map[*stack.Location]uint64{}, map[sampleKey]int{}
-	}
 	s.Title, s.Mode, s.Metrics, s.Shown, s.Period = p.Title, p.Mode, p.Metrics, p.Shown, p.Period
 	s.Notes = p.Notes
 	s.Duration += p.Duration
-	var ids []byte
+	var ids []int32
 	for _, sample := range p.Samples {
 		ids = ids[:0]
 		for _, l := range sample.Stack {
-			if s.locations[l] == 0 {
-				s.locations[l] = uint64(len(s.locations) + 1)
-			}
-			ids = binary.AppendUvarint(ids, s.locations[l])
+			ids = append(ids, s.locations.ID(l))
 		}
-		key := sampleKey{taskOf(&sample), sample.State, sample.End, string(ids)}
-		if i, known := s.samples[key]; known {
-			for m, value := range sample.Values {
-				s.Samples[i].Values[m] += value
-			}
+		index, added := s.samples.Add(sampleKey{taskOf(&sample), sample.State, sample.End, s.stacks.ID(ids)})
+		if added {
+			sample.Values = slices.Clone(sample.Values)
+			s.Samples = append(s.Samples, sample)
 			continue
 		}
-		sample.Values = slices.Clone(sample.Values)
-		s.samples[key], s.Samples = len(s.Samples), append(s.Samples, sample)
+		for m, value := range sample.Values {
+			s.Samples[index].Values[m] += value
+		}
 	}
 }
 

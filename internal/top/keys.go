@@ -36,7 +36,8 @@ func splitKeys(input string) (keys []key) {
 		case r == utf8.RuneError || !unicode.IsGraphic(r):
 			k = ""
 		}
-		if input = input[size:]; k != "" {
+		input = input[size:]
+		if k != "" {
 			keys = append(keys, k)
 		}
 	}
@@ -70,14 +71,14 @@ func (v *view) press(k key, page int) (quit bool) {
 		v.catchUp()
 	default:
 		if v.callersOf == nil {
-			v.steer(k, page)
+			v.navigate(k, page)
 		}
 	}
 	return false
 }
 
-// steer takes the keys that act on the lists.
-func (v *view) steer(k key, page int) {
+// navigate takes the keys that act on the lists.
+func (v *view) navigate(k key, page int) {
 	moves := map[key]int{"up": -1, "k": -1, "down": 1, "j": 1, "page up": -page, "page down": page, "home": math.MinInt32, "end": math.MaxInt32 / 2}
 	shifts := map[key]int{"left": -1, "right": 1, "s": 1}
 	switch {

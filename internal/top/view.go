@@ -33,14 +33,16 @@ type view struct {
 	functions, threads list
 }
 
-type functionID struct{ name, module, file string }
-
-func idOf(f *calls.Function) functionID {
-	if f.Lang == stack.Native { // its file is only that of the line that was seen first
-		return functionID{f.Name, f.Module, ""}
-	}
-	return functionID{f.Name, f.Module, f.File}
+// A functionID finds a function again in the next table.
+type functionID struct {
+	calls.ID
+	name string
 }
+
+func idOf(f *calls.Function) functionID { return functionID{f.ID, f.Bare} }
+
+// running adds up the stacks that were on a CPU.
+func running(t *calls.Table) int64 { return t.Activities()[calls.Running].Value }
 
 func newView(options report.Options) *view {
 	v := &view{options: options}
@@ -60,7 +62,7 @@ func (v *view) rank() {
 	if v.profile == nil {
 		return
 	}
-	v.table = calls.Flatten(v.profile, calls.Options{States: true, Lines: v.options.Lines, FullNames: v.options.FullNames})
+	v.table = calls.Flatten(v.options.Filter.Apply(v.profile), calls.Options{States: true, Lines: v.options.Lines, FullNames: v.options.FullNames})
 	byThread := v.table.ByThread()
 	v.threads.fill(v.threadRows(byThread))
 	if v.thread != nil {
@@ -97,7 +99,7 @@ func (v *view) threadRows(tables map[stack.Task]*calls.Table) (rows []row) {
 		}
 		t := tables[task]
 		rows = append(rows, row{task, []cell{
-			percentCell(v.load(t.Running())), {text: strconv.Itoa(task.TID), rank: -float64(task.TID), style: typeset.Faint},
+			percentCell(v.load(running(t))), {text: strconv.Itoa(task.TID), rank: -float64(task.TID), style: typeset.Faint},
 			{text: printable.Text(name)}, {text: t.Hottest()},
 		}})
 	}

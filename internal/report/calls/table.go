@@ -8,7 +8,6 @@ package calls
 import (
 	"fmt"
 	"path"
-	"slices"
 
 	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/stack"
@@ -38,34 +37,41 @@ const (
 	Missing      // the unknown outer frames
 )
 
+// An ID tells a function from the others, and is the same in every table of one run.
+type ID struct {
+	identity
+	line string // with Options.Lines
+}
+
 // A Function is what a report has a row or a box for.
 type Function struct {
-	Name, Full   string
-	Module, File string // paths
-	Lang         string
-	Command      string // with Options.Commands
-	Kind         Kind
-	Inlined      bool // wherever it was seen
+	ID ID
+	// Name is Bare, and in brackets a Qualifier if another function has the same name: "get (orders/views.py)".
+	Name, Bare, Qualifier string
+	Full                  string // with parameters and template arguments
+	Module, File          string // paths
+	Lang                  string
+	Command               string // with Options.Commands
+	Kind                  Kind
+	Activity              Activity // of a State
+	Inlined               bool     // wherever it was seen
+	Library               bool     // it is a runtime's or a library's
+
+	script string // the short name of its source file, if it has no module
 }
+
+// Own reports whether it is the program's own code.
+func (f *Function) Own() bool { return f.Kind == Code && !f.Library }
 
 // Origin is the short name of where the function lives: its module, or a script's source file.
 func (f *Function) Origin() string {
-	switch {
-	case f.File != "" && scripted(f.Lang):
-		dir, name := path.Split(f.File)
-		if dir != "" && (name == "__init__.py" || name == "index.js") { // every package has one
-			return path.Join(path.Base(dir), name)
-		}
-		return name
-	case f.Module != "":
+	if f.Module != "" {
 		return path.Base(f.Module)
 	}
-	return ""
+	return f.script
 }
 
-func scripted(lang string) bool { return lang == stack.Python || lang == stack.JavaScript }
-
-// A Site is a place in a function.
+// A Site is a source line of a function.
 type Site struct {
 	Function int32
 	Line     int
@@ -105,27 +111,6 @@ type Table struct {
 	Compared  bool // some weight is a base profile's
 }
 
-// Flatten builds the table of p's shown metric.
-func Flatten(p *stack.Profile, o Options) *Table {
-	t := &Table{Stacks: make([]Stack, len(p.Samples)), Metric: stack.Metric{Name: "samples", Unit: "count"}}
-	if p.Shown < len(p.Metrics) {
-		t.Metric = stack.Metric{Name: printable.Text(p.Metrics[p.Shown].Name), Unit: printable.Text(p.Metrics[p.Shown].Unit)}
-	}
-	for i := range p.Samples {
-		value := p.Samples[i].Values[p.Shown]
-		t.Stacks[i] = Stack{Task: p.Samples[i].Task, Weight: Weight{max(value, 0), max(-value, 0)}}
-		t.Total.Add(t.Stacks[i].Weight)
-	}
-	t.Compared = t.Total.Base != 0
-	n := numberer{Table: t, Options: o, functions: map[Function]int32{}, sites: map[Site]int32{}, locations: map[owned][]int32{}}
-	var sites []int32
-	for i := range p.Samples {
-		sites = n.appendSample(sites[:0], &p.Samples[i])
-		t.Stacks[i].Sites = slices.Clone(sites)
-	}
-	return t
-}
-
 // Function returns the function that a site is in.
 func (t *Table) Function(site int32) *Function { return &t.Functions[t.Sites[site].Function] }
 
@@ -158,108 +143,4 @@ func (t *Table) withID(name, kind string, id int) string {
 		return fmt.Sprintf("%s %d", kind, id)
 	}
 	return fmt.Sprintf("%s (%s %d)", printable.Text(name), kind, id)
-}
-
-type owned struct {
-	location *stack.Location
-	command  string
-}
-
-type numberer struct {
-	*Table
-	Options
-	functions map[Function]int32
-	sites     map[Site]int32
-	locations map[owned][]int32
-}
-
-func (n *numberer) appendSample(sites []int32, s *stack.Sample) []int32 {
-	var task stack.Task
-	if s.Task != nil {
-		task = *s.Task
-	}
-	command := ""
-	if n.Commands {
-		command = task.Command
-	}
-	label := func(kind Kind, name string) {
-		sites = append(sites, n.site(Function{Name: name, Kind: kind, Command: command}, "", 0))
-	}
-	if n.Processes {
-		label(Owner, n.withID(task.Command, "pid", task.PID))
-	}
-	if n.Threads {
-		label(Owner, n.ThreadName(s.Task))
-	}
-	if s.End != "" && s.End != stack.Root || len(s.Stack) == 0 {
-		label(Missing, Incomplete)
-	}
-	for _, location := range slices.Backward(s.Stack) {
-		sites = append(sites, n.location(owned{location, command})...)
-	}
-	if n.States && s.State != "" {
-		label(State, "["+s.State+"]")
-	}
-	return sites
-}
-
-func (n *numberer) location(key owned) []int32 {
-	sites, known := n.locations[key]
-	if known {
-		return sites
-	}
-	for _, frame := range slices.Backward(key.location.Frames) {
-		f := Function{Name: frame.Label(), Full: frame.Function, Module: frame.Module, File: frame.File,
-			Lang: frame.Lang, Command: key.command, Inlined: frame.Inlined}
-		if f.Module == "" && key.location.Module != nil {
-			f.Module = key.location.Module.Path
-		}
-		if n.FullNames && f.Full != "" {
-			f.Name = f.Full
-		}
-		if n.Lines && frame.Line > 0 {
-			f.Name = fmt.Sprintf("%s (%s:%d)", f.Name, path.Base(frame.File), frame.Line)
-		}
-		sites = append(sites, n.site(f, frame.File, frame.Line))
-	}
-	n.locations[key] = sites
-	return sites
-}
-
-func (n *numberer) site(f Function, file string, line int) int32 {
-	site := Site{n.function(f), line, printable.Text(file)}
-	id, known := n.sites[site]
-	if !known {
-		id = int32(len(n.Sites))
-		n.sites[site], n.Sites = id, append(n.Sites, site)
-	}
-	return id
-}
-
-func (n *numberer) function(f Function) int32 {
-	for _, text := range []*string{&f.Name, &f.Full, &f.Module, &f.File, &f.Lang, &f.Command} {
-		*text = printable.Text(*text)
-	}
-	key := Function{Name: f.Name, Kind: f.Kind}
-	// Two runs that are compared may differ in their paths, or one may have none.
-	if !n.Compared {
-		key.Module, key.Command = f.Module, f.Command
-		if scripted(f.Lang) {
-			key.File = f.File
-		}
-	}
-	id, known := n.functions[key]
-	if !known {
-		id = int32(len(n.Functions))
-		n.functions[key], n.Functions = id, append(n.Functions, f)
-	}
-	first := &n.Functions[id]
-	first.Inlined = first.Inlined && f.Inlined
-	if first.Command != f.Command {
-		first.Command = ""
-	}
-	if first.Full != f.Full { // overloads share a short name
-		first.Full = first.Name
-	}
-	return id
 }

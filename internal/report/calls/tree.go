@@ -15,18 +15,23 @@ type Tree struct {
 	table *Table
 }
 
+// LibraryCalls is the Function of a node that stands for a run of calls in runtimes and libraries.
+const LibraryCalls = -2
+
 // A Node is a function under one chain of callers, or of callees in an inverted tree.
 type Node struct {
 	Function  int32
 	Weight           // of the node and all under it
 	Self      Weight // of the stacks whose innermost frame this is
 	Recursive bool   // repeats of it were folded
+	// Fewest and Most are how many calls a node stands for whose Function is LibraryCalls.
+	Fewest, Most int32
 
 	paths    []route // those that go on below, until the children are found
 	children []*Node
 }
 
-// A route is the rest of a stack on its way down the tree.
+// A route is the part of a stack that lies below a node.
 type route struct {
 	steps  []step
 	weight *Weight
@@ -34,6 +39,7 @@ type route struct {
 
 type step struct {
 	function       int32
+	calls          int32 // that LibraryCalls stands for
 	leaf, repeated bool
 }
 
@@ -41,6 +47,8 @@ type step struct {
 type Shape struct {
 	Invert        bool // innermost frames first, though still under their process and thread
 	FoldRecursion bool
+	// FoldLibraries keeps of the code that is not the program's own only what it called, and what was running.
+	FoldLibraries bool
 }
 
 // Tree merges the table's stacks.
@@ -54,11 +62,18 @@ func (t *Table) Tree(shape Shape) *Tree {
 		}
 		steps = steps[:0]
 		owners := 0
-		for _, site := range s.Sites {
-			steps = append(steps, step{function: t.Sites[site].Function})
-			if t.Function(site).Kind == Owner {
+		for at := 0; at < len(s.Sites); {
+			next := step{function: t.Sites[s.Sites[at]].Function, calls: 1}
+			if t.Functions[next.function].Kind == Owner {
 				owners++
 			}
+			if shape.FoldLibraries {
+				if run := t.libraryRun(s, at); run > 1 {
+					next = step{function: LibraryCalls, calls: int32(run)}
+				}
+			}
+			steps = append(steps, next)
+			at += int(next.calls)
 			if shape.FoldRecursion {
 				steps = foldRepeat(steps)
 			}
@@ -74,6 +89,18 @@ func (t *Table) Tree(shape Shape) *Tree {
 		root.paths = append(root.paths, route{slices.Clone(steps), &s.Weight})
 	}
 	return &Tree{root, t}
+}
+
+// libraryRun counts the frames from a depth on that FoldLibraries leaves out.
+func (t *Table) libraryRun(s *Stack, from int) int {
+	if from > 0 && t.Function(s.Sites[from-1]).Own() {
+		return 0
+	}
+	end, leaf := from, t.leaf(*s)
+	for end < leaf && t.Function(s.Sites[end]).Library {
+		end++
+	}
+	return end - from
 }
 
 // foldRepeat drops the last steps if they repeat the ones just before them.
@@ -107,10 +134,11 @@ func (t *Tree) Children(n *Node) []*Node {
 	for _, r := range n.paths {
 		next := r.steps[0]
 		if child == nil || child.Function != next.function {
-			child, first = &Node{Function: next.function}, kept
+			child, first = &Node{Function: next.function, Fewest: next.calls}, kept
 			n.children = append(n.children, child)
 		}
 		child.Add(*r.weight)
+		child.Fewest, child.Most = min(child.Fewest, next.calls), max(child.Most, next.calls)
 		child.Recursive = child.Recursive || next.repeated
 		if next.leaf {
 			child.Self.Add(*r.weight)
@@ -123,8 +151,15 @@ func (t *Tree) Children(n *Node) []*Node {
 	}
 	n.paths = nil
 	slices.SortStableFunc(n.children, func(a, b *Node) int {
-		return cmp.Or(cmp.Compare(b.Size(), a.Size()),
-			cmp.Compare(t.table.Functions[a.Function].Name, t.table.Functions[b.Function].Name))
+		return cmp.Or(cmp.Compare(b.Size(), a.Size()), cmp.Compare(t.Function(a).Name, t.Function(b).Name))
 	})
 	return n.children
+}
+
+// Function returns the function of a node below the root. That of LibraryCalls has no name.
+func (t *Tree) Function(n *Node) *Function {
+	if n.Function == LibraryCalls {
+		return &Function{Kind: Missing}
+	}
+	return &t.table.Functions[n.Function]
 }

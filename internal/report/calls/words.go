@@ -76,34 +76,66 @@ func Percent(part, whole int64) float64 {
 	return 100 * float64(part) / float64(whole)
 }
 
+// A Measure is how to say what an amount of a table's metric is: "12.1 s" and " of CPU time".
+type Measure struct {
+	Period time.Duration // that one sample stands for; zero if the metric is shown as it is
+	Of     string
+}
+
+// Measure returns that of the table of p.
+func (t *Table) Measure(p *stack.Profile) (m Measure) {
+	what := p.Mode
+	if t.Metric.Unit != "count" && t.Metric.Unit != "" {
+		what = t.Metric.Name
+	} else if what == "cpu" || what == "wall" {
+		m.Period = p.Period // the count is of periods, and a late sample stands for several
+	}
+	switch {
+	case what == "cpu":
+		m.Of = " of CPU time"
+	case what == "wall":
+		m.Of = " of wall-clock time"
+	case what != p.Mode:
+		m.Of = " of " + what
+	}
+	return m
+}
+
+// Duration puts a length of time in words.
+func Duration(d time.Duration) string { return Amount(int64(d), stack.Metric{Unit: "nanoseconds"}) }
+
+// Amount puts a weight of the table of p in words, as time if it stands for time.
+func (t *Table) Amount(p *stack.Profile, value int64) string {
+	if period := t.Measure(p).Period; period > 0 {
+		return Duration(time.Duration(value) * period / time.Duration(Parts(t.Metric)))
+	}
+	return Amount(value, t.Metric)
+}
+
 // Summary says in a phrase what the table of p holds: "12.1 s of CPU time over 12.5 s".
 func (t *Table) Summary(p *stack.Profile) string {
-	amount := func(value int64) string { return Amount(value, t.Metric) }
-	measure, nanoseconds := p.Mode, stack.Metric{Unit: "nanoseconds"}
-	if t.Metric.Unit != "count" && t.Metric.Unit != "" {
-		measure = t.Metric.Name
-	} else if p.Period > 0 && (measure == "cpu" || measure == "wall") {
-		// The count is of periods, and a late sample stands for several.
-		amount = func(value int64) string { return Amount(value*int64(p.Period), nanoseconds) }
-	}
-	text := amount(t.Total.Value)
+	amount, of := t.Amount(p, t.Total.Value), t.Measure(p).Of
+	text := amount + of
 	switch {
 	case p.Mode == "trace" && p.Shown > 0: // an argument that was summed
-		text = t.Metric.Name + " sums to " + strings.TrimSuffix(text, " "+t.Metric.Name)
-	case measure == "cpu" && t.Total.Value == 0 && !t.Compared:
-		text = "no samples of CPU time"
-	case measure == "cpu":
-		text += " of CPU time"
-	case measure == "wall":
-		text += " of wall-clock time"
-	case measure != p.Mode:
-		text += " of " + measure
+		text = t.Metric.Name + " sums to " + strings.TrimSuffix(amount, " "+t.Metric.Name)
+	case of == " of CPU time" && t.Total.Value == 0 && !t.Compared:
+		text = "no samples" + of
 	}
 	if t.Compared {
-		return fmt.Sprintf("%s, %+.1f%% from the base's %s", text, Percent(t.Total.Change(), t.Total.Base), amount(t.Total.Base))
+		return fmt.Sprintf("%s, %+.1f%% from the base's %s", text, Percent(t.Total.Change(), t.Total.Base), t.Amount(p, t.Total.Base))
 	}
 	if p.Duration >= time.Millisecond {
-		text += " over " + Amount(int64(p.Duration), nanoseconds)
+		text += " over " + Duration(p.Duration)
 	}
 	return text
+}
+
+// Incident puts an incident on one line: "2026-01-02 15:04:05 UTC, for 2.1 s: stall: worker in flush".
+func Incident(incident stack.Incident) string {
+	text := incident.Time.Local().Format("2006-01-02 15:04:05 MST")
+	if incident.Length > 0 {
+		text += ", for " + Duration(incident.Length)
+	}
+	return printable.Text(text + ": " + incident.Kind + ": " + incident.Summary)
 }

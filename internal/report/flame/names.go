@@ -1,26 +1,16 @@
 package flame
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/report/calls"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
-// group is what gives a function its colour: its module or script, or its
-// package in Go, where a whole program is one module.
+// group is what gives a function its colour: its package, or else its module or script.
 func group(f *calls.Function) string {
-	if f.Lang != stack.Go && !strings.HasSuffix(f.File, ".go") {
-		return f.Origin()
-	}
-	name, _, _ := strings.Cut(f.Name, "[")
-	name, _, _ = strings.Cut(name, " ")
-	slash := strings.LastIndexByte(name, '/') + 1
-	last, _, qualified := strings.Cut(name[slash:], ".")
-	if !qualified {
-		return "runtime" // only its assembly has bare names
-	}
-	return name[:slash] + last
+	return cmp.Or(stack.Package(f.Name, f.File), f.Origin())
 }
 
 // brief is a name for a narrow box. Its package, namespace or type is left out, since neighbours tend to share that.
