@@ -15,7 +15,8 @@ import (
 // the locks said was true of all at one instant; and such a state is final.
 //
 // A task has no such count, and a thread that polls for its lock runs without getting
-// anywhere. A hang with such a member must pass the proof twice, some time apart.
+// anywhere. A hang with such a member must pass the proof twice, some time apart. So
+// must every hang on a kernel where we have to wake a thread to see its call.
 
 const (
 	// settle separates two proofs of a hang that may yet pass.
@@ -56,7 +57,9 @@ func (s suspect) mayPass() bool {
 }
 
 // standsStill reports whether the kernel can show that a waiter has not run.
-func (w *waiter) standsStill() bool { return w.thread != nil && !w.wait.Polls }
+func (w *waiter) standsStill() bool { return w.staysInCall() && w.target.BlockedByStop == nil }
+
+func (w *waiter) staysInCall() bool { return w.thread != nil && !w.wait.Polls }
 
 // prove looks at all suspects in one go, so that what they share is read once.
 func prove(suspects []suspect, first bool) (proven []suspect) {
@@ -95,7 +98,7 @@ func (s suspect) holds() bool {
 	all := func(test func(*waiter) bool) bool {
 		return !slices.ContainsFunc(s.waiters, func(w *waiter) bool { return !test(w) })
 	}
-	inCall := func(w *waiter) bool { return !w.standsStill() || w.target.StillInCall(w.thread) }
+	inCall := func(w *waiter) bool { return !w.staysInCall() || w.target.StillInCall(w.thread) }
 	return all(inCall) &&
 		all(func(w *waiter) bool { return w.wait.Recheck() }) &&
 		all(func(w *waiter) bool { return inCall(w) && (!w.standsStill() || w.countSwitches() == w.switches) })

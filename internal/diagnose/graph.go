@@ -110,6 +110,7 @@ func (g *graph) suspects() []suspect {
 			found[abandoned[lock]].waiters = append(found[abandoned[lock]].waiters, w)
 		case w.wait.Refused:
 			found = append(found, suspect{stack.Refused, []*waiter{w}})
+		case w.target.BlockedByStop != nil: // nothing shows whether it has had the lock in between
 		case len(w.wait.Owners) == 0 && w.target.Signal == nil: // a crash stops threads that would have gone on
 			found = append(found, suspect{stack.Stuck, []*waiter{w}})
 		}

@@ -20,6 +20,9 @@ import (
 
 // Live dumps running processes. If only some of them can be read, it returns both their dump and an error.
 func Live(pids []int, options target.Options, plan target.Plan) (*stack.Dump, error) {
+	if err := options.CheckLive(); err != nil {
+		return nil, err
+	}
 	began := time.Now()
 	session := target.NewSession(options)
 	defer session.Close()

@@ -186,7 +186,7 @@ func (tr *Tracer) handle(event tracee.Event) {
 	}
 	tr.resume(task, signal)
 	if tr.frozen != 0 {
-		tr.awaitDeath()
+		tr.awaitDeath(task)
 	}
 }
 

@@ -3,6 +3,7 @@ package follow
 import (
 	"time"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/tracee"
 )
@@ -57,10 +58,14 @@ func (tr *Tracer) Freeze(dying *Task) map[int]procfs.Stat {
 }
 
 // awaitDeath waits until the signal has reached the frozen threads, which the next Serve would resume.
-func (tr *Tracer) awaitDeath() {
+// Where its disposition is Unknown, it may be handled instead. The dying thread then stops for our interrupt.
+func (tr *Tracer) awaitDeath(dying *Task) {
 	const patience = 2 * time.Second
 	for start := time.Now(); time.Since(start) < patience; tracee.Sleep(100 * time.Microsecond) {
 		if event, _ := tracee.Poll(tr.frozen); event.Kind == tracee.Nothing || event.Kind == tracee.Exited {
+			break
+		}
+		if event, _ := tracee.Poll(dying.TID); event.Kind == tracee.Interrupted && !kernel.HasSignalMasks() {
 			break
 		}
 	}

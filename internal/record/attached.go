@@ -1,7 +1,6 @@
 package record
 
 import (
-	"math/bits"
 	"slices"
 	"time"
 
@@ -12,8 +11,6 @@ import (
 	"github.com/fpstack/fpstack/internal/jobs"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/sampler"
-	"github.com/fpstack/fpstack/internal/snapshot"
-	"github.com/fpstack/fpstack/internal/target"
 	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/ptrace"
 )
@@ -24,14 +21,15 @@ type attachment struct {
 	sampler  *sampler.Sampler
 	command  *command
 
-	tracer  *follow.Tracer
-	running bool // the command has been executed
-	hazards access.Hazards
-	crashed map[int]bool // by PID
+	tracer    *follow.Tracer
+	running   bool // the command has been executed
+	hazards   access.Hazards
+	crashed   map[int]bool // by PID
+	suspected map[int]map[unix.Signal]suspicion
 }
 
 func (r *recorder) attached(title string) (err error) {
-	a := &attachment{recorder: r, sampler: r.sampler, command: &r.command, crashed: map[int]bool{}}
+	a := &attachment{recorder: r, sampler: r.sampler, command: &r.command, crashed: map[int]bool{}, suspected: map[int]map[unix.Signal]suspicion{}}
 	tracee.OnOwnThread(func(thread *tracee.Thread) {
 		a.tracer = follow.New(thread, a)
 		a.tracer.Slept = func(t *follow.Task) time.Duration { return r.sampler.Slept(t.PID, t.TID, t.Resumed) }
@@ -133,9 +131,8 @@ func (a *attachment) Signalled(t *follow.Task, signal unix.Signal) {
 	if t.PID == a.command.child.PID && jobs.Stops(signal) && tracee.Sender(t.TID) == t.PID {
 		a.recorder.job.StoppedItself(signal)
 	}
-	if a.running && !a.crashed[t.PID] && follow.CanCrash(signal) && follow.DispositionOf(t.TID, signal) == follow.Crashes {
-		a.crashed[t.PID] = true
-		a.reportCrash(t)
+	if a.running && !a.crashed[t.PID] && follow.CanCrash(signal) {
+		a.checkForCrash(t, signal)
 	}
 }
 
@@ -145,30 +142,9 @@ func (a *attachment) Exited(t *follow.Task, status int) {
 		return
 	}
 	delete(a.crashed, t.PID)
+	a.settleSuspicion(t.PID, status)
 	a.sampler.Exited(t.PID)
 	if t.PID == a.command.child.PID {
 		a.command.exited, a.command.status = true, status
-	}
-}
-
-// reportCrash dumps a process whose thread is about to get a fatal signal.
-func (a *attachment) reportCrash(t *follow.Task) {
-	var info tracee.Siginfo
-	_ = info.Read(t.TID)
-	plan := target.Plan{
-		Stop:   func(t *ptrace.Thread, c *ptrace.Capture) error { return a.capture(t, c, false) },
-		Frozen: map[int]ptrace.Status{},
-		Signal: &snapshot.Signal{TID: t.TID, Info: info[:], WordSize: bits.UintSize / 8},
-	}
-	// The others must not run on: they could move what we read, or exit first and hide the crash.
-	for tid, before := range a.tracer.Freeze(t) {
-		plan.Frozen[tid] = ptrace.Status{Name: before.Name, State: before.State}
-	}
-	switch dump := a.recorder.dumpApart([]int{t.PID}, plan); {
-	case dump == nil:
-	case t.PID == a.command.child.PID:
-		a.command.crash = dump
-	case a.recorder.options.Dumped != nil:
-		a.recorder.options.Dumped(dump)
 	}
 }

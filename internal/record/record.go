@@ -64,6 +64,9 @@ func (r *Recording) DumpSaysAll() bool {
 
 // Run samples a target until it ends, the time is up, the context is done, or we get a signal to end.
 func Run(ctx context.Context, spec target.Spec, options Options) (*Recording, error) {
+	if err := options.Target.CheckLive(); err != nil {
+		return nil, err
+	}
 	session := target.NewSession(options.Target)
 	defer session.Close()
 	r := &recorder{ctx: ctx, options: &options, session: session, sampler: sampler.New(session, options.Sampling)}

@@ -1,6 +1,7 @@
 package sampler
 
 import (
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/profile"
 	"github.com/fpstack/fpstack/internal/syscalls"
@@ -28,7 +29,8 @@ func (s *Sampler) sampleWall(t *thread, into *profile.Builder, how target.Approa
 			t.readStatus(s, s.now)
 			state = waitState(t.status.State, &s.reading)
 		}
-		t.standing = standing{t.reader.Blocked, into.Sample(t.task(), state, s.reading.Frames, s.reading.End.Reason), t.reader.Activity}
+		// Without the syscall file nothing says that a thread has woken, so only another look can tell.
+		t.standing = standing{t.reader.Blocked && kernel.HasSyscallFile(), into.Sample(t.task(), state, s.reading.Frames, s.reading.End.Reason), t.reader.Activity}
 	}
 	if into == s.profile {
 		s.Taken++

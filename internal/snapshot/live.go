@@ -12,6 +12,9 @@ func (p *Process) Live() bool { return p.Space.Target().Proc != "" }
 
 // BlockedNow returns the system call that a live thread is blocked in at this moment.
 func (p *Process) BlockedNow(tid int) (procfs.Blocked, bool) {
+	if p.BlockedByStop != nil {
+		return p.BlockedByStop(tid)
+	}
 	text, _ := os.ReadFile(p.Space.Target().Proc + "/task/" + strconv.Itoa(tid) + "/syscall")
 	return procfs.ParseSyscall(text)
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/syscalls"
 	"github.com/fpstack/fpstack/regs"
@@ -23,6 +24,8 @@ type Process struct {
 
 	Space  *symbols.Space // its mappings and, if it is alive, its directory in /proc
 	Memory io.ReaderAt
+	// BlockedByStop is [Process.BlockedNow] on a kernel that shows a thread's call only at a stop, and otherwise nil.
+	BlockedByStop func(tid int) (procfs.Blocked, bool)
 
 	Threads  []Thread
 	Tasks    []Task

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/syscalls"
@@ -78,7 +79,7 @@ func (l *Live) Read(t *Thread, how Approach, stop Stopper, r *Reading) error {
 		case !proved && try < triesOnDoubt:
 		case r.End.Reason == unwind.NotCopied && t.reach.extend(l, r):
 		case l.session.capture.Stack.Overflowed():
-		case t.Blocked && wantsRegisters(how, r) && l.mayStopBlocked(t, r):
+		case t.Blocked && kernel.HasSyscallFile() && wantsRegisters(how, r) && l.mayStopBlocked(t, r):
 			how = StopFirst
 		case r.doubtful && try < triesOnDoubt:
 		default:
@@ -142,7 +143,7 @@ func (l *Live) captureInto(t *Thread, how Approach, stop Stopper, r *Reading) (e
 	switch how {
 	case PeekFirst, PeekThenStop, OnlyBlocked:
 		t.Activity, err = t.Handle.Peek(c)
-		t.Blocked = err == nil
+		t.Blocked = err == nil || errors.Is(err, ptrace.ErrMustStop)
 		if how == OnlyBlocked && errors.Is(err, ptrace.ErrRunning) {
 			return ErrUnwanted
 		}

@@ -7,12 +7,14 @@
 package target
 
 import (
+	"fmt"
 	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"syscall"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/symbolize"
@@ -32,6 +34,14 @@ type Options struct {
 
 	Internals          bool // keep runtimes' own frames
 	Args, Locals, Regs bool
+}
+
+// CheckLive returns an error if no live thread can be read with these options.
+func (o *Options) CheckLive() error {
+	if o.Stop == StopNever && !kernel.HasSyscallFile() {
+		return fmt.Errorf("--stop never can read nothing here: %w; leave it out", ptrace.ErrMustStop)
+	}
+	return nil
 }
 
 // A Spec is running processes, or else a command to launch.

@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/jobs"
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/notes"
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/ptrace"
@@ -77,6 +79,9 @@ func (l *Live) snapshot(plan Plan) (*Snapshot, error) {
 		Threads: make([]snapshot.Thread, 0, len(threads)), Signal: plan.Signal,
 	})
 	s.live, l.session.Cost = l, Cost{}
+	if !kernel.HasSyscallFile() {
+		s.Process.BlockedByStop = func(tid int) (procfs.Blocked, bool) { return l.blockedByStop(plan, tid) }
+	}
 	var unread Unread
 	var r Reading
 	plan.each(threads, func(t *ptrace.Thread, stop Stopper) {
@@ -92,7 +97,10 @@ func (l *Live) snapshot(plan Plan) (*Snapshot, error) {
 	if unread.Refused != nil && unread.Count == read {
 		return nil, unread.Refused
 	}
-	if filter := l.session.Options.Thread; filter != nil && read == 0 {
+	if filter := l.session.Options.Thread; read == 0 {
+		if filter == nil {
+			return nil, errors.New("none of its threads could be read; see fpstack doctor")
+		}
 		l.Program.warn(fmt.Sprintf("none of its %s matches --thread %s", notes.Count(len(threads), "thread"), filter))
 	}
 	s.Process.Warnings = slices.Concat(unread.Warnings(), l.session.Cost.Harm())
