@@ -2,7 +2,6 @@ package hotspot
 
 import (
 	"flag"
-	"strings"
 	"testing"
 
 	"github.com/fpstack/fpstack/internal/lang/langtest"
@@ -17,8 +16,5 @@ func TestSamplesAreWholeAndRight(t *testing.T) {
 	p := startJava(t, "-XX:+PreserveFramePointer")
 	langtest.CheckSamples(t, *samples, nil, func() string {
 		return testprog.Must(t, testprog.FpstackCommand(t, "record", "-p", p.PID, "--thread", "^java$", "-F", 2000, "-d", "500ms", "--no-lines", "--format", "folded"))
-	}, func(folded string) bool {
-		native, java, _ := strings.Cut(folded, ";call_stub;")
-		return strings.Contains(native, ";JavaMain;") && java != "" && strings.HasPrefix(chain, java)
-	})
+	}, langtest.Chains("JavaMain;call_stub;"+chain))
 }

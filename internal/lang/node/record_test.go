@@ -18,28 +18,23 @@ var (
 	v8Flags = flag.String("v8", "", "flags for the sampled Node.js, such as --no-opt")
 )
 
-// rightStack reports whether a stack of busy.js is whole, all named, and the start of one of its chains.
-func rightStack(folded string) bool {
-	const chains = "|a1 a2 a3 |b1 b2 b3 |c1 c2 c3 "
-	_, inner, found := strings.Cut(folded, ";(anonymous);main")
-	got := "|"
-	for name := range strings.SplitSeq(inner, ";") {
-		if ours.MatchString(name) {
-			got += name + " "
-		}
+// judgeBusy says whether a stack of busy.js is whole, all named, and the start of one of its chains.
+func judgeBusy(folded string) langtest.Verdict {
+	// Node's own loader has anonymous functions too, so only those from the script's on count.
+	if before, inner, found := strings.Cut(folded, ";(anonymous);main"); found {
+		folded = strings.ReplaceAll(before, ";(anonymous)", "") + ";(anonymous);main" + inner
 	}
-	return found && strings.HasPrefix(folded, "_start;") && strings.Contains(chains, got) && !strings.Contains(folded, "[unknown]")
+	const root = "_start;(anonymous);main;"
+	return langtest.Chains(root+"a1;a2;a3", root+"b1;b2;b3", root+"c1;c2;c3")(folded)
 }
 
-var ours = regexp.MustCompile(`^(main|[abc]\d|\(anonymous\))$`)
-
 // checkSamples samples a script until it has enough samples, and all the wanted frames among them.
-func checkSamples(t *testing.T, node, script string, wanted []string, right func(folded string) bool) {
+func checkSamples(t *testing.T, node, script string, wanted []string, judge func(folded string) langtest.Verdict) {
 	p := testprog.Start(t, node, append(strings.Fields(*v8Flags), fixture(t, script))...)
 	langtest.CheckSamples(t, *samples, wanted, func() string {
 		out := testprog.Must(t, testprog.FpstackCommand(t, "record", "-p", p.PID, "-F", *rate, "-d", *span, "--no-lines", "--format", "folded"))
 		return platformWorkers.ReplaceAllString(out, "")
-	}, right)
+	}, judge)
 }
 
 // platformWorkers matches the stacks of compilers and collectors, which run no JavaScript.
@@ -47,7 +42,7 @@ var platformWorkers = regexp.MustCompile(`.*;node::\(anonymous namespace\)::Plat
 
 func TestSamplesAreWholeAndRight(t *testing.T) {
 	eachNode(t, func(t *testing.T, node string) {
-		checkSamples(t, node, "busy.js", []string{";a3", ";b2", ";c3"}, rightStack)
+		checkSamples(t, node, "busy.js", []string{";a3", ";b2", ";c3"}, judgeBusy)
 	})
 }
 
@@ -57,8 +52,11 @@ func TestSamplesOfVariedWorkAreWhole(t *testing.T) {
 		t.Skip("it takes -samples 5000 to tell 1% from chance")
 	}
 	eachNode(t, func(t *testing.T, node string) {
-		checkSamples(t, node, "varied.js", []string{";(wasm)", "node::worker::Worker::Run"}, func(folded string) bool {
-			return !strings.Contains(folded, "[incomplete]") && !strings.Contains(folded, "[unknown]")
+		checkSamples(t, node, "varied.js", []string{";(wasm)", "node::worker::Worker::Run"}, func(folded string) langtest.Verdict {
+			if langtest.Admits(folded) {
+				return langtest.Short
+			}
+			return langtest.Right
 		})
 	})
 }

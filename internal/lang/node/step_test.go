@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/lang/langtest"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
@@ -59,7 +60,7 @@ func TestEveryInstruction(t *testing.T) {
 			names, end := s.names(r)
 			slices.Reverse(names)
 			folded := "_start;" + strings.Join(names, ";")
-			if end.Reason != unwind.Root || strings.Contains(folded, "[unknown]") || *program == "busy.js" && !rightStack(folded) {
+			if end.Reason != unwind.Root || strings.Contains(folded, "[unknown]") || *program == "busy.js" && judgeBusy(folded) != langtest.Right {
 				wrong[end.Reason.String()+": "+folded[max(len(folded)-100, 0):]+" in "+s.innermost()]++
 				bad++
 			}
