@@ -1,6 +1,7 @@
 package dumpview
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strconv"
@@ -37,7 +38,7 @@ func (v *view) crash(p *stack.Process) {
 		if len(v.dump.Processes) > 1 {
 			who += " of process " + strconv.Itoa(p.PID)
 		}
-		v.line("  in ", who, prefixed(", at ", v.culprit(frames)))
+		v.line("  in ", who, prefixed(", at ", v.firstFrame(frames, systemFrame)))
 	}
 	if c.Address != nil {
 		v.line("  fault address ", c.Address.String(), prefixed(": ", printable.Text(c.Detail)))
@@ -49,24 +50,69 @@ func (v *view) crash(p *stack.Process) {
 	}
 }
 
-func (v *view) finding(f *stack.Finding) {
+// A member is a thread or a task of a finding.
+type member struct {
+	id, name string
+	frames   []stack.Frame
+	doing    string
+	wait     *stack.Wait
+}
+
+func (v *view) members(p *stack.Process, f *stack.Finding) (found []member) {
+	byNode := map[stack.Owner]*stack.Coroutine{}
+	if len(f.Members) > 0 {
+		for t := range tasks(p) {
+			byNode[nodeOf(t)] = t
+		}
+	}
+	for _, node := range members(f) {
+		if task := byNode[node]; task != nil {
+			doing, wait := v.taskActivity(task)
+			found = append(found, member{printable.Text(node.String()), printable.Text(task.Name), task.Frames, doing, wait})
+		} else if t := v.thread(int(node.ID)); t != nil && node.Kind == "" {
+			found = append(found, member{node.String(), threadName(t), t.Frames, activity(t), t.Wait})
+		}
+	}
+	return found
+}
+
+// finding gives a row to each member of a cycle, and otherwise to each lock.
+func (v *view) finding(p *stack.Process, f *stack.Finding) {
 	v.line()
 	v.line(v.paint(alarm, printable.Text(f.Summary)))
+	var waits phrases
+	first := map[*phrase]member{}
+	for _, m := range v.members(p, f) {
+		key := m.doing
+		if f.Kind == stack.Deadlock {
+			key = m.id
+		}
+		if row := waits.add(m.id, key, m.wait); len(row.ids) == 1 {
+			first[row] = m
+		}
+	}
+	slices.SortStableFunc(waits.list, func(a, b *phrase) int { return len(b.ids) - len(a.ids) })
+	shown := waits.list[:v.limit(len(waits.list), maxListed)]
 	var rows [][3]string
 	var widths [2]int
-	for _, tid := range f.Threads[:v.limit(len(f.Threads), maxListed)] {
-		if t := v.thread(tid); t != nil {
-			row := [3]string{strconv.Itoa(tid) + prefixed(" ", printable.Text(t.Name)), v.culprit(t.Frames), activity(t)}
-			for i := range widths {
-				widths[i] = max(widths[i], typeset.Columns(row[i]))
-			}
-			rows = append(rows, row)
+	for _, wait := range shown {
+		m := first[wait]
+		row := [3]string{m.id + prefixed(" ", m.name), v.culprit(m.frames), m.doing}
+		if f.Kind != stack.Deadlock {
+			row[2] = wait.distinct(shown)
 		}
+		if len(wait.ids) > 1 {
+			row[0] += " and " + typeset.Count(len(wait.ids)-1) + " more"
+		}
+		for i := range widths {
+			widths[i] = max(widths[i], typeset.Columns(row[i]))
+		}
+		rows = append(rows, row)
 	}
 	for _, row := range rows {
 		v.line("  ", typeset.Pad(row[0], widths[0]), "  ", typeset.Pad(row[1], widths[1]), "  ", row[2])
 	}
-	if more := len(f.Threads) - len(rows); more > 0 {
+	if more := len(waits.list) - len(rows); more > 0 {
 		v.note("  … and %s more", typeset.Count(more))
 	}
 }
@@ -85,8 +131,13 @@ func (v *view) thread(tid int) *stack.Thread {
 
 // culprit names the innermost frame that is the program's own: the line to go and read.
 func (v *view) culprit(frames []stack.Frame) string {
+	own := v.firstFrame(frames, func(f *stack.Frame) bool { return systemFrame(f) || f.IsLibrary() })
+	return cmp.Or(own, v.firstFrame(frames, systemFrame))
+}
+
+func (v *view) firstFrame(frames []stack.Frame, skip func(*stack.Frame) bool) string {
 	for i := range frames {
-		if f := &frames[i]; !systemFrame(f) {
+		if f := &frames[i]; !skip(f) {
 			return strings.TrimSpace(v.name(f) + " " + v.location(f))
 		}
 	}

@@ -67,78 +67,19 @@ func hasValues(frames []stack.Frame) bool {
 	return slices.ContainsFunc(frames, func(f stack.Frame) bool { return len(f.Args)+len(f.Locals) > 0 })
 }
 
-// A rank says how likely a thread is to be what the reader came for; lower comes first.
-type rank int
-
-const (
-	rankCrashed rank = iota
-	rankInFinding
-	rankHolder
-	rankUninterruptible
-	rankRunning
-	rankLockWaiter
-	rankMain
-	rankIdle
-)
-
-// ranks returns the ranks that threads owe to the findings and to other threads.
-func ranks(dump *stack.Dump) map[int]rank {
-	given := map[int]rank{}
-	give := func(tid int, r rank) {
-		if old, ok := given[tid]; !ok || r < old {
-			given[tid] = r
-		}
-	}
-	for _, p := range dump.Processes {
-		if p.Crash != nil {
-			give(p.Crash.TID, rankCrashed)
-		}
-		for _, finding := range p.Findings {
-			for _, tid := range finding.Threads {
-				give(tid, rankInFinding)
-			}
-		}
-		for i := range p.Threads {
-			if w := p.Threads[i].Wait; waitsForLock(w) && w.OwnerGone == "" {
-				give(w.Owner, rankHolder)
-			}
-		}
-	}
-	return given
-}
-
-func waitsForLock(w *stack.Wait) bool {
-	return w != nil && w.Owner != 0 && w.Kind != stack.WaitJoin && w.Kind != stack.WaitChild
-}
-
-func (v *view) rank(t *stack.Thread) rank {
-	if r, ok := v.ranks[t.TID]; ok {
-		return r
-	}
-	switch {
-	case len(t.Holds) > 0:
-		return rankHolder
-	case t.State == "disk sleep":
-		return rankUninterruptible
-	case t.State == "running":
-		return rankRunning
-	case waitsForLock(t.Wait):
-		return rankLockWaiter
-	}
-	return rankIdle
-}
-
 // threadKey is what the threads of a group have in common. What they wait for may
 // differ: a thousand readers of a thousand sockets are one group.
 type threadKey struct {
 	frames, kernel             int32
 	rank                       rank
 	state, end, holds, channel string
+	runtimeState               string
 	alone                      int // the TID of a thread whose registers are shown
 }
 
 type threadGroup struct {
 	threadKey
+	order   rank // its rank, raised if it has the main thread
 	threads []*stack.Thread
 }
 
@@ -147,7 +88,8 @@ func (v *view) groupThreads(p *stack.Process) []*threadGroup {
 	byKey := map[threadKey]*threadGroup{}
 	for i := range p.Threads {
 		t := &p.Threads[i]
-		key := threadKey{frames: v.stack(t.Frames), kernel: v.stack(t.Kernel), rank: v.rank(t), state: t.State, end: t.End, channel: t.WaitChannel}
+		key := threadKey{frames: v.stack(t.Frames), kernel: v.stack(t.Kernel), rank: rankOfThread(t, v.ranks), state: t.State, end: t.End, channel: t.WaitChannel}
+		key.runtimeState = t.RuntimeState
 		if len(t.Holds) > 0 {
 			key.holds = join(t.Holds)
 		}
@@ -155,19 +97,16 @@ func (v *view) groupThreads(p *stack.Process) []*threadGroup {
 			key.alone = t.TID
 		}
 		if byKey[key] == nil {
-			byKey[key] = &threadGroup{threadKey: key}
+			byKey[key] = &threadGroup{threadKey: key, order: key.rank}
+			if t.TID == p.PID {
+				byKey[key].order = min(key.rank, rankMain)
+			}
 			groups = append(groups, byKey[key])
 		}
 		byKey[key].threads = append(byKey[key].threads, t)
 	}
-	order := func(g *threadGroup) rank {
-		if g.threads[0].TID == p.PID {
-			return min(g.rank, rankMain)
-		}
-		return g.rank
-	}
 	slices.SortStableFunc(groups, func(a, b *threadGroup) int {
-		return cmp.Or(cmp.Compare(order(a), order(b)), cmp.Compare(len(a.threads), len(b.threads)))
+		return cmp.Or(cmp.Compare(a.order, b.order), cmp.Compare(len(a.threads), len(b.threads)))
 	})
 	return groups
 }
@@ -179,6 +118,10 @@ type family struct {
 }
 
 func (f *family) rank() rank {
+	first := f.processes[0]
+	if first.Crash == nil && len(first.Findings) > 0 {
+		return rankInFinding
+	}
 	if len(f.groups) == 0 || f.groups[0].rank > rankInFinding {
 		return rankIdle // keep the order of the process tree
 	}
@@ -191,8 +134,8 @@ func (v *view) groupProcesses(dump *stack.Dump) []*family {
 	for i := range dump.Processes {
 		p := &dump.Processes[i]
 		groups := v.groupThreads(p)
-		key := fmt.Appendf(nil, "%q%q%q", p.Name, p.Exe, p.Core)
-		if p.Crash != nil || len(p.Goroutines) > 0 {
+		key := fmt.Appendf(nil, "%q%q%q%q", p.Name, p.Exe, p.Core, p.Notes)
+		if p.Crash != nil || len(p.Goroutines)+len(p.Tasks) > 0 {
 			key = fmt.Append(key, i)
 		}
 		for _, g := range groups {

@@ -61,9 +61,13 @@ func (e *encoder) process(original *stack.Process) {
 		stack.Process
 		Threads    later `json:"threads,omitempty"`
 		Goroutines later `json:"goroutines,omitempty"`
+		Tasks      later `json:"tasks,omitempty"`
 	}{Process: p})
 	list(e, "threads", p.Threads, e.thread)
-	list(e, "goroutines", p.Goroutines, e.goroutine)
+	list(e, "goroutines", p.Goroutines, e.task)
+	if len(p.Tasks) > 0 {
+		list(e, "tasks", p.Tasks, e.task)
+	}
 	e.raw("}")
 }
 
@@ -83,7 +87,7 @@ func (e *encoder) thread(t *stack.Thread) {
 	e.raw("}")
 }
 
-func (e *encoder) goroutine(g *stack.Coroutine) {
+func (e *encoder) task(g *stack.Coroutine) {
 	e.open(struct {
 		*stack.Coroutine
 		Frames later `json:"frames,omitempty"`

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/fpstack/fpstack/internal/stack"
 )
@@ -49,7 +50,7 @@ func mutex(name string, owner int) *stack.Wait {
 func reading(what string) *stack.Wait { return &stack.Wait{Kind: stack.WaitIO, What: what} }
 
 func samples() map[string]*stack.Dump {
-	return map[string]*stack.Dump{"deadlock": deadlock(), "overflow": overflow(), "tree": tree(), "go": goProgram(), "details": details()}
+	return map[string]*stack.Dump{"deadlock": deadlock(), "overflow": overflow(), "tree": tree(), "go": goProgram(), "details": details(), "tasks": service()}
 }
 
 func deadlock() *stack.Dump {
@@ -143,4 +144,37 @@ func details() *stack.Dump {
 		sleeper(45, "server", nil, locking),
 		{TID: 44, Name: "spinner", State: "running", End: "not read", EndDetail: "did not stop in time"},
 	}})
+}
+
+// service has what a runtime can add: names, states, notes, and tasks that hang.
+func service() *stack.Dump {
+	const hostile = "\x1b[2J\n"
+	heldBy := func(name string, id uint64) *stack.Wait {
+		return &stack.Wait{Kind: stack.WaitMutex, What: "lock " + name, Owners: []stack.Owner{{Kind: stack.KindAsyncio, ID: id}}}
+	}
+	task := func(id uint64, wait *stack.Wait, call string) stack.Coroutine {
+		return stack.Coroutine{ID: id, Kind: stack.KindAsyncio, Name: "Task-" + strconv.FormatUint(id, 10), State: "pending", End: stack.Root, Wait: wait, Frames: frames(call)}
+	}
+	p := stack.Process{
+		PID: 50, Name: "service", Notes: []string{"garbage is being collected" + hostile},
+		Threads: []stack.Thread{sleeper(50, "service", reading("epoll_wait on fd 3"), frames("main app.c:3"))},
+		Tasks:   []stack.Coroutine{task(1, heldBy("b", 2), "forward app.c:5"), task(2, heldBy("a", 1), "backward app.c:9")},
+	}
+	for id := range uint64(50) {
+		request := task(3+id, &stack.Wait{Kind: stack.WaitIO, What: "read on fd " + strconv.FormatUint(10+id, 10)}, "handle app.c:20")
+		request.Waited, request.Labels = time.Duration(60+id)*time.Second, map[string]string{"route": "/" + strconv.FormatUint(id%2, 10), "user": hostile}
+		p.Tasks = append(p.Tasks, request)
+	}
+	stuck := stack.Finding{Kind: stack.Stuck, Summary: "STUCK: 10 threads waiting for 2 locks whose owners are not known"}
+	for i := range 10 {
+		t := sleeper(51+i, "service", &stack.Wait{Kind: stack.WaitMutex, What: "Lock pool", Address: stack.Hex(0x1000 + i/8*16)}, frames("work app.c:30"))
+		t.RuntimeName, t.RuntimeState, t.Activity = "worker-"+strconv.Itoa(i), "BLOCKED", "GET /orders"+hostile
+		p.Threads, stuck.Threads = append(p.Threads, t), append(stuck.Threads, t.TID)
+	}
+	p.Threads = append(p.Threads, stack.Thread{TID: 70, State: "sleeping", System: true, Frames: frames("collect gc.c:1")})
+	cycle := []stack.Owner{{Kind: stack.KindAsyncio, ID: 1}, {Kind: stack.KindAsyncio, ID: 2}}
+	p.Findings = []stack.Finding{{Kind: stack.Deadlock, Summary: "DEADLOCK of 2 tasks", Tasks: []uint64{1, 2}, Members: cycle}, stuck}
+	dump := dumpOf(p)
+	dump.Time, dump.Host = time.Unix(1e9, 0).UTC(), "web-1"
+	return dump
 }

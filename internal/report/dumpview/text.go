@@ -20,7 +20,7 @@ type Options struct {
 	Color     bool
 	Width     int  // of the terminal; with 0, no name is cut
 	Full      bool // leave nothing out: whole names and paths, every TID, the middle of long stacks
-	Internals bool // list a runtime's own goroutines
+	Internals bool // list a runtime's own threads and tasks
 }
 
 type view struct {
@@ -28,14 +28,14 @@ type view struct {
 	*catalog
 	out     *bufio.Writer
 	dump    *stack.Dump
-	ranks   map[int]rank
+	ranks   ranks                 // of threads
 	skipped bool                  // some frame was left out as plumbing
 	threads map[int]*stack.Thread // made on first use
 }
 
 // Text writes a dump for people to read.
 func Text(w io.Writer, dump *stack.Dump, options Options) error {
-	v := view{Options: options, catalog: newCatalog(), out: bufio.NewWriter(w), dump: dump, ranks: ranks(dump)}
+	v := view{Options: options, catalog: newCatalog(), out: bufio.NewWriter(w), dump: dump, ranks: threadRanks(dump)}
 	families := v.groupProcesses(dump)
 	if len(families) == 1 {
 		v.line(v.paint(title, v.heading(families[0])))
@@ -48,7 +48,7 @@ func Text(w io.Writer, dump *stack.Dump, options Options) error {
 			v.crash(p)
 		}
 		for i := range p.Findings {
-			v.finding(&p.Findings[i])
+			v.finding(p, &p.Findings[i])
 		}
 	}
 	for _, f := range families {
@@ -62,18 +62,69 @@ func Text(w io.Writer, dump *stack.Dump, options Options) error {
 		v.line()
 		v.note("Gaps in the numbers are calls inlined within the standard library (--full shows them).")
 	}
+	if !dump.Time.IsZero() {
+		v.line()
+		v.note("Taken %s%s.", dump.Time.Format("2006-01-02 15:04:05 MST"), prefixed(" on ", printable.Text(dump.Host)))
+	}
 	v.warnings()
 	return v.out.Flush()
 }
 
+// family prints the groups of threads and of tasks in one order, by rank.
 func (v *view) family(f *family) {
-	if goroutines := f.processes[0].Goroutines; len(goroutines) > 0 {
-		v.goProcess(goroutines, f.groups)
-		return
+	p := f.processes[0]
+	if len(p.Notes) > 0 {
+		v.line()
 	}
+	for _, note := range p.Notes {
+		v.line(v.paint(notice, "note: "), printable.Text(note))
+	}
+	var hidden tally
+	taskGroups := v.groupTasks(p, &hidden)
+	repeated := v.repeatedThreads(taskGroups)
 	for _, g := range f.groups {
-		v.threadGroup(g)
+		for len(taskGroups) > 0 && taskGroups[0].rank <= g.order {
+			v.taskGroup(taskGroups[0])
+			taskGroups = taskGroups[1:]
+		}
+		g.threads = slices.DeleteFunc(g.threads, func(t *stack.Thread) bool {
+			if v.Internals || len(t.Registers) > 0 || g.rank <= rankHolder {
+				return false
+			}
+			if t.System && !repeated[t.TID] {
+				hidden.add("")
+			}
+			return t.System || repeated[t.TID]
+		})
+		if len(g.threads) > 0 {
+			v.threadGroup(g)
+		}
 	}
+	for _, g := range taskGroups {
+		v.taskGroup(g)
+	}
+	if len(hidden.kinds) > 0 {
+		v.line()
+		v.note("%s of the runtime's own (--internals shows them)", strings.Join(hidden.phrases(), " and "))
+	}
+}
+
+// repeatedThreads returns the threads that would only repeat the task that they run. A goroutine
+// has all of its thread's stack but the scheduler's part. Other tasks may lack the native frames.
+func (v *view) repeatedThreads(groups []*taskGroup) map[int]bool {
+	repeated := map[int]bool{}
+	for _, g := range groups {
+		for _, task := range g.tasks {
+			t := v.thread(task.TID)
+			if t == nil || len(task.Frames) == 0 || hasValues(t.Frames) && !hasValues(task.Frames) {
+				continue
+			}
+			if g.kind == stack.KindGoroutine || v.stack(t.Frames) == g.frames && t.Activity == "" {
+				repeated[t.TID] = true
+			}
+		}
+	}
+	return repeated
 }
 
 func (v *view) heading(f *family) string {
@@ -89,10 +140,11 @@ func (v *view) heading(f *family) string {
 	} else {
 		text += ", " + typeset.Count(len(pids)) + " processes alike (pids " + v.span(pids) + ")"
 	}
-	text += ", " + plural(threads, "thread")
-	if len(first.Goroutines) > 0 {
-		text += ", " + plural(len(first.Goroutines), "goroutine")
+	var all tally
+	for t := range tasks(first) {
+		all.add(kindOf(t))
 	}
+	text += ", " + plural(threads, "thread") + prefixed(", ", join(all.phrases()))
 	return text + prefixed(", read from ", printable.Text(first.Core))
 }
 

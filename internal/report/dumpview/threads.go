@@ -15,29 +15,38 @@ import (
 
 func (v *view) threadGroup(g *threadGroup) {
 	first := g.threads[0]
-	who := threadTitle(first)
-	if len(g.threads) > 1 {
-		var tids, names []string
-		for _, t := range g.threads {
-			tids = append(tids, strconv.Itoa(t.TID))
-			if t.Name != "" { // a core has none
-				names = append(names, printable.Text(t.Name))
-			}
+	var tids, names []string
+	var waits, work phrases
+	for _, t := range g.threads {
+		tid := strconv.Itoa(t.TID)
+		tids = append(tids, tid)
+		if name := threadName(t); name != "" { // a core has none
+			names = append(names, name)
 		}
+		waits.add(tid, activity(t), t.Wait)
+		if t.Activity != "" {
+			work.add(tid, printable.Text(t.Activity), nil)
+		}
+	}
+	who := threadTitle(first)
+	if len(tids) > 1 {
 		who = typeset.Count(len(tids)) + " threads (" + enclosed("", v.span(slices.Compact(names)), "; ") + v.span(tids) + ")"
 	}
-	what, each := v.activities(g.threads)
+	what, each := v.summarise(&waits, len(tids))
 	switch {
 	case g.rank == rankCrashed && first.Wait != nil:
 		what = "took the signal, " + printable.Text(first.Wait.String())
 	case g.rank == rankCrashed:
 		what = "crashed"
 	case what == "":
-		what = printable.Text(g.state)
+		what = printable.Text(cmp.Or(g.runtimeState, g.state))
+	}
+	if !strings.EqualFold(what, g.runtimeState) {
+		what = enclosed("", printable.Text(g.runtimeState), ": ") + what
 	}
 	v.line()
 	v.line(v.paint(title, who), " ", v.paint(styleOf(g.rank), what), v.paint(notice, prefixed("; holds ", printable.Text(g.holds))))
-	for _, line := range each {
+	for _, line := range slices.Concat(each, v.remarks(&work, len(tids), "working on")) {
 		v.line("  ", line)
 	}
 	v.registers(first.Registers)
@@ -46,50 +55,11 @@ func (v *view) threadGroup(g *threadGroup) {
 	v.end(first.Frames, first.End, first.EndDetail)
 }
 
+// threadName prefers the language's name, since the kernel's is cut short or the same for all.
+func threadName(t *stack.Thread) string { return printable.Text(cmp.Or(t.RuntimeName, t.Name)) }
+
 func threadTitle(t *stack.Thread) string {
-	return "thread " + strconv.Itoa(t.TID) + enclosed(" (", printable.Text(t.Name), ")")
-}
-
-// activities says what threads are doing: in one phrase for all, or else in a line for each kind.
-func (v *view) activities(threads []*stack.Thread) (common string, each []string) {
-	var kinds []string
-	doing := map[string][]string{}
-	alike := !v.Full
-	for _, t := range threads {
-		what := activity(t)
-		if doing[what] == nil {
-			kinds = append(kinds, what)
-			alike = alike && !waitsForLock(t.Wait) && withoutNumbers(what) == withoutNumbers(kinds[0])
-		}
-		doing[what] = append(doing[what], strconv.Itoa(t.TID))
-	}
-	switch {
-	case len(kinds) == 0:
-		return "", nil
-	case len(kinds) == 1:
-		return kinds[0], nil
-	case alike:
-		return kinds[0] + ", or the like", nil
-	}
-	slices.SortStableFunc(kinds, func(a, b string) int { return len(doing[b]) - len(doing[a]) })
-	for _, what := range kinds[:v.limit(len(kinds), maxListed/2)] {
-		each = append(each, v.span(doing[what])+": "+what)
-	}
-	if more := len(kinds) - len(each); more > 0 {
-		each = append(each, v.paint(faint, "… and "+typeset.Count(more)+" other waits"))
-	}
-	return "", each
-}
-
-// withoutNumbers drops descriptors, ports, IDs and addresses.
-func withoutNumbers(text string) string {
-	inNumber := false
-	return strings.Map(func(r rune) rune {
-		if inNumber = r >= '0' && r <= '9' || inNumber && (r == 'x' || r >= 'a' && r <= 'f'); inNumber {
-			return -1
-		}
-		return r
-	}, text)
+	return "thread " + strconv.Itoa(t.TID) + enclosed(" (", threadName(t), ")")
 }
 
 // activity says what a thread is doing, as exactly as is known.
