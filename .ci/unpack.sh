@@ -50,4 +50,5 @@ fi
 if [ ! -d "$tools/glibc-newest" ]; then
 	use_suite unstable
 	unpack glibc-newest libc6 libc6-dev
+	ln -s usr/lib64 "$tools/glibc-newest/lib64"
 fi

@@ -205,7 +205,7 @@ func (p *Process) copyStack(c *Capture) error {
 		if !p.Alive() {
 			return ErrGone
 		}
-		c.Stack.Copy(p, sp, c.StackLimit) // what failed may be the red zone alone
+		p.copyAboveGuard(c, sp)
 	}
 	if number, inStub := stub.Leave(&c.Regs, &c.Stack, p); inStub {
 		c.Syscall = number
@@ -217,6 +217,19 @@ func (p *Process) copyStack(c *Capture) error {
 		c.More(c)
 	}
 	return nil
+}
+
+// copyAboveGuard copies from the first page at or above sp that can be read. What has failed may be the red zone
+// alone. Or the stack has overflowed into a guard that madvise made, which is no mapping and cannot be read.
+func (p *Process) copyAboveGuard(c *Capture, sp uint64) {
+	const page, largestGuard = 4096, 64 << 10
+	var first [1]byte
+	for start := sp; start-sp <= largestGuard; start = start&^(page-1) + page {
+		if n, _ := p.ReadAt(first[:], int64(start)); n == 1 {
+			c.Stack.Copy(p, start, c.StackLimit)
+			return
+		}
+	}
 }
 
 // stackAt returns the mapping of the stack that sp is in, or has just overflowed.

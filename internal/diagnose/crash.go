@@ -80,10 +80,12 @@ func (t *target) explainFault(c *stack.Crash, s *signal, thread faulted) {
 
 func (t *target) busError(s *signal) (cause, detail string) {
 	inspector, m := NewInspector(t.Space), t.Space.Map().Find(s.addr)
+	// x86 gives no address with a misaligned access. gVisor gives that code for a missing page.
+	missing := s.code == busNoSuchPage || s.code == busMisaligned && t.arch == regs.AMD64 && s.addr != 0
 	switch {
-	case s.code == busMisaligned:
+	case s.code == busMisaligned && !missing:
 		return "misaligned access", inspector.where(s.addr)
-	case s.code != busNoSuchPage || m == nil || m.Path == "" || m.Path[0] == '[':
+	case !missing || m == nil || m.Path == "" || m.Path[0] == '[':
 		return "", inspector.where(s.addr)
 	case inspector.pastEndOfFile(m, s.addr):
 		return "missing page of a mapped file", "past the end of " + m.Path
@@ -116,7 +118,7 @@ func (t *target) segmentationFault(s *signal, thread faulted) (cause, detail str
 		cause = "jump to unmapped memory"
 	case m == nil:
 		cause = "access to unmapped memory"
-	case s.code != segvForbidden:
+	case s.code != segvForbidden && s.code != segvUnmapped: // gVisor may give the second for the first
 	case jumped && m.Perm&vmem.Exec == 0:
 		cause = "jump to memory that is not executable"
 	case m.Perm&^vmem.Shared == 0:
@@ -146,9 +148,9 @@ func (t *target) overflow(thread faulted, addr uint64) *vmem.Mapping {
 	case m.Path != "" && m.Path[0] != '[':
 		return nil // a file is no stack
 	case m.Start <= addr:
-		// A guard need not be a mapping of its own: madvise can put one at the bottom of the stack's.
-		if addr-m.Start < probeReach && sp < addr+probeReach && sp+guardReach > addr {
-			return m
+		// A guard need not be a mapping of its own: madvise can put one anywhere, as glibc does from 2.42.
+		if sp < addr+probeReach && sp+guardReach > addr {
+			return t.stackAboveGuard(thread, m, addr)
 		}
 	case sp > m.Start+probeReach:
 	case m.Start-min(sp, addr) <= guardReach && len(thread.Frames) > 1, thread.Whole():
@@ -156,6 +158,22 @@ func (t *target) overflow(thread faulted, addr uint64) *vmem.Mapping {
 		return m
 	}
 	return nil
+}
+
+// stackAboveGuard returns a thread's part of a writable mapping in which it has faulted, and that may hold
+// the stacks of many. It returns nil unless the thread's callers, or the mapping's start, show that this is a stack.
+func (t *target) stackAboveGuard(thread faulted, m *vmem.Mapping, addr uint64) *vmem.Mapping {
+	const page = 4096
+	if len(thread.Frames) < 2 && addr-m.Start >= probeReach {
+		return nil
+	}
+	own := *m
+	own.Start = addr&^(page-1) + page
+	// The C library keeps a thread's descriptor in the last page of its stack.
+	if pointer, known := thread.Regs.Get(regs.ThreadPointer); known && pointer > own.Start {
+		own.End = min(own.End, pointer&^(page-1)+page)
+	}
+	return &own
 }
 
 func (t *target) explainAbort(c *stack.Crash, thread *snapshot.Thread) {

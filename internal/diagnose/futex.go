@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"strconv"
 	"strings"
 
@@ -38,17 +39,20 @@ type futexCall struct {
 type primitive string
 
 const (
-	unnamed     primitive = ""
-	inMutex     primitive = "mutex"
-	inRWLock    primitive = "rwlock"
-	inRustMutex primitive = "Rust's mutex"
-	inLibcLock  primitive = "libc's own lock"
-	inCondition primitive = "condition variable"
-	inSemaphore primitive = "semaphore"
-	inBarrier   primitive = "barrier"
-	inOnce      primitive = "once control"
-	inJoin      primitive = "join"
+	unnamed       primitive = ""
+	inUnnamedLibc primitive = "a function of libc.so that has no name"
+	inMutex       primitive = "mutex"
+	inRWLock      primitive = "rwlock"
+	inRustMutex   primitive = "Rust's mutex"
+	inLibcLock    primitive = "libc's own lock"
+	inCondition   primitive = "condition variable"
+	inSemaphore   primitive = "semaphore"
+	inBarrier     primitive = "barrier"
+	inOnce        primitive = "once control"
+	inJoin        primitive = "join"
 )
+
+func (p primitive) named() bool { return p != unnamed && p != inUnnamedLibc }
 
 func primitiveNamed(function string) primitive {
 	name := strings.TrimLeft(strings.TrimPrefix(function, "__GI_"), "_")
@@ -91,8 +95,24 @@ func (t *target) primitive(frames []stack.Frame) primitive {
 			depth++
 		}
 	}
+	if !ok && found == unnamed && hiddenInLibc(frames) {
+		found = inUnnamedLibc
+	}
 	t.primitives[&frames[0]] = found
 	return found
+}
+
+// hiddenInLibc reports whether the innermost frames are glibc's, and none of them has a name.
+func hiddenInLibc(frames []stack.Frame) bool {
+	for i := range frames {
+		if path.Base(frames[i].Module) != "libc.so.6" {
+			return i > 0
+		}
+		if frames[i].Function != "" {
+			break
+		}
+	}
+	return false
 }
 
 func (t *target) futexWait(thread *snapshot.Thread, args [6]uint64) verdict {
@@ -108,7 +128,7 @@ func (t *target) futexWait(thread *snapshot.Thread, args [6]uint64) verdict {
 		t.futexes[call] = v
 	}
 	if t.refused(thread, call) {
-		return verdict{Kind: stack.WaitMutex, What: refusedMutex, Timed: call.timed, refused: true, binding: !call.timed}
+		return refusal(call.timed)
 	}
 	if v.Owner == thread.TID && (call.op == futexLockPI || call.op == futexLockPI2) {
 		v.Owner, v.binding = 0, false // the kernel has just handed it the lock
@@ -127,6 +147,9 @@ func (t *target) recognize(call futexCall) verdict {
 	}
 	if tid := t.findJoined(call); tid != 0 {
 		return verdict{Kind: stack.WaitJoin, What: "joining thread " + strconv.Itoa(tid), Owner: tid, binding: true}
+	}
+	if t.glibcSemaphore(call) {
+		call.in = inSemaphore
 	}
 	return t.ownerlessWait(call)
 }
@@ -155,7 +178,7 @@ func (t *target) ownerlessWait(call futexCall) verdict {
 		v.Kind, v.What = stack.WaitRWLock, named(inRWLock)
 	case inLibcLock:
 		v.Kind, v.What = stack.WaitMutex, "libc's lock "+t.objectName(call.addr)
-	case unnamed:
+	case unnamed, inUnnamedLibc:
 		v.What = "waiting on futex " + t.objectName(call.addr)
 	case inSemaphore:
 		v.What = "waiting on semaphore " + t.objectName(call.addr)
@@ -166,13 +189,17 @@ func (t *target) ownerlessWait(call futexCall) verdict {
 	return v
 }
 
-const refusedMutex = "a priority-inheritance mutex, which the kernel has refused it"
+func refusal(timed bool) verdict {
+	const what = "a priority-inheritance mutex, which the kernel has refused it"
+	return verdict{Kind: stack.WaitMutex, What: what, Timed: timed, refused: true, binding: !timed}
+}
 
 // refused reports whether the kernel has told libc that a wait for a mutex could never
 // end. libc then sleeps for good, on a zero in its own frame.
 func (t *target) refused(thread *snapshot.Thread, call futexCall) bool {
 	const libcFrames = 512
-	if call.in != inMutex || call.value != 0 || call.op != futexWait && call.op != futexWaitBitset {
+	mayBeLocking := call.in == inMutex || call.in == inUnnamedLibc && !t.glibcSemaphore(call)
+	if !mayBeLocking || call.value != 0 || call.op != futexWait && call.op != futexWaitBitset {
 		return false
 	}
 	set := registers(thread)

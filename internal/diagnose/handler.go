@@ -56,7 +56,11 @@ func (t *target) savedContext(at uint64) *savedContext {
 	switch t.arch {
 	case regs.AMD64:
 		saved := wordsFrom(40)
-		return x86Context(saved(16), saved(15), saved(17), saved(20), saved(22), frame[304:])
+		trap := saved(20)
+		if s := parseSignal(0, frame[304:], 8); trap == 0 && s.Number == unix.SIGSEGV && s.addr == saved(22) {
+			trap = x86PageFault // gVisor saves the address, but no trap number
+		}
+		return x86Context(saved(16), saved(15), saved(17), trap, saved(22), frame[304:])
 	case regs.I386:
 		saved, siginfo := wordsFrom(4), []byte(nil)
 		if saved(0) == at+12 { // the handler's second argument
@@ -79,12 +83,14 @@ func (t *target) savedContext(at uint64) *savedContext {
 	return &savedContext{pc: saved(0), sp: saved(1 + int(t.arch.SP)), siginfo: frame[:siginfoSize], addr: wordsFrom(16)(0)}
 }
 
+const x86PageFault = 14
+
 func x86Context(pc, sp, flags, trap, address uint64, siginfo []byte) *savedContext {
-	const resume, pageFault = 1 << 16, 14 // the processor sets that flag on a fault
+	const resume = 1 << 16 // the processor sets that flag on a fault
 	switch {
 	case flags&resume == 0:
 		return nil
-	case trap == pageFault:
+	case trap == x86PageFault:
 		return &savedContext{pc, sp, siginfo, address, true}
 	}
 	return &savedContext{pc, sp, siginfo, pc, false}

@@ -33,7 +33,7 @@ func (t *target) findLock(call futexCall) (lock, bool) {
 	}
 	for _, layout := range [...]func(futexCall) (lock, bool){t.glibcMutex, t.muslMutex, t.glibcRWLock} {
 		// Without a function's name to go by, an owner that exists is the proof that this is a lock.
-		if l, ok := layout(call); ok && l.owner <= maxTID && (call.in != unnamed || l.owner != 0 && t.thread(l.owner) != 0) {
+		if l, ok := layout(call); ok && l.owner <= maxTID && (call.in.named() || l.owner != 0 && t.thread(l.owner) != 0) {
 			return l, true
 		}
 	}
@@ -42,7 +42,7 @@ func (t *target) findLock(call futexCall) (lock, bool) {
 
 // mayBeMutex allows for a condition variable, which takes its mutex again before it returns.
 func (c futexCall) mayBeMutex() bool {
-	return c.in == unnamed || c.in == inMutex || c.in == inCondition
+	return !c.in.named() || c.in == inMutex || c.in == inCondition
 }
 
 // inheritingMutex reads a priority-inheritance lock, whose word the kernel itself defines.
@@ -117,7 +117,7 @@ func (t *target) glibcRWLock(call futexCall) (lock, bool) {
 		futexUsed               = 2
 		phaseAt, writersAt      = 2, 3
 	)
-	if call.in != unnamed && call.in != inRWLock || call.op != futexWaitBitset || call.value|1 != futexUsed|1 {
+	if call.in.named() && call.in != inRWLock || call.op != futexWaitBitset || call.value|1 != futexUsed|1 {
 		return lock{}, false
 	}
 	for _, waitedAt := range [...]uint64{phaseAt, writersAt} {
@@ -137,25 +137,60 @@ func (t *target) glibcRWLock(call futexCall) (lock, bool) {
 	return lock{}, false
 }
 
-// findJoined returns the thread whose exit the call waits for, or 0.
-func (t *target) findJoined(call futexCall) int {
-	if call.in != unnamed && call.in != inJoin {
+// glibcSemaphore reads { value, waiters, whether it is shared }. From 2.41, sem_wait leaves no frame with a public name.
+func (t *target) glibcSemaphore(call futexCall) bool {
+	if call.in != inUnnamedLibc || call.op != futexWaitBitset || call.value != 0 || t.arch.WordSize != 8 || call.addr%8 != 0 {
+		return false
+	}
+	shared := uint32(futexPrivate)
+	if call.private {
+		shared = 0
+	}
+	m := t.ints(call.addr, 3)
+	return m != nil && m[0] == 0 && m[1] != 0 && m[1] <= maxTID && m[2] == shared
+}
+
+// glibcJoined returns the thread in whose descriptor the call waits, or 0. The word is one that the kernel clears
+// when that thread exits: its number, or from 2.43 its state. A descriptor is known by the head of its list of robust
+// mutexes, which the kernel defines, and which has the distance from a mutex's link to its lock word. The number comes just before.
+func (t *target) glibcJoined(call futexCall) int {
+	const joinable, headToEnd, numberToHead = 2, 1600, 4
+	if call.private || call.value == 0 || call.value > maxTID {
 		return 0
 	}
-	size := uint64(t.arch.WordSize)
-	// glibc waits on the thread's number, which the kernel clears. Close after it comes the
-	// thread's list of robust mutexes, with the distance from a mutex's link to its lock word.
-	if !call.private && call.value != 0 && call.value <= maxTID {
-		linkToLock := uint64(1<<32 - 20)
-		if size == 8 {
-			linkToLock = 1<<64 - 32
+	size, linkToLock := uint64(t.arch.WordSize), uint64(1<<32-20)
+	if size == 8 {
+		linkToLock = 1<<64 - 32
+	}
+	isHead := func(at uint64) bool {
+		word, _ := t.memory.Word(at)
+		return word == linkToLock
+	}
+	for words := uint64(1); words <= numberToHead; words++ {
+		if isHead(call.addr + words*size) {
+			return t.thread(int(call.value))
 		}
-		for at := uint64(1); at <= 4; at++ {
-			if word, _ := t.memory.Word(call.addr + at*size); word == linkToLock {
-				return t.thread(int(call.value))
+	}
+	for back := size; call.value == joinable && back <= headToEnd; back += size {
+		head := call.addr&^(size-1) - back
+		for words := uint64(1); words <= numberToHead && isHead(head); words++ {
+			if number, _ := t.memory.Word(head - words*size); number != 0 && number <= maxTID {
+				return t.thread(int(number))
 			}
 		}
 	}
+	return 0
+}
+
+// findJoined returns the thread whose exit the call waits for, or 0.
+func (t *target) findJoined(call futexCall) int {
+	if call.in.named() && call.in != inJoin {
+		return 0
+	}
+	if tid := t.glibcJoined(call); tid != 0 {
+		return tid
+	}
+	size := uint64(t.arch.WordSize)
 	// musl waits on a state in { self, ..., tid, errno, state }.
 	const joinable = 2
 	if call.op == futexWait && call.private && call.value == joinable {

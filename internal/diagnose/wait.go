@@ -61,13 +61,16 @@ func (t *target) wait(thread *snapshot.Thread) verdict {
 		return t.futexWait(thread, args)
 	case "restart_syscall":
 		// A stop has interrupted a timed call; the registers still hold its arguments.
-		if t.primitive(thread.Frames) != unnamed && args[3] != none {
+		if t.primitive(thread.Frames).named() && args[3] != none {
 			return t.futexWait(thread, args)
 		}
 		return waiting(stack.WaitSleep, "in a timed wait, resumed after a stop", true)
 	case "nanosleep", "clock_nanosleep":
 		return waiting(stack.WaitSleep, "sleeping on a timer", true)
 	case "pause", "sigsuspend", "rt_sigsuspend":
+		if name == "pause" && t.primitive(thread.Frames) == inMutex { // as older versions of glibc do
+			return refusal(false)
+		}
 		return waiting(stack.WaitSignal, "waiting for a signal", false)
 	case "rt_sigtimedwait":
 		return waiting(stack.WaitSignal, "waiting for a signal", args[2] != none)

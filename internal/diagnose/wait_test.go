@@ -42,12 +42,15 @@ func TestEveryKindOfWait(t *testing.T) {
 	// musl's waiters sleep on their own stacks, which leaves the object unknown.
 	muslSays := []string{"barrier finish_line", "a barrier", "condition variable work_to_do", "a condition variable"}
 	for libc, c := range map[string]struct {
-		program     string
+		build       func(testing.TB, string) string
 		differences []string
-	}{"glibc": {glibc(t, "waits"), nil}, "musl": {musl(t, "waits"), muslSays}} {
+	}{
+		"glibc": {func(t testing.TB, name string) string { return glibc(t, name) }, nil},
+		"musl":  {musl, muslSays}, "oldest glibc": {oldestGlibc, nil}, "newest glibc": {newestGlibc, nil},
+	} {
 		t.Run(libc, func(t *testing.T) {
 			t.Parallel()
-			cmd := testprog.Command(c.program)
+			cmd := testprog.Command(c.build(t, "waits"))
 			cmd.Dir = testprog.TempDir(t)
 			p := testprog.Spawn(t, cmd)
 			ports := strings.Fields(p.Expect("ports"))

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -97,9 +98,11 @@ static void alarmed(void) {
 	handled();
 	sigaction(SIGALRM, &(struct sigaction){.sa_sigaction = give_up, .sa_flags = SA_SIGINFO}, NULL);
 	// An alarm for the whole process could go to its idle thread.
-	timer_t timer;
-	timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM, ._sigev_un._tid = gettid()}, &timer);
-	timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1000000}, NULL);
+	int timer;
+	// The C libraries name the fields of a sigevent differently.
+	struct { long value; int signal, notify, thread, rest[12]; } event = {0, SIGALRM, SIGEV_THREAD_ID, syscall(SYS_gettid)};
+	syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer);
+	syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1000000}, NULL);
 	while (!zero) {}
 }
 
