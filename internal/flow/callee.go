@@ -31,7 +31,7 @@ func (a *Analyser) afterCall(call *Inst, addr uint64) callee {
 	// Even a function that can return may be called where the compiler knows that it will not.
 	const functionAlignment = 16
 	c := a.target(call)
-	if c.returns != never && !f.Known && (a.isCalled(next) || next%functionAlignment == 0 && a.isEntry(next)) {
+	if c.returns != never && !f.Known && (a.isCalled(next) || a.startsColdPart(next) || next%functionAlignment == 0 && a.isEntry(next)) {
 		return callee{returns: never}
 	}
 	return c

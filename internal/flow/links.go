@@ -43,6 +43,13 @@ func (a *Analyser) isCalled(addr uint64) bool {
 	return a.function(addr).Entry == addr || slices.ContainsFunc(a.linksInto(addr, addr+1), func(l Link) bool { return l.Control == Call })
 }
 
+// startsColdPart reports whether a jump from much later code leads to addr. Linkers put the parts
+// that compilers move out of line before the rest, and each may end in a call that does not return.
+func (a *Analyser) startsColdPart(addr uint64) bool {
+	const far = 16 << 10
+	return slices.ContainsFunc(a.linksInto(addr, addr+1), func(l Link) bool { return l.Control == Jump && l.From > addr+far })
+}
+
 // isPointedTo reports whether code takes addr for a function pointer. Code that
 // takes the address of a label goes on to jump there.
 func (a *Analyser) isPointedTo(addr uint64) bool {
