@@ -7,13 +7,13 @@ import (
 )
 
 // executeARM64 follows the return address, which is in the link register unless there is a frame.
-func executeARM64(code []byte, s shape) (shape, flow) {
+func executeARM64(code []byte, s shape) (shape, transfer) {
 	const size = 4
 	if len(code) < size {
-		return s, flow{}
+		return s, transfer{}
 	}
 	inst := binary.LittleEndian.Uint32(code)
-	f := flow{size: size, continues: true}
+	f := transfer{size: size, continues: true}
 	branch := func(lowest, bits int) {
 		f.branches, f.distance = true, int(int32(inst<<(32-lowest-bits))>>(32-bits))*size
 	}

@@ -50,8 +50,8 @@ func (s shapes) at(offset uint64) shape {
 	return framed
 }
 
-// A flow is where control goes from an instruction.
-type flow struct {
+// A transfer is where control goes from an instruction.
+type transfer struct {
 	size      int
 	continues bool // to the next
 	calls     bool
@@ -62,7 +62,7 @@ type flow struct {
 // A machine is V8's code on one architecture.
 type machine struct {
 	entry    shape
-	execute  func(code []byte, s shape) (shape, flow) // of the first instruction
+	execute  func(code []byte, s shape) (shape, transfer) // of the first instruction
 	teardown string                                   // how generated code leaves its frame
 	// prologueEntry is the shape on entry to the builtin that baseline code calls first.
 	prologueEntry shape
@@ -99,7 +99,7 @@ type tracer struct {
 func (m *machine) traceBuiltin(code []byte, entry shape) shapes {
 	t := tracer{machine: m, code: code, seen: shapes{}}
 	t.reach(0, entry)
-	return t.run(func(_, _ shape, _ flow) bool { return true })
+	return t.run(func(_, _ shape, _ transfer) bool { return true })
 }
 
 // traceEnds follows only the prologue and the epilogues of generated code, which has its frame in between.
@@ -114,7 +114,7 @@ func (m *machine) traceEnds(code []byte) shapes {
 		at += next
 		t.reach(at, framed)
 	}
-	return t.run(func(before, after shape, f flow) bool { return !f.calls && after.frames <= before.frames })
+	return t.run(func(before, after shape, f transfer) bool { return !f.calls && after.frames <= before.frames })
 }
 
 func (t *tracer) reach(at int, s shape) {
@@ -130,7 +130,7 @@ func (t *tracer) reach(at int, s shape) {
 	t.pending = append(t.pending, at)
 }
 
-func (t *tracer) run(follow func(before, after shape, f flow) bool) shapes {
+func (t *tracer) run(follow func(before, after shape, f transfer) bool) shapes {
 	const maxSteps = 1 << 18 // ten times what the largest builtin takes
 	for steps := 0; len(t.pending) > 0; steps++ {
 		if steps == maxSteps {
