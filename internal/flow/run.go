@@ -165,6 +165,8 @@ func (r *run) jump(from, to uint64, s *state) {
 	switch f := r.function(from); {
 	case f.Known && to == f.End && !r.isEmpty(s): // how clang writes "unreachable" without optimisation
 		r.deadEnd = true
+	case r.skipPadding(to) != to && r.isCalled(r.skipPadding(to)): // and GCC: the padding before the next function
+		r.deadEnd = true
 	case r.isTailCall(from, to):
 		note(r.exits, from, s)
 	default:
