@@ -1,6 +1,7 @@
 package perfmap
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,6 +26,24 @@ func (all entries) parse(text string) entries {
 		size, rest, ok2 := cutNumber(rest)
 		if name := strings.TrimSpace(rest); ok && ok2 && name != "" && start < start+size {
 			all = append(all, entry{start, size, printable.Cut(name, maxName)})
+		}
+	}
+	return all
+}
+
+// withoutEarlierProcess drops the lines that another process may have left at the start of a file. If the first line
+// is not in our process's code, all are dropped up to the last such line. If that line comes again, as it does
+// when addresses are not randomised, the process began there.
+func (all entries) withoutEarlierProcess(isCode func(addr uint64) bool) entries {
+	if len(all) == 0 {
+		return all
+	}
+	foreign := !isCode(all[0].start)
+	for i, e := range slices.Backward(all) {
+		if foreign && !isCode(e.start) {
+			return all[i+1:]
+		} else if !foreign && e == all[0] {
+			return all[i:]
 		}
 	}
 	return all

@@ -30,6 +30,9 @@ type file struct {
 	dir     *os.File
 	owners  []int     // anybody can put a file in /tmp
 	started time.Time // an older map is of an earlier process with this PID
+	isCode  func(addr uint64) bool
+	// reused says that the file was created before the process, so that it may begin with an earlier one's lines.
+	reused bool
 
 	entries entries
 	extents []extent
@@ -46,6 +49,7 @@ func locate(p *lang.Process) *file {
 		return &file{}
 	}
 	f := &file{path: "/tmp/perf-" + strconv.Itoa(p.LocalID(p.PID)) + ".map"}
+	f.isCode = func(addr uint64) bool { return isCode(p, addr) }
 	stat, err := procfs.ReadStat(p.PID)
 	status, err2 := procfs.ReadStatus(p.PID)
 	if err == nil && err2 == nil {
@@ -130,6 +134,10 @@ func (f *file) open() (*os.File, error) {
 	case f.seen.Size > maxSize:
 		return nil, fmt.Errorf("it is larger than %d MiB", maxSize>>20)
 	}
+	var more unix.Statx_t
+	if unix.Statx(handle, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &more) == nil && more.Mask&unix.STATX_BTIME != 0 {
+		f.reused = time.Unix(more.Btime.Sec, int64(more.Btime.Nsec)).Add(slack).Before(f.started)
+	}
 	opened, err := os.Open("/proc/self/fd/" + strconv.Itoa(handle))
 	return opened, errors.Unwrap(err) // whose path would mean nothing to the user
 }
@@ -151,7 +159,11 @@ func (f *file) read(opened io.ReaderAt) error {
 	if len(f.entries)+bytes.Count(data, []byte("\n")) > maxEntries {
 		return fmt.Errorf("it has more than %d lines", maxEntries)
 	}
-	f.entries, f.offset = f.entries.parse(string(data)), f.offset+int64(len(data))
+	f.entries = f.entries.parse(string(data))
+	if f.reused && f.offset == 0 {
+		f.entries = f.entries.withoutEarlierProcess(f.isCode)
+	}
+	f.offset += int64(len(data))
 	f.extents = f.entries.extend(f.extents)
 	f.tail = append(f.tail, data[max(len(data)-tailSize, 0):]...)
 	f.tail = f.tail[max(len(f.tail)-tailSize, 0):]

@@ -21,16 +21,16 @@ type runtime struct {
 	lang.Base
 	process *lang.Process
 	file    *file // opened when the first frame in generated code is seen
-	places  lang.Cache[uint64, place]
+	lookups lang.Cache[uint64, lookup]
 	unnamed map[uint64]*lang.Site
 	sites   lang.Cache[string, *lang.Site]
-	version int // of the file, as places knows it
+	version int // of the file, as lookups knows it
 
 	searching lang.Allowance
 }
 
-// A place is what the map said of an address.
-type place struct {
+// A lookup is what the map said of an address.
+type lookup struct {
 	site     *lang.Site
 	searched int // entries; only later ones can change the answer
 }
@@ -49,7 +49,7 @@ func (r *runtime) Frames(t *lang.Thread) {
 		if frame.Site != nil || frame.Plumbing || frame.Image != nil {
 			continue
 		}
-		if m := r.process.Space.Map().Find(frame.Address()); m == nil || m.Perm&vmem.Exec == 0 {
+		if !isCode(r.process, frame.Address()) {
 			continue
 		}
 		if !fresh {
@@ -58,6 +58,11 @@ func (r *runtime) Frames(t *lang.Thread) {
 		}
 		frame.Site = r.siteAt(frame.Address())
 	}
+}
+
+func isCode(p *lang.Process, addr uint64) bool {
+	m := p.Space.Map().Find(addr)
+	return m != nil && m.Perm&vmem.Exec != 0
 }
 
 // refresh catches up with the file.
@@ -69,12 +74,12 @@ func (r *runtime) refresh() {
 		r.process.Warn("generated code is not named from " + r.file.path + ": " + err.Error())
 	}
 	if r.file.version != r.version {
-		r.version, r.places = r.file.version, nil
+		r.version, r.lookups = r.file.version, nil
 	}
 }
 
 func (r *runtime) siteAt(addr uint64) *lang.Site {
-	p := r.places[addr]
+	p := r.lookups[addr]
 	name, ok := r.search(addr, p.searched)
 	if !ok {
 		return r.named("")
@@ -84,7 +89,7 @@ func (r *runtime) siteAt(addr uint64) *lang.Site {
 	} else if p.site == nil {
 		p.site = r.unnamedAt(addr)
 	}
-	r.places.Put(addr, place{p.site, len(r.file.entries)})
+	r.lookups.Put(addr, lookup{p.site, len(r.file.entries)})
 	return p.site
 }
 

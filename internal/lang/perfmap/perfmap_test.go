@@ -5,6 +5,9 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/lang/langtest"
@@ -157,4 +160,26 @@ func FuzzMap(f *testing.F) {
 			t.Errorf("the name is %q", want)
 		}
 	})
+}
+
+func TestLinesOfAnEarlierProcessAreDropped(t *testing.T) {
+	for title, text := range map[string]string{
+		"at other addresses":    "9000 10 stubs\n1010 10 stale\n9010 10 last\n1000 10 own\n",
+		"at the same addresses": "1000 10 own\n1010 10 stale\n1000 10 own\n",
+		"written over":          "1000 10 own\n9000 10 freed\n",
+	} {
+		t.Run(title, func(t *testing.T) {
+			f := follow(t)
+			f.file.isCode = func(addr uint64) bool { return addr < 0x2000 }
+			var stat unix.Statx_t
+			if unix.Statx(unix.AT_FDCWD, f.out.Name(), 0, unix.STATX_BTIME, &stat) != nil || stat.Mask&unix.STATX_BTIME == 0 {
+				t.Skip("this file system does not record when a file was created")
+			}
+			f.write(text)
+			f.file.started = time.Now().Add(time.Minute)
+			check(t, os.Chtimes(f.out.Name(), time.Time{}, f.file.started))
+			f.expect(0x1000, "own")
+			f.expect(0x1010, "")
+		})
+	}
 }
