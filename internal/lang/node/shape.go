@@ -63,7 +63,7 @@ type transfer struct {
 type machine struct {
 	entry    shape
 	execute  func(code []byte, s shape) (shape, transfer) // of the first instruction
-	teardown string                                   // how generated code leaves its frame
+	teardown string                                       // how generated code leaves its frame
 	// prologueEntry is the shape on entry to the builtin that baseline code calls first.
 	prologueEntry shape
 }
