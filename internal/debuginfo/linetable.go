@@ -103,9 +103,10 @@ func readFiles(c *cursor, u *Unit, with format) []sourceFile {
 		for _, column := range columns {
 			v := with.read(c, form(column[1]))
 			v.unit = u
-			if column[0] == contentPath {
+			switch column[0] {
+			case contentPath:
 				f.name = v
-			} else if column[0] == contentDirectory {
+			case contentDirectory:
 				f.directory = v.number
 			}
 		}

@@ -26,7 +26,7 @@ func newHTTPClient(roots *x509.CertPool) *http.Client {
 			TLSClientConfig: &tls.Config{RootCAs: roots},
 		},
 		CheckRedirect: func(next *http.Request, via []*http.Request) error {
-			if len(via) == maxRedirects {
+			if len(via) > maxRedirects {
 				return errors.New("it redirects too often")
 			}
 			// The user's headers may hold a secret, which is for the server that they named.
