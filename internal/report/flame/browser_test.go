@@ -56,10 +56,66 @@ func (b browser) open(t testing.TB, p *stack.Profile) browser {
 	if err := os.WriteFile(path, page.Bytes(), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	b.do(chromedp.Navigate("file://" + path))
-	b.eval(`window.thrown = ""; onerror = (message) => thrown += message; nextFrame = () => new Promise(requestAnimationFrame); nextFrame().then(nextFrame)`)
+	b.load(chromedp.Navigate("file://" + path))
 	t.Cleanup(func() { b.want("thrown", "") })
 	return b
+}
+
+// load goes to a new document, and waits until it is drawn.
+func (b browser) load(navigation chromedp.Action[chromedp.Void]) {
+	b.do(navigation)
+	b.eval(`window.thrown = ""; onerror = (message) => thrown += message; onunhandledrejection = (event) => thrown += event.reason;
+		nextFrame = () => new Promise(requestAnimationFrame); nextFrame().then(nextFrame)`)
+}
+
+// resize sets the window's size until the test ends.
+func (b browser) resize(width, height int64, options ...chromedp.EmulateViewportOption) {
+	b.do(chromedp.EmulateViewport(width, height, options...))
+	b.t.Cleanup(func() { b.do(chromedp.EmulateViewport(1280, 600)) })
+	b.eval("nextFrame().then(nextFrame)")
+}
+
+// search types a query, and waits for its result.
+func (b browser) search(query string) {
+	b.t.Helper()
+	b.press("/", query, kb.Enter)
+	b.eval(`(async () => { while (searchStatus === "searching…") await nextFrame() })()`)
+}
+
+func (b browser) back() {
+	b.eval(`new Promise((done) => { addEventListener("popstate", done, { once: true }); history.back() })`)
+}
+
+// choose picks from a menu, which gets the focus as it does under the mouse.
+func (b browser) choose(id string, index int) {
+	b.eval(fmt.Sprintf(`{ const menu = byId(%q); menu.dispatchEvent(new PointerEvent("pointerdown", { bubbles: true })); menu.focus();
+		menu.selectedIndex = %d; menu.dispatchEvent(new Event("change")) }`, id, index))
+}
+
+// onStrip returns the point of the window that is so many percent along the time, and so many pixels down the tracks.
+func (b browser) onStrip(percent, down float64) (x, y float64) {
+	return b.point(fmt.Sprintf(`{ const r = byId("overlay").getBoundingClientRect();
+		[r.left + r.width * %g, byId("tracks").getBoundingClientRect().top + %g] }`, percent/100, down))
+}
+
+func (b browser) drag(fromPercent, toPercent float64) {
+	from, y := b.onStrip(fromPercent, 10)
+	to, _ := b.onStrip(toPercent, 10)
+	left := chromedp.Button("left")
+	b.do(chromedp.MouseEvent("mousePressed", from, y, left), chromedp.MouseEvent("mouseMoved", to, y, left), chromedp.MouseEvent("mouseReleased", to, y, left))
+}
+
+// tap touches the screen, and waits for the click that follows.
+func (b browser) tap(x, y float64) {
+	b.eval(`window.clicked = new Promise((done) => addEventListener("click", done, { once: true })); 0`)
+	for _, touch := range []input.DispatchTouchEventParams{
+		{Type: "touchStart", TouchPoints: []*input.TouchPoint{{X: x, Y: y}}}, {Type: "touchEnd", TouchPoints: []*input.TouchPoint{}},
+	} {
+		if _, err := chromedp.Call(b.ctx, input.DispatchTouchEvent, touch); err != nil {
+			b.t.Fatal(err)
+		}
+	}
+	b.eval("clicked")
 }
 
 func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
@@ -110,11 +166,15 @@ func (b browser) press(keys ...string) {
 	}
 }
 
-// at returns the place in the window that is so many percent along a row.
+// at returns the point of the window that is so many percent along a row.
 func (b browser) at(row int, percent float64) (x, y float64) {
 	b.t.Helper()
-	place := b.eval(fmt.Sprintf(`{ const r = canvas.getBoundingClientRect(); [r.left + r.width * %g, r.top + %d.5 * ROW].join(" ") }`, percent/100, row))
-	if _, err := fmt.Sscan(place, &x, &y); err != nil {
+	return b.point(fmt.Sprintf(`{ const r = canvas.getBoundingClientRect(); [r.left + r.width * %g, r.top + %d.5 * ROW - scroller.scrollTop] }`, percent/100, row))
+}
+
+func (b browser) point(script string) (x, y float64) {
+	b.t.Helper()
+	if _, err := fmt.Sscanf(b.eval(script), "%g,%g", &x, &y); err != nil {
 		b.t.Fatal(err)
 	}
 	return x, y
@@ -161,4 +221,10 @@ func (b browser) screenshot(name string) {
 	if err != nil {
 		b.t.Fatal(err)
 	}
+}
+
+func (b browser) clickOn(selector string) {
+	b.t.Helper()
+	b.do(chromedp.MouseClickXY(b.point(fmt.Sprintf(
+		`{ const r = document.querySelector(%q).getBoundingClientRect(); [r.left + r.width / 2, r.top + r.height / 2] }`, selector))))
 }

@@ -34,6 +34,47 @@ func brief(f *calls.Function) string {
 	return name[start:]
 }
 
+// headline shortens a long name by leaving out its parameters and template arguments, where the function's own name would be lost.
+func headline(name string) string {
+	const longest = 80
+	if len(name) <= longest {
+		return name
+	}
+	var short []byte
+	depth := 0
+	for i := range len(name) {
+		c, operator := name[i], inOperator(name, i)
+		switch {
+		case (c == '<' || c == '(') && !operator && (depth > 0 || i > 0 && !strings.ContainsRune(" .:", rune(name[i-1]))):
+			if depth == 0 {
+				short = append(append(short, c), "…"...)
+			}
+			depth++
+		case (c == '>' || c == ')') && !operator && depth > 0:
+			depth--
+		}
+		if depth == 0 {
+			short = append(short, c)
+		}
+	}
+	if depth > 0 { // the brackets are not what they seemed
+		return name
+	}
+	return string(short)
+}
+
+// inOperator reports whether a bracket is part of an operator: "operator<<", "operator()" or "->".
+func inOperator(name string, i int) bool {
+	before := name[max(0, i-len("operator<=")):i]
+	switch name[i] {
+	case '(':
+		return strings.HasSuffix(before, "operator")
+	case ')':
+		return strings.HasSuffix(before, "operator(")
+	}
+	return strings.HasSuffix(before, "-") || strings.HasSuffix(strings.TrimRight(before, "<>="), "operator")
+}
+
 // beginsOwnName tells a function's name from what compilers add to one, and from a file's ending.
 func beginsOwnName(rest string) bool {
 	word := rest[:len(rest)-len(strings.TrimLeft(rest, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_~"))]

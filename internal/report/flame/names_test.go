@@ -1,10 +1,25 @@
 package flame
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/fpstack/fpstack/internal/report/calls"
 )
+
+func TestHeadline(t *testing.T) {
+	long := strings.Repeat("std::pair<int, (anonymous namespace)::T>, ", 3) + "int"
+	for name, want := range map[string]string{
+		"std::map<int, int>::at(int)":                            "std::map<int, int>::at(int)",
+		"void ns::Table<" + long + ">::insert<int>(int&&) const": "void ns::Table<…>::insert<…>(…) const",
+		"(anonymous namespace)::operator<<(" + long + ") (a.cc)": "(anonymous namespace)::operator<<(…) (a.cc)",
+		"Less<" + long + ">::operator()(int)":                    "Less<…>::operator()(…)",
+	} {
+		if got := headline(name); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
 
 func TestNames(t *testing.T) {
 	for _, test := range []struct{ name, file, brief, group string }{

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/fpstack/fpstack/internal/printable"
@@ -19,6 +18,8 @@ func TestPage(t *testing.T) {
 	for name, test := range map[string]func(browser){
 		"zoom": zoom, "hover": hover, "search": search, "invert": invert, "threads": threads,
 		"colours": colours, "keyboard": keyboard, "resize": resize,
+		"span": span, "URL": viewInURL, "back": backFromAnotherPage,
+		"controls": keysAfterControls, "table": functionTable, "phone": phone, "search in zoom": searchInZoom,
 	} {
 		t.Run(name, func(t *testing.T) { test(tab.open(t, profiletest.Shop())) })
 	}
@@ -31,6 +32,12 @@ func TestPage(t *testing.T) {
 		b.press(kb.ArrowDown, kb.Enter, kb.Backspace, "i")
 	})
 	t.Run("difference", func(t *testing.T) { difference(t, tab) })
+	for name, test := range map[string]func(*testing.T, browser){
+		"text is text": textIsText, "wide letters": wideLetters, "long name": longName, "deep zoom": deepZoom,
+		"thin matches": thinMatches, "activities": activities, "periods": periods,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, tab) })
+	}
 	t.Run("hostile", func(t *testing.T) { hostile(tab.open(t, profiletest.Hostile())) })
 	t.Run("large", func(t *testing.T) { large(tab.open(t, profiletest.Large(100_000))) })
 }
@@ -46,16 +53,16 @@ func zoom(b browser) {
 	b.wantRow(4, "hash 60, parse 10")
 	b.click(1, 50)
 	b.wantRow(2, "serve 69, render 17, memcpy 14")
-	b.do(chromedp.Click("#reset"))
+	b.clickOn("#reset")
 	b.wantRow(1, roots)
 }
 
 func hover(b browser) {
 	b.hover(3, 20)
-	b.wantText("tooltip", "parse shop Total 50 samples 50.00% Self 15 samples 15.00% src/parse.cc:7 45.00% src/parse.cc:9 5.00%")
+	b.wantText("tooltip", "parse shop Total 500 ms 50 samples 50.00% Self 150 ms 15 samples 15.00% src/parse.cc:7 45.00% src/parse.cc:9 5.00%")
 	b.screenshot("hover")
 	b.hover(4, 20)
-	b.wantText("tooltip", "hash shop · inlined Total 30 samples 30.00% Self 30 samples 30.00% src/hash.h:3 30.00%")
+	b.wantText("tooltip", "hash shop · inlined Total 300 ms 30 samples 30.00% Self 300 ms 30 samples 30.00% src/hash.h:3 30.00%")
 	b.hover(4, 90)
 	b.wantText("tooltip", "")
 }
@@ -63,11 +70,17 @@ func hover(b browser) {
 func search(b browser) {
 	plain := b.pixel(2, 65)
 	// A stack counts once, however many of its frames match.
-	for query, want := range map[string]string{"parse": "50.00% matched", "^(hash|render)$": "42.00% matched",
+	for query, want := range map[string]string{"parse": "50.00% matched",
 		"LIBC": "38.00% matched", "6+0x89": "25.00% matched", "(": "no match"} {
-		b.press(kb.Escape, "/", query)
+		b.search(query)
 		b.wantText("matched", want)
 	}
+	b.press("r")
+	for query, want := range map[string]string{"^(hash|render)$": "42.00% matched", "(": "invalid pattern"} {
+		b.search(query)
+		b.wantText("matched", want)
+	}
+	b.press("r")
 	b.press(kb.Escape, "/memcpy", kb.Enter)
 	if match, other := b.pixel(2, 65), b.pixel(2, 20); match == plain || match[3] != 255 || other[3] == 255 {
 		b.t.Errorf("a match went from %v to %v, and another box to %v", plain, match, other)
@@ -78,7 +91,7 @@ func search(b browser) {
 }
 
 func invert(b browser) {
-	b.do(chromedp.Click("#invert"))
+	b.clickOn("#invert")
 	b.wantRow(1, "memcpy 38, hash 30, parse 20, render 12")
 	b.wantRow(2, "serve 25, main 10, [incomplete] 3, parse 30, serve 15, parse 5, main 12")
 	b.press("i")
@@ -113,7 +126,7 @@ func colours(b browser) {
 
 func keyboard(b browser) {
 	b.press(kb.ArrowDown, kb.ArrowDown, kb.ArrowDown, kb.ArrowRight)
-	b.wantText("tooltip", "render page.py · python Total 12 samples 12.00% Self 12 samples 12.00% /srv/page.py:21 12.00%")
+	b.wantText("tooltip", "render page.py · python Total 120 ms 12 samples 12.00% Self 120 ms 12 samples 12.00% /srv/page.py:21 12.00%")
 	b.press(kb.ArrowDown, kb.Enter)
 	b.wantRow(2, "render 100")
 	b.press(kb.Backspace)
@@ -123,9 +136,7 @@ func keyboard(b browser) {
 }
 
 func resize(b browser) {
-	b.do(chromedp.EmulateViewport(420, 600))
-	defer b.do(chromedp.EmulateViewport(1280, 600))
-	b.eval("nextFrame().then(nextFrame)")
+	b.resize(420, 600)
 	b.want("canvas.width < 420 && document.body.scrollWidth <= 420", "true")
 	b.wantRow(1, roots)
 	b.screenshot("narrow")
@@ -140,11 +151,20 @@ func difference(t *testing.T, tab browser) {
 	p.Samples[0].Values[0], p.Samples[4].Values[0] = 55, 0
 	b := tab.open(t, p)
 	b.hover(4, 20)
-	b.wantText("tooltip", "hash shop · inlined Base 30 samples 30.00% Now 55 samples 55.00% Change +25 samples +25.00% src/hash.h:3 55.00%")
+	b.wantText("tooltip", "hash shop · inlined Base 300 ms 30 samples 30.00% Now 550 ms 55 samples 55.00% Change +250 ms +25 samples +25.00% src/hash.h:3 55.00%")
 	if grew, gone := b.pixel(4, 20), b.pixel(1, 90); grew[0] <= grew[2] || gone[0] >= gone[2] {
 		t.Errorf("what grew is %v, and what is gone %v", grew, gone)
 	}
 	b.screenshot("difference")
+	b.search("hash")
+	b.wantText("matched", "30.00% → 55.00% matched")
+	// When the totals differ, a share is still of the base's, as in the boxes.
+	p.Samples[0].Values[0] = 130
+	b = tab.open(t, p)
+	b.search("hash")
+	b.wantText("matched", "30.00% → 130.00% matched")
+	b.choose("thread", 1)
+	b.wantText("summary", "1.6 s of CPU time in shop, +166.7% from the base's 600 ms")
 }
 
 func hostile(b browser) {
@@ -162,7 +182,8 @@ func large(b browser) {
 	if made < 1000 || made > 30_000 {
 		b.t.Errorf("%d boxes were made", made)
 	}
-	b.press("/^function_0$", kb.Enter)
+	b.press("r")
+	b.search("^function_0$")
 	b.wantText("matched", "100.00% matched")
 	b.press(kb.Escape)
 	b.screenshot("large")
@@ -172,15 +193,17 @@ func large(b browser) {
 func BenchmarkPage(b *testing.B) {
 	tab := startBrowser(b).open(b, profiletest.Large(100_000))
 	for _, action := range [][2]string{
-		{"load", `new Profile(JSON.parse(byId("data").textContent).profiles[0]); showProfile()`},
+		{"load", `new Profile(JSON.parse(byId("data").textContent).profiles[0]); show(view, true)`},
 		{"zoom", "zoom(graph.focus.row ? graph.tree.root : graph.rows[3][0])"},
 		{"hover", "point(graph.rows[current?.row === 1 ? 2 : 1][0])"},
 		{"scroll", "graph.draw()"},
-		{"search", `searchField.value = "function_49"; recolor()`},
-		{"invert", "invert()"},
+		{"search", `update({ search: view.search === "function_49" ? "function_48" : "function_49" }, true)`},
+		{"invert", "actions.invert()"},
+		{"span", `selectSpan([view.span === "1-500" ? 2 : 1, 500])`},
+		{"table", "functionTable = undefined; update({ table: true }, true)"},
 	} {
 		b.Run(action[0], func(b *testing.B) {
-			tab.eval("clearSearch(); zoom(graph.tree.root)")
+			tab.eval("actions.reset()")
 			start := tab.cpuSeconds()
 			for b.Loop() {
 				// Reading a pixel makes the canvas finish its drawing.

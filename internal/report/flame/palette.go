@@ -9,7 +9,7 @@ import (
 	"github.com/fpstack/fpstack/internal/report/calls"
 )
 
-// hues are far enough apart to tell in a legend. The first, fire's, goes to the heaviest module.
+// hues are far enough apart to tell in a legend. The first, orange, goes to the heaviest module.
 var hues = [...]int{24, 204, 142, 266, 44, 342, 176, 230, 84}
 
 // A swatch is a colour of the legend.

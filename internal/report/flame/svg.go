@@ -7,7 +7,6 @@ import (
 	"io"
 	"math"
 
-	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/internal/printable/typeset"
 	"github.com/fpstack/fpstack/internal/report/calls"
 	"github.com/fpstack/fpstack/internal/stack"
@@ -40,13 +39,12 @@ type picture struct {
 // SVG writes a picture with no script, so that it shows wherever an image does.
 func SVG(w io.Writer, p *stack.Profile, o Options) error {
 	pic := picture{bufio.NewWriter(w), o.table(p), map[string]int{}}
-	var notes []string
+	notes := footnotes(p)
 	boxes, rows := layOut(pic.table.Tree(calls.Shape{Invert: o.Invert}))
 	if rows > deepestRow {
 		notes = append(notes, fmt.Sprintf("Recursion is folded, and no more than %d rows are drawn.", deepestRow))
 		boxes, rows = layOut(pic.table.Tree(calls.Shape{Invert: o.Invert, FoldRecursion: true}))
 	}
-	notes = append(notes, p.Notes...)
 	legendTop := graphTop + rows*rowHeight + 14
 	height := legendTop + 24 + 17*len(notes)
 
@@ -63,7 +61,7 @@ func SVG(w io.Writer, p *stack.Profile, o Options) error {
 	}
 	fmt.Fprintln(pic, "</g>")
 	for i, note := range notes {
-		fmt.Fprintf(pic, "<text x=\"%d\" y=\"%d\">%s</text>\n", margin, legendTop+30+17*i, html.EscapeString(printable.Text(note)))
+		fmt.Fprintf(pic, "<text x=\"%d\" y=\"%d\">%s</text>\n", margin, legendTop+30+17*i, html.EscapeString(note))
 	}
 	fmt.Fprintln(pic, "</svg>")
 	return pic.Flush()
@@ -144,9 +142,9 @@ func (pic picture) fill(f *calls.Function, weight calls.Weight) string {
 	}
 	hue, listed := pic.hues[group(f)]
 	if !listed {
-		return rgb(220, 0.14, 0.78+0.007*float64(shade(f.Name)%10))
+		return rgb(220, 0.14, 0.78+0.007*float64(shade(f.Bare)%10))
 	}
-	return tint(hue, shade(f.Name))
+	return tint(hue, shade(f.Bare))
 }
 
 func tint(hue, shade int) string {

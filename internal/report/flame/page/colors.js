@@ -2,6 +2,9 @@
 
 const GREW_HUE = 6, SHRANK_HUE = 212, MATCH_HUE = 312;
 
+/** By activity. Running is warm, and so is wanting to run; the waits are cool. */
+const ACTIVITY_HUES = [24, 48, 266, 204, 160, undefined];
+
 /** @param {number} hue @param {number} saturation @param {number} lightness @returns {string} */
 function hsl(hue, saturation, lightness) {
   return `hsl(${Math.round(hue)},${Math.round(saturation)}%,${Math.round(lightness)}%)`;
@@ -10,7 +13,7 @@ function hsl(hue, saturation, lightness) {
 class Colors {
   /**
    * @param {ProfileData} data
-   * @param {"modules" | "languages"} by
+   * @param {"modules" | "languages" | "activities"} by
    * @param {boolean} dark
    * @param {Set<Func> | null} matches null when nothing is searched for
    */
@@ -19,8 +22,22 @@ class Colors {
     this.by = by;
     this.dark = dark;
     this.matches = matches;
-    this.hues = new Map(data[by].map((swatch) => [swatch.name, swatch.hue]));
+    this.hues = new Map(this.swatches.map((swatch) => [swatch.name, swatch.hue]));
     this.neutral = dark ? hsl(222, 11, 23) : hsl(35, 10, 89);
+  }
+
+  /** @returns {Swatch[]} */
+  get swatches() {
+    return this.by === "activities" ? [] : this.data[this.by];
+  }
+
+  /** @param {number} activity @param {number} shade @returns {string} */
+  activity(activity, shade = 52) {
+    return this.tint(ACTIVITY_HUES[activity], shade);
+  }
+
+  get match() {
+    return hsl(MATCH_HUE, 85, 74);
   }
 
   /** @param {number | undefined} hue none for what the legend has no room for @param {number} shade from 0 to 99 @returns {string} */
@@ -34,7 +51,7 @@ class Colors {
 
   /** @param {Box} box @param {boolean} faded @returns {string} the colour of its letters */
   ink({ func }, faded) {
-    const bright = this.matches?.has(func) || (func.kind === CODE && !this.data.compared);
+    const bright = this.matches?.has(func) || (!this.data.compared && (func.kind === CODE || func.kind === STATE || this.by === "activities"));
     return this.dark && (faded || !bright) ? "#f6f4f1" : "#1b1816";
   }
 
@@ -48,9 +65,12 @@ class Colors {
   }
 
   /** @param {Box} box @returns {string} */
-  fill({ func, value, base }) {
-    if (this.matches?.has(func)) return hsl(MATCH_HUE, 85, 74);
+  fill(box) {
+    const { func, value, base } = box;
+    if (this.matches?.has(func)) return this.match;
     if (this.data.compared) return this.difference((value - base) / (Math.max(value, base) || 1));
+    if (func.kind === STATE) return this.activity(func.activity ?? 0);
+    if (this.by === "activities") return this.activity(box.activities.indexOf(Math.max(...box.activities)), 50 + (func.shade % 10));
     if (func.kind !== CODE) return this.neutral;
     return this.tint(this.hues.get(this.by === "modules" ? func.group : func.lang), func.shade);
   }
@@ -63,6 +83,6 @@ class Colors {
   /** @returns {[string, string][]} names and their colours */
   legend() {
     if (this.data.compared) return [["more than in the base", this.difference(1)], ["the same", this.neutral], ["less", this.difference(-1)]];
-    return this.data[this.by].filter(({ name }) => name).map(({ name, hue }) => [name, this.tint(hue, 52)]);
+    return this.swatches.filter(({ name }) => name).map(({ name, hue }) => [name, this.tint(hue, 52)]);
   }
 }
