@@ -25,6 +25,8 @@ type Process struct {
 	LocalID func(tid int) int
 	// Plumbing asks for the runtime's own frames and tasks too.
 	Plumbing bool
+	// Wanted is the values that [Runtime.Values] will be asked for.
+	Wanted Wanted
 	// Warn tells the user one line; repeats are dropped.
 	Warn func(string)
 }

@@ -16,7 +16,12 @@ type Cache struct {
 	Reader
 	memory io.ReaderAt
 	epoch  uint64
-	lines  *[128]line // made on first use
+	room   *cacheRoom // made on first use
+}
+
+type cacheRoom struct {
+	lines   [128]line
+	scratch [MaxView]byte // for a read that spans lines
 }
 
 type line struct {
@@ -37,13 +42,18 @@ func (c *Cache) Expire() { c.epoch++ }
 
 func (c *Cache) fetch(addr uint64, size int, keep bool) []byte {
 	base, at := addr&^(LineSize-1), int(addr%LineSize)
-	if at+size > LineSize {
+	spans := at+size > LineSize
+	if spans && (keep || size > MaxView) {
 		return readAt(c.memory, addr, size)
 	}
-	if c.lines == nil {
-		c.lines = new([128]line)
+	if c.room == nil {
+		c.room = new(cacheRoom)
 	}
-	l := &c.lines[(base/LineSize^base>>18)%uint64(len(c.lines))]
+	if spans {
+		n, _ := c.memory.ReadAt(c.room.scratch[:size], int64(addr)) // the count is the report
+		return c.room.scratch[:n]
+	}
+	l := &c.room.lines[(base/LineSize^base>>18)%uint64(len(c.room.lines))]
 	if l.addr != base || l.epoch != c.epoch {
 		l.addr, l.epoch = base, c.epoch
 		l.size, _ = c.memory.ReadAt(l.data[:], int64(base)) // the count is the report

@@ -15,6 +15,9 @@ import (
 // MaxRead bounds one read, since sizes come from the target.
 const MaxRead = 1 << 30
 
+// MaxView is the most that a [Cache] views without allocating.
+const MaxView = 16 << 10
+
 // A Reader reads one target. It is not safe for concurrent use.
 type Reader struct {
 	arch   *regs.Arch
@@ -57,6 +60,12 @@ func (r Reader) Prefix(addr, size uint64) []byte { return r.fetch(addr, size, tr
 func (r Reader) Struct(addr, size uint64) (Struct, bool) {
 	data, ok := r.Bytes(addr, size)
 	return Struct{data, r.arch}, ok
+}
+
+// View is Struct for a result that is needed only until the next read.
+func (r Reader) View(addr, size uint64) (Struct, bool) {
+	data := r.fetch(addr, size, false)
+	return Struct{data, r.arch}, uint64(len(data)) == size
 }
 
 // Uint reads an unsigned integer of up to eight bytes.
