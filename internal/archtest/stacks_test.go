@@ -39,16 +39,22 @@ func (p platform) awkwardStacks(t *testing.T) {
 }
 
 func (p platform) deadlock(t *testing.T) {
-	liveAndCore(t, start(t, 6, p.program(t, "hang"), "bank", "errorcheck"), nil, func(dump stack.Process) {
-		var text strings.Builder
-		for _, thread := range dump.Threads {
-			fmt.Fprintf(&text, "%v in %s\n", thread.Wait, told(thread))
-		}
-		expect(t, text.String(), `mutex ledger, held by \d+ in .* take .*perform .*: root`, `mutex accounts, held by \d+ in .* take .*perform .*: root`)
-		if len(dump.Deadlocks) != 1 || len(dump.Deadlocks[0]) != 2 {
-			t.Errorf("deadlocks %v in:\n%s", dump.Deadlocks, &text)
-		}
-	})
+	liveAndCore(t, p.bank(t), nil, func(dump stack.Process) { checkBank(t, dump) })
+}
+
+func (p platform) bank(t *testing.T) *testprog.Program {
+	return start(t, 6, p.program(t, "hang"), "bank", "errorcheck")
+}
+
+func checkBank(t *testing.T, dump stack.Process) {
+	var text strings.Builder
+	for _, thread := range dump.Threads {
+		fmt.Fprintf(&text, "%v in %s\n", thread.Wait, told(thread))
+	}
+	expect(t, text.String(), `mutex ledger, held by \d+ in .* take .*perform .*: root`, `mutex accounts, held by \d+ in .* take .*perform .*: root`)
+	if len(dump.Deadlocks) != 1 || len(dump.Deadlocks[0]) != 2 {
+		t.Errorf("deadlocks %v in:\n%s", dump.Deadlocks, &text)
+	}
 }
 
 func (p platform) crashes(t *testing.T) {

@@ -75,7 +75,7 @@ func Run(t testing.TB, cmd *exec.Cmd) Result {
 	if !watchdog.Stop() {
 		t.Fatalf("%v did not end\n%s%s", cmd, stdout.String(), stderr.String())
 	}
-	if strings.Contains(stdout.String()+stderr.String(), refusedByYama) {
+	if strings.Contains(stdout.String()+stderr.String(), refusedByYama) && !slices.Contains(cmd.Args, "doctor") {
 		NeedNoYama(t)
 	}
 	return Result{stdout.String(), stderr.String(), status}

@@ -122,6 +122,17 @@ func (p *Program) Line() string {
 	return strings.TrimSuffix(line, "\n")
 }
 
+// Rest returns all that the program prints until it ends.
+func (p *Program) Rest() string {
+	p.t.Helper()
+	_ = p.pipe.SetReadDeadline(time.Now().Add(patience))
+	text, err := io.ReadAll(p.stdout)
+	if err != nil {
+		p.t.Fatalf("reading from %v: %v", p.Cmd, err)
+	}
+	return string(text)
+}
+
 // Expect skips to the next line that starts with prefix, and returns the rest of it.
 func (p *Program) Expect(prefix string) string {
 	p.t.Helper()
@@ -145,15 +156,28 @@ func (p *Program) Send(line string) {
 func (p *Program) AwaitBlocked(n int) {
 	p.t.Helper()
 	Eventually(p.t, fmt.Sprintf("%d threads block", n), func() bool {
-		tasks, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.PID))
-		blocked := 0
-		for _, task := range tasks {
-			if State(p.PID, task.Name()) == 'S' {
-				blocked++
-			}
-		}
+		blocked, _ := p.countBlocked()
 		return blocked >= n
 	})
+}
+
+// AwaitAllBlocked waits until every thread that there is is asleep.
+func (p *Program) AwaitAllBlocked() {
+	p.t.Helper()
+	Eventually(p.t, "all threads block", func() bool {
+		blocked, threads := p.countBlocked()
+		return blocked == threads
+	})
+}
+
+func (p *Program) countBlocked() (blocked, threads int) {
+	tasks, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.PID))
+	for _, task := range tasks {
+		if State(p.PID, task.Name()) == 'S' {
+			blocked++
+		}
+	}
+	return blocked, len(tasks)
 }
 
 // State returns the kernel's letter for the state of a thread, or 0 if it is gone.
