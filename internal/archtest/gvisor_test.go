@@ -89,12 +89,17 @@ func (p platform) blockedCallsSurviveAStop(t *testing.T) {
 
 func (p platform) transfersSurviveAStop(t *testing.T) {
 	// gVisor's sockets hold more than Linux's, so that some of the threads never block.
-	outcome := func(look func(pid int)) []string {
-		b := blockedTransfers{Program: testprog.Start(t, p.program(t, "transfers"))}
+	outcome := func(look func(pid int)) (lines []string) {
+		b := testprog.Start(t, p.program(t, "transfers"))
 		b.AwaitAllBlocked()
 		look(b.PID)
 		b.AwaitAllBlocked()
-		return b.outcome()
+		b.Send("")
+		for len(lines) == 0 || !strings.HasPrefix(lines[len(lines)-1], "cancelled") { // the last, with a timeout, does not end here
+			line, _, _ := strings.Cut(b.Line(), ", then ") // gVisor's own write uses up the error of a reset, and ours leaves it
+			lines = append(lines, line)
+		}
+		return lines
 	}
 	alone := outcome(func(int) {})
 	if diff := cmp.Diff(alone, outcome(func(pid int) {

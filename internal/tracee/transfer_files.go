@@ -175,15 +175,24 @@ func (f *file) isStream() bool {
 	switch unix.ByteSliceToString(name[:max(size, 0)]) {
 	case "TCP", "TCPv6", "MPTCP", "MPTCPv6", "UNIX-STREAM":
 		return true
-	case "UNIX", "": // before Linux 5.15 every kind has this name
-		const kindColumn, inodeColumn = 4, 6
-		table, _ := os.ReadFile(procfs.Path(f.tid) + "/net/unix")
-		inode := strconv.FormatUint(f.inode, 10)
-		for line := range strings.Lines(string(table)) {
-			if columns := strings.Fields(line); len(columns) > inodeColumn && columns[inodeColumn] == inode {
-				return columns[kindColumn] == "0001"
-			}
+	case "UNIX", "": // before Linux 5.15 every kind has the first name, and gVisor names none
+		const kindColumn, inodeColumn, tcpInodeColumn = 4, 6, 9
+		if columns := f.listedIn("unix", inodeColumn); columns != nil {
+			return columns[kindColumn] == "0001"
 		}
+		return size <= 0 && (f.listedIn("tcp", tcpInodeColumn) != nil || f.listedIn("tcp6", tcpInodeColumn) != nil)
 	}
 	return false
+}
+
+// listedIn returns a socket's row of a table in /proc/PID/net, or nil.
+func (f *file) listedIn(table string, inodeColumn int) []string {
+	text, _ := os.ReadFile(procfs.Path(f.tid) + "/net/" + table)
+	inode := strconv.FormatUint(f.inode, 10)
+	for line := range strings.Lines(string(text)) {
+		if columns := strings.Fields(line); len(columns) > inodeColumn && columns[inodeColumn] == inode {
+			return columns
+		}
+	}
+	return nil
 }
