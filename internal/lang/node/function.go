@@ -1,10 +1,10 @@
 package node
 
 import (
-	"slices"
 	"strconv"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/lang/node/sourcemap"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
@@ -20,6 +20,7 @@ type script struct {
 	starts    []int32
 	counted   bool // starts is valid
 	attempts  int
+	original  *sourcemap.Map // nil if it has none
 }
 
 type functionKey struct {
@@ -31,6 +32,7 @@ type functionKey struct {
 type function struct {
 	name   string
 	script *script // nil for a builtin
+	start  int64   // its position in the script
 
 	positions positionTable // of its bytecode; read on first use
 	sites     lang.Cache[int64, *lang.Site]
@@ -68,7 +70,7 @@ func (r *runtime) function(shared ref) *function {
 	if !ok {
 		return nil
 	}
-	f := &function{name: name, script: key.script}
+	f := &function{name: name, script: key.script, start: r.startOf(h.field(shared, r.sharedName))}
 	if key.script != nil {
 		r.functions.Put(key, f)
 	}
@@ -78,19 +80,13 @@ func (r *runtime) function(shared ref) *function {
 // functionName takes a name, or finds it in a ScopeInfo: after the names and the
 // properties of the locals come the name, its slot, and the name that V8 inferred.
 func (r *runtime) functionName(nameOrScope ref) (string, bool) {
-	const scopeTypeMask, maxInlinedLocals = 15, 75
 	h := &r.heap
 	candidates := []ref{nameOrScope}
 	if scope := h.as(nameOrScope, r.types.scope); scope != 0 {
-		if h.int32(scope, r.scopeFlags)&scopeTypeMask != r.functionScope {
+		if !r.isFunctionScope(scope) {
 			return "", true
 		}
-		locals := h.smi(scope, word+r.scopeLocals*word)
-		names := locals
-		if locals >= maxInlinedLocals {
-			names = 1 // a hash table
-		}
-		at := word + (r.scopeVars+names+locals)*word
+		at := r.afterLocals(scope)
 		candidates = []ref{h.field(scope, at), h.field(scope, at+2*word)}
 	}
 	for _, candidate := range candidates {
@@ -104,6 +100,36 @@ func (r *runtime) functionName(nameOrScope ref) (string, bool) {
 		}
 	}
 	return "", true
+}
+
+func (r *runtime) isFunctionScope(scope ref) bool {
+	const scopeTypeMask = 15
+	return r.heap.int32(scope, r.scopeFlags)&scopeTypeMask == r.functionScope
+}
+
+// afterLocals returns the offset in a ScopeInfo past the names and the properties of its locals.
+func (r *runtime) afterLocals(scope ref) int64 {
+	const maxInlinedLocals = 75
+	locals := r.heap.smi(scope, word+r.scopeLocals*word)
+	names := locals
+	if locals >= maxInlinedLocals {
+		names = 1 // a hash table
+	}
+	return word + (r.scopeVars+names+locals)*word
+}
+
+// startOf returns a function's position in its script. Its ScopeInfo has that
+// right after the count of its locals or, in older versions, after its three words of names.
+func (r *runtime) startOf(scope ref) int64 {
+	switch {
+	case r.heap.as(scope, r.types.scope) == 0:
+		return noPosition
+	case !r.isFunctionScope(scope): // the script's top level
+		return 0
+	case r.scopeVars > r.scopeLocals+1:
+		return r.heap.smi(scope, word+(r.scopeLocals+1)*word)
+	}
+	return r.heap.smi(scope, r.afterLocals(scope)+3*word)
 }
 
 func (r *runtime) script(object ref) *script {
@@ -124,7 +150,9 @@ func (r *runtime) script(object ref) *script {
 	}
 	if !s.counted && s.attempts < maxAttempts {
 		s.attempts++
-		s.starts, s.counted = h.lineStarts(h.field(object, r.scriptSource))
+		source := h.field(object, r.scriptSource)
+		s.starts, s.counted = h.lineStarts(source)
+		s.original = r.sourceMap(s, source)
 	}
 	return s
 }
@@ -135,12 +163,8 @@ func (f *function) call(position int64) stack.Frame {
 	if f.name == "" {
 		call.Function = "(anonymous)"
 	}
-	if s := f.script; s != nil {
-		call.File = s.name
-		if s.counted && position >= 0 {
-			before, _ := slices.BinarySearch(s.starts, int32(position)+1)
-			call.Line = max(s.firstLine+before, 0)
-		}
+	if f.script != nil {
+		f.locate(&call, position)
 	}
 	return call
 }
@@ -197,6 +221,7 @@ func (r *runtime) site(calls ...stack.Frame) *lang.Site {
 		calls[i].Inlined = i < len(calls)-1
 		key = strconv.AppendQuote(strconv.AppendQuote(key, calls[i].Function), calls[i].File)
 		key = append(strconv.AppendInt(key, int64(calls[i].Line), 10), calls[i].Lang...)
+		key = strconv.AppendInt(key, int64(calls[i].StartLine), 10)
 	}
 	if site := r.sites[string(key)]; site != nil {
 		return site

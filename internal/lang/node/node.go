@@ -42,6 +42,8 @@ type runtime struct {
 	streams   lang.Cache[uint64, uint64] // where the code around a pc began, when last seen
 	codes     lang.Cache[codeKey, *code]
 	sites     lang.Cache[string, *lang.Site]
+
+	mapBytes int // read for source maps so far
 }
 
 // unreadable is a V8 that we do not know. It has no JavaScript frames, but steps through

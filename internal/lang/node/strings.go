@@ -68,11 +68,16 @@ func (h *heap) lineStarts(source ref) (starts []int32, ok bool) {
 
 // characters passes up to limit UTF-16 units of a string to visit, in order.
 func (h *heap) characters(s ref, limit int64, visit func([]uint16)) bool {
+	return h.between(s, 0, min(limit, h.int32(s, h.stringLength)), visit)
+}
+
+// between is characters for a part of a string.
+func (h *heap) between(s ref, from, to int64, visit func([]uint16)) bool {
 	type piece struct {
 		s        ref
 		from, to int64
 	}
-	pending := []piece{{s, 0, min(limit, h.int32(s, h.stringLength))}}
+	pending := []piece{{s, from, to}}
 	for budget := maxPieces; len(pending) > 0; budget-- {
 		p := pending[len(pending)-1]
 		pending = pending[:len(pending)-1]
