@@ -22,15 +22,12 @@ fi
 
 # Go and the sources keep their paths, so that what has been compiled outside serves here too.
 read -r goroot modules cache < <(go env GOROOT GOMODCACHE GOCACHE | xargs)
-for dir in "$goroot" "$modules" "$cache" "$PWD"; do
-	mkdir -p "$root$dir"
-done
 chmod 755 "$root/root"
 mount -t tmpfs -o mode=1777 none "$root/tmp"
+mkdir -p "$root"{"$goroot","$modules","$cache","$PWD",/tmp/{cache,work,home}}
 for dir in "$goroot" "$modules" "$PWD"; do
-	mount --mkdir --bind -o ro "$dir" "$root$dir"
+	mount --bind -o ro "$dir" "$root$dir"
 done
-mkdir -p "$root/tmp/"{cache,work,home}
 mount -t overlay -o "lowerdir=$cache,upperdir=$root/tmp/cache,workdir=$root/tmp/work" none "$root$cache"
 chown $user "$root/tmp/home" "$root$cache" "$root$cache"/*
 mount -t proc none "$root/proc"
@@ -43,5 +40,5 @@ cd "$root"
 pivot_root . mnt
 umount --lazy /mnt
 cd "$sources"
-env -i HOME=/tmp/home PATH="$goroot/bin:/usr/bin:/bin" GOMODCACHE="$modules" GOCACHE="$cache" GOPROXY=off GOFLAGS=-buildvcs=false \
+env -i HOME=/tmp/home PATH="$goroot/bin:/usr/bin:/bin" GOMODCACHE="$modules" GOCACHE="$cache" GOPROXY=off GOFLAGS="-buildvcs=false -count=1" \
 	setpriv --reuid $user --regid $user --clear-groups "$@"
