@@ -29,6 +29,17 @@ type Process struct {
 	Wanted Wanted
 	// Warn tells the user one line; repeats are dropped.
 	Warn func(string)
+	// NoHint stops the advice to get a module's debug information. It may be nil.
+	NoHint func(*symbols.Module)
+}
+
+// Unread gives the one line on an interpreter that is recognised but not read.
+// Its debug information would not name the program's functions, so none is advised.
+func (p *Process) Unread(interpreter *symbols.Image, line string) {
+	p.Warn(line)
+	if p.NoHint != nil {
+		p.NoHint(interpreter.Module)
+	}
 }
 
 // A Detector returns its runtime if the process has it, else nil. It runs for every process,

@@ -18,6 +18,7 @@ type Symbolizer struct {
 	modules   map[*symbols.Module]*stack.Module
 	unnamed   map[*symbols.Module][]*Location
 	sites     map[*Location]*lang.Site // the other locations that have no frames yet
+	noHint    map[*symbols.Module]bool
 
 	Warnings notes.Lines // of the modules, when they were last used for names
 }
@@ -38,7 +39,7 @@ type Location struct {
 // New returns a symbolizer that knows no location yet.
 func New(rules *unwind.Cache) *Symbolizer {
 	return &Symbolizer{
-		rules: rules, locations: map[locationKey]*Location{},
+		rules: rules, noHint: map[*symbols.Module]bool{}, locations: map[locationKey]*Location{},
 		modules: map[*symbols.Module]*stack.Module{}, unnamed: map[*symbols.Module][]*Location{}, sites: map[*Location]*lang.Site{},
 	}
 }
@@ -142,11 +143,14 @@ func (s *Symbolizer) Frames(physical []lang.Frame) []stack.Frame {
 	return frames
 }
 
+// NoHint keeps a module out of [Symbolizer.Hint].
+func (s *Symbolizer) NoHint(module *symbols.Module) { s.noHint[module] = true }
+
 // Hint says how to get the symbols of the module that the most unnamed frames are in, if any is.
 func (s *Symbolizer) Hint(weights map[*stack.Module]int64, atLeast int64) string {
 	var hint string
 	for module, plain := range s.modules {
-		if weight := weights[plain]; weight >= atLeast {
+		if weight := weights[plain]; weight >= atLeast && !s.noHint[module] {
 			if line := module.Hint(); line != "" && (weight > atLeast || line > hint) {
 				hint, atLeast = line, weight
 			}

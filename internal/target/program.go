@@ -67,7 +67,7 @@ func (s *Session) newProgram(pid int, space *symbols.Space, memory io.ReaderAt, 
 	p := &Program{session: s}
 	p.Process = lang.Process{
 		PID: pid, Arch: space.Target().Arch, Memory: memory, Space: space, Files: &s.files,
-		LocalID: localID, Plumbing: s.Options.Internals, Warn: p.warn,
+		LocalID: localID, Plumbing: s.Options.Internals, Warn: p.warn, NoHint: s.Names.NoHint,
 		Wanted: lang.Wanted{Args: s.Options.Args, Locals: s.Options.Locals},
 	}
 	p.detectRuntimes()

@@ -11,6 +11,8 @@ import (
 	"github.com/fpstack/fpstack/internal/lang/node"
 	"github.com/fpstack/fpstack/internal/lang/perfmap"
 	"github.com/fpstack/fpstack/internal/lang/python"
+	"github.com/fpstack/fpstack/internal/lang/ruby"
+	"github.com/fpstack/fpstack/internal/lang/unread"
 	"github.com/fpstack/fpstack/unwind"
 )
 
@@ -20,7 +22,9 @@ var detectors = [...]lang.Detector{
 	python.Detect,
 	node.Detect,
 	hotspot.Detect,
+	ruby.Detect,
 	perfmap.Detect,
+	unread.Detect,
 }
 
 // detectRuntimes looks for the runtimes not found yet, and gives the walker their steppers.
