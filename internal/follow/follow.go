@@ -21,6 +21,8 @@ type Task struct {
 	Stopped bool
 	// Resumed is when we last let it run.
 	Resumed time.Time
+	// CPU is the time that its process has used in all, once a leader has exited.
+	CPU time.Duration
 
 	halter   tracee.Halter
 	history  tracee.CallHistory
@@ -140,6 +142,9 @@ func (tr *Tracer) Hold(tid int, held func() (resume bool)) error {
 func (tr *Tracer) handle(event tracee.Event) {
 	task := tr.tasks[event.TID]
 	if event.Kind == tracee.Exited {
+		if task != nil && task.TID == task.PID {
+			task.CPU, _ = procfs.CPUTime(task.PID) // its clock goes when it is reaped
+		}
 		if final := tracee.Reap(event.TID); final.Kind == tracee.Exited {
 			event = final
 		}

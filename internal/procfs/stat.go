@@ -19,8 +19,9 @@ type Stat struct {
 	HasTerminal  bool
 	Foreground   bool // its process group has its terminal
 	User, System time.Duration
-	Started      uint64 // in clock ticks since boot; with the PID, it identifies a process
-	CPU          int    // where it last ran
+	Children     time.Duration // the CPU time of the descendants that the process has waited for
+	Started      uint64        // in clock ticks since boot; with the PID, it identifies a process
+	CPU          int           // where it last ran
 }
 
 // clockTick is the unit of the times in stat, on every supported architecture.
@@ -31,6 +32,15 @@ var errMalformed = errors.New("a file in /proc is not in the kernel's format")
 // ReadStat reads the stat file of a thread, or of a process's leader.
 func ReadStat(id int) (Stat, error) {
 	text, err := readFile(Path(id) + "/task/" + strconv.Itoa(id) + "/stat")
+	if err != nil {
+		return Stat{}, err
+	}
+	return ParseStat(text)
+}
+
+// ReadProcessStat is ReadStat with the times of all the threads together.
+func ReadProcessStat(pid int) (Stat, error) {
+	text, err := readFile(Path(pid) + "/stat")
 	if err != nil {
 		return Stat{}, err
 	}
@@ -58,14 +68,17 @@ func ParseStat(text []byte) (Stat, error) {
 	flags, rest := decimal(skipFields(rest, 1))
 	user, rest := decimal(skipFields(rest, 4))
 	system, rest := decimal(rest)
-	started, rest := decimal(skipFields(rest, 6))
+	childUser, rest := decimal(rest)
+	childSystem, rest := decimal(rest)
+	started, rest := decimal(skipFields(rest, 4))
 	cpu, _ := decimal(skipFields(rest, 16))
 	return Stat{
 		Name: string(text[open+1 : closing]), State: text[closing+2], Parent: int(parent),
 		KernelThread: flags&kernelThreadFlag != 0, Dying: flags&signalledFlag != 0, Forked: flags&forkedFlag != 0,
 		IOWorker: flags&ioWorkerFlag != 0, HasTerminal: terminal != 0, Foreground: group != 0 && group == terminalGroup,
 		User: time.Duration(user) * clockTick, System: time.Duration(system) * clockTick,
-		Started: started, CPU: int(cpu),
+		Children: time.Duration(childUser+childSystem) * clockTick,
+		Started:  started, CPU: int(cpu),
 	}, nil
 }
 

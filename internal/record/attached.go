@@ -112,7 +112,7 @@ func (a *attachment) capture(t *ptrace.Thread, c *ptrace.Capture, resume bool) (
 // Started implements [follow.Observer].
 func (a *attachment) Started(t *follow.Task, parent int) {
 	if parent != 0 {
-		a.sampler.Watch(t.PID)
+		a.sampler.Watch(t.PID, parent)
 	}
 }
 
@@ -143,7 +143,7 @@ func (a *attachment) Exited(t *follow.Task, status int) {
 	}
 	delete(a.crashed, t.PID)
 	a.settleSuspicion(t.PID, status)
-	a.sampler.Exited(t.PID)
+	a.sampler.Exited(t.PID, t.CPU)
 	if t.PID == a.command.child.PID {
 		a.command.exited, a.command.status = true, status
 	}

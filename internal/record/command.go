@@ -59,7 +59,7 @@ func (r *recorder) recordCommand(words []string) (*Recording, error) {
 		// This includes the processes that came and went between two ticks.
 		var usage unix.Rusage
 		_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &usage)
-		r.sampler.Used = max(r.sampler.Used, time.Duration(usage.Utime.Nano()+usage.Stime.Nano()))
+		r.sampler.UsedAtLeast(time.Duration(usage.Utime.Nano() + usage.Stime.Nano()))
 	} else if signal := r.job.Ending(); signal != 0 {
 		r.job.Release()
 		r.sampler.Notes.Add(child.LeftRunning(signal))
@@ -76,7 +76,7 @@ func (r *recorder) unattached(title string) error {
 	if err := r.command.child.ExecError(); err != nil {
 		return err
 	}
-	r.sampler.Watch(r.command.child.PID)
+	r.sampler.Watch(r.command.child.PID, 0)
 	r.sampler.Start(title)
 	r.fromOutside(func() bool {
 		r.discovering.Run(20, r.adopt)
@@ -92,7 +92,7 @@ func (r *recorder) adopt() {
 		if stat, err := procfs.ReadStat(pid); err == nil && stat.Dead() && stat.Parent == os.Getpid() && pid != r.command.child.PID {
 			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil)
 		}
-		r.sampler.Watch(pid)
+		r.sampler.Watch(pid, 0)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/fpstack/fpstack/internal/access"
 	"github.com/fpstack/fpstack/internal/jobs"
 	"github.com/fpstack/fpstack/internal/notes"
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/sampler"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/target"
@@ -100,7 +101,11 @@ func (r *recorder) recordPIDs(pids []int) (*Recording, error) {
 	}
 	r.job = jobs.Catch(nil)
 	s.Start(strings.Join(titles, ", "))
+	before := reapedCPU(pids)
 	r.fromOutside(s.Empty)
+	if r.options.Target.Follow {
+		s.Reaped(reapedCPU(pids) - before)
+	}
 	elapsed := s.Elapsed()
 	r.job.Release()
 	if s.Taken == 0 && s.Unread.Refused != nil {
@@ -112,6 +117,15 @@ func (r *recorder) recordPIDs(pids []int) (*Recording, error) {
 		}
 	}
 	return &Recording{Profile: s.Finish(elapsed)}, nil
+}
+
+// reapedCPU is the CPU time of the descendants that these processes have waited for.
+func reapedCPU(pids []int) (total time.Duration) {
+	for _, pid := range pids {
+		stat, _ := procfs.ReadProcessStat(pid)
+		total += stat.Children
+	}
+	return total
 }
 
 // fromOutside samples without staying attached: a thread is seized only for its sample.

@@ -4,53 +4,73 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/fpstack/fpstack/internal/kernel"
+	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/syscalls"
 	"github.com/fpstack/fpstack/internal/target"
+	"github.com/fpstack/fpstack/ptrace"
 )
 
-// An account decides how much a thread that wants a CPU counts for.
-//
-// It counts whenever a tick finds it on a CPU, as under a kernel profiler. That
-// misses the thread whose CPU we have just taken, which /proc cannot tell from the
-// others that wait. So a waiting thread counts too, while it has had more CPU time than samples.
-type account struct {
-	// ran and queued are its recent time on a CPU and waiting for one.
-	ran, queued time.Duration
-	// user and system are its recent time outside and inside the kernel.
-	user, system time.Duration
-	// owed is CPU time that no sample stands for yet.
-	owed time.Duration
-	// idle says that it was blocked at the last look, and has not run since.
-	idle bool
-	// turnOver is the last of its turns on a CPU that is known to have ended.
-	turnOver uint64
-	// uncounted is how many of its turns the kernel is known to have left out of its activity.
-	uncounted int64
-	// inCalls is the share of its recent samples that were in a system call.
-	inCalls float64
-	beside  bool
-}
+// A CPU profile counts a thread when it is on a CPU, as a kernel profiler does. /proc says only that it wants one:
+// a server that has been woken and waits its turn looks the same, and would be charged to the call that it slept in.
+// So a thread that is not steady is sampled by a visit to its CPU (visit.go). The rest, and those on CPUs
+// where we may not run, are stopped from where we are.
 
-func (a *account) charge(ran, queued time.Duration) {
-	const recent = 200 * time.Millisecond
-	a.ran, a.queued, a.owed, a.idle = a.ran+ran, a.queued+queued, a.owed+ran, false
-	for a.ran+a.queued > recent {
-		a.ran, a.queued = a.ran/2, a.queued/2
+// sampleFromHere counts a thread if it is using a CPU.
+func (s *Sampler) sampleFromHere(t *thread) {
+	if t.idle || !s.selects(t) {
+		return
 	}
-}
-
-func (a *account) split(user, system time.Duration) {
-	const recent = time.Second
-	for a.user, a.system = a.user+user, a.system+system; a.user+a.system > recent; {
-		a.user, a.system = a.user/2, a.system/2
+	if t.load.contended() && !t.onCPU() && !t.perhapsPreemptedByUs() {
+		return
 	}
+	if t.of.live == nil { // spare a blocked process its loading
+		t.idle, _ = t.reader.Handle.Blocked()
+	}
+	before, _ := t.reader.Handle.Activity()
+	if t.idle || !s.readRunning(t) {
+		return
+	}
+	r := &s.reading
+	if call := r.Call(); call != nil {
+		// To stop, a thread that was not on a CPU must begin a turn on one.
+		wasOnCPU := s.held.its.Turns == before.Turns || t.reader.Blocked
+		if !wasOnCPU && (call.Sleeps() || !t.load.steady()) {
+			return // it was only waiting there for a CPU
+		}
+		if !s.allowsCall(t.of) {
+			// Our request takes microseconds to reach another CPU, and the thread has made this call meanwhile.
+			r.Frames, r.Syscall = callerOfCall(r.Frames), syscalls.None
+		}
+	}
+	s.countCPU(t, 1)
 }
 
-func (a *account) contended() bool { return a.queued*20 > a.ran }
+// held is the scheduler's accounts while a thread was stopped in a system call.
+type held struct {
+	ours ownTimes
+	its  ptrace.Activity
+}
 
-// onCPU reports whether the thread is on a CPU now, which its state does not tell from waiting for one.
-// It is, if it has begun more turns than it has ended. In doubt the answer is no.
+func (s *Sampler) readRunning(t *thread) bool {
+	s.ownClock.prepare()
+	t.reader.WhileInCall = func() {
+		s.held.ours = s.ownClock.read()
+		s.held.its, _ = t.reader.Handle.Activity()
+	}
+	err := s.read(t, target.OnlyRunning)
+	t.reader.WhileInCall = nil
+	if err != nil {
+		t.idle = t.reader.Blocked
+		return false
+	}
+	t.load.noteSample(s.reading.Syscall != syscalls.None)
+	return true
+}
+
+// onCPU reports whether the thread is on a CPU now, which it is if it has begun more turns than it has ended. In doubt the answer is no.
 func (t *thread) onCPU() bool {
 	status, err := procfs.ReadStatus(t.tid())
 	now, later := t.reader.Handle.Activity()
@@ -62,83 +82,66 @@ func (t *thread) onCPU() bool {
 	return now.Turns+uint64(t.uncounted) > ended
 }
 
-// weight returns the number of periods that a sample would stand for, if the thread is found running now.
-func (s *Sampler) weight(t *thread, beside bool) int64 {
-	const lag = 4 * time.Millisecond // of the scheduler's account
-	if !t.contended() && s.slots == 1 && !beside {
-		t.owed = 0
-		return 1
-	}
-	period := s.clock.period
-	// Older time was spent somewhere else than what we would see now.
-	limit := time.Duration(2*s.slots+8)*period + 4*lag
-	t.owed = min(t.owed, limit)
-	if t.turnOver != t.seen.Turns {
-		if t.onCPU() {
-			return min(s.slots, 1+int64(t.seen.Running/period), int64((t.owed+limit)/period))
-		}
-		t.turnOver = t.seen.Turns
-	}
-	if t.seen.Running < 2*period {
-		// It may be gone before it is owed a sample, so go by the odds that it was we who took its CPU.
-		ours := t.ran / time.Duration(max(s.affinity.count, 1))
-		if ours > 0 && rand.N(ours+t.queued) < ours {
-			return 1
-		}
-		return 0
-	}
-	return max(int64(t.owed/period)-1, 0)
+// perhapsPreemptedByUs goes by the odds that a new thread, which may be gone by the next tick, had the CPU that we now have.
+func (t *thread) perhapsPreemptedByUs() bool {
+	return t.fresh && t.status.CPU == ourCPU() && t.load.ran > 0 && rand.N(t.load.ran+t.load.queued) < t.load.ran
 }
 
-// waitedInCall reports whether a thread that was found in a system call was only
-// waiting there for a CPU, as threads do when they wake and when they are preempted.
-func (t *thread) waitedInCall(call syscalls.Call) bool {
-	const enough, margin = 50 * time.Millisecond, 0.03
-	switch total := t.user + t.system; {
-	case !t.reader.WasQueued || !t.contended():
-		return false
-	case total < enough:
-		return call.Sleeps()
-	default:
-		return t.inCalls > float64(t.system)/float64(total)+margin
-	}
+func (s *Sampler) allowsCall(w *process) bool {
+	return !kernel.HasSchedstat() || w.calls.allows(s.clock.period, func() time.Duration { return systemTime(w.pid) })
 }
 
-// sampleCPU counts a thread if it is using a CPU.
-func (s *Sampler) sampleCPU(t *thread) {
-	if t.idle || !s.selects(t) {
+func systemTime(pid int) time.Duration {
+	stat, _ := procfs.ReadProcessStat(pid)
+	return stat.System
+}
+
+// callerOfCall drops the function that makes a system call, and the C library's others around it.
+func callerOfCall(frames []lang.Frame) []lang.Frame {
+	inLibc := func(f *lang.Frame) bool { return f.Image != nil && target.IsCLibrary(f.Image.Path) }
+	caller := 1
+	for caller < len(frames) && inLibc(&frames[caller]) {
+		caller++
+	}
+	if caller >= len(frames) {
+		return frames
+	}
+	return frames[caller:]
+}
+
+// countCPU adds s.reading to the profile. worth is the periods that it stands for if no sample is missed.
+func (s *Sampler) countCPU(t *thread, worth float64) {
+	r, account := &s.reading, s.accountOf(t)
+	// None of a new thread's time has been charged, and most of its like are never seen: its sample stands for them too.
+	weight := max(min(s.slots, int64(t.seen.Running/s.clock.period)), 1)
+	if !t.fresh {
+		weight = account.weigh(worth)
+	}
+	if weight == 0 {
 		return
 	}
-	t.beside = t.inCalls > oftenInCalls || t.beside && t.inCalls > seldomInCalls
-	beside := t.beside && s.session.Options.Stop != target.StopNever && s.affinity.movable()
-	weight := s.weight(t, beside)
-	if weight <= 0 {
-		return
-	}
-	if beside || t.of.live == nil {
-		if t.idle, _ = t.reader.Handle.Blocked(); t.idle {
-			return
-		}
-	}
-	if beside {
-		defer s.goBeside(t)()
-	}
-	r := &s.reading
-	if err := s.read(t, target.OnlyRunning); err != nil {
-		t.idle = t.reader.Blocked
-		return
-	}
-	inCall := 0.0
 	if r.Syscall != syscalls.None {
-		if t.waitedInCall(syscalls.Call{Arch: r.Regs.Arch, Number: r.Syscall, Args: r.Args}) {
-			return
-		}
-		inCall = 1
+		t.of.calls.left -= time.Duration(weight) * s.clock.period
 	}
-	const memory = 32 // samples
-	t.inCalls += (inCall - t.inCalls) / memory
-	s.warnIfDrawnToCalls(t)
-	t.owed -= time.Duration(weight) * s.clock.period
+	sample := s.profile.Sample(t.task(), stack.Running, r.Frames, r.End.Reason)
+	account.remember(sample)
 	s.Taken++
-	s.count(s.profile, s.profile.Sample(t.task(), "", r.Frames, r.End.Reason), weight)
+	s.count(s.profile, sample, weight)
 }
+
+// accountOf returns a thread's own account, or the one that the light threads of its command share.
+func (s *Sampler) accountOf(t *thread) *account {
+	if t.load.heavy() {
+		return &t.account
+	}
+	return &s.commandOf(t.of).light
+}
+
+func (s *Sampler) charge(t *thread, ran time.Duration) {
+	const shortest = 100 * time.Millisecond
+	period := float64(s.clock.period)
+	limit := max(mostRecent*max(float64(s.affinity.count)/mostVisits, 1), float64(shortest)/period)
+	s.accountOf(t).charge(float64(ran)/period, limit)
+}
+
+func (s *Sampler) settle(a *account) { a.settle(func(sample int) { s.count(s.profile, sample, 1) }) }

@@ -1,13 +1,12 @@
 package sampler
 
 import (
-	"cmp"
-	"math/rand/v2"
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/fpstack/fpstack/internal/access"
 	"github.com/fpstack/fpstack/internal/procfs"
-	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/target"
 	"github.com/fpstack/fpstack/ptrace"
 )
@@ -21,36 +20,27 @@ type process struct {
 	handle  *ptrace.Process // nil until the next tick opens it
 	live    *target.Live    // nil until a thread is captured, which most processes of a build never are
 	threads []*thread
-	// hot is the threads that ran lately. The rest are looked at only when the process's clock says that one ran.
-	hot      []*thread
-	scanning target.Throttle
+	stale   bool // one of them has exited
+	// hot is the threads that ran lately. The rest are scanned only when the process's clock says that one ran.
+	hot     []*thread
+	scan    scan
+	listing target.Throttle
 
-	cpu      time.Duration // the process's clock at the last tick
+	cpu      time.Duration // the process's clock when it was last read
 	cpuKnown bool
-	queued   time.Duration // how long its threads have waited for a CPU since the sampler last took this
 	// explained is the time of the threads that we know, and departed that of those that have exited.
 	explained, departed time.Duration
+	calls               callBudget
 	gone                bool
 }
 
-// A thread is one that is being sampled.
-type thread struct {
-	reader  target.Thread
-	of      *process
-	seen    ptrace.Activity
-	seenAt  time.Time // just after seen was first read
-	lastRan time.Time
-	isHot   bool
-	gone    bool
-	misses  int // stops in a row that did not come
+// staysHot is how long a thread that has run is expected to run again.
+const staysHot = time.Second
 
-	status      ptrace.Status
-	statusAt    time.Time
-	wanted      bool
-	runtimeName string
-
-	account
-	standing
+// A scan is a pass over the threads that are not hot, which may take several ticks.
+type scan struct {
+	left int           // threads
+	cpu  time.Duration // the process's clock when it began
 }
 
 // open opens the process's current program.
@@ -65,6 +55,9 @@ func (w *process) open() error {
 		return ptrace.ErrGone
 	}
 	w.handle, w.started, w.command = handle, stat.Started, stat.Name
+	if !w.cpuKnown {
+		w.calls.system = systemTime(w.pid)
+	}
 	return nil
 }
 
@@ -78,146 +71,171 @@ func (w *process) ended() bool {
 	return stat.Dead() && status.Int("Threads") <= 1
 }
 
-// close forgets the current program.
-func (w *process) close() {
+// drop forgets a process's program; and the process too, unless it has executed another.
+func (s *Sampler) drop(w *process, forever bool) {
+	if w.live != nil {
+		s.Notes.Add(w.live.Program.Finish()...)
+	}
 	for _, t := range w.threads {
 		t.gone = true
+		s.settle(&t.account)
 	}
 	if w.handle != nil {
 		_ = w.handle.Close()
 	}
-	w.handle, w.live, w.threads, w.hot, w.explained, w.departed = nil, nil, nil, nil, 0, 0
+	s.threads -= len(w.threads)
+	w.handle, w.live, w.threads, w.hot, w.scan, w.explained, w.departed = nil, nil, nil, nil, scan{}, 0, 0
+	if forever && !w.gone {
+		w.gone = true
+		s.exitedCPU += w.cpu
+		delete(s.byPID, w.pid)
+	}
 }
 
-// refresh brings the threads' activity up to date, and returns the CPU time that the process has used since the last time.
-func (w *process) refresh(now time.Time) (used time.Duration, err error) {
-	const staysHot = time.Second
+// refresh brings a process up to date, or drops it.
+func (s *Sampler) refresh(w *process) {
+	if w.gone {
+		return
+	}
 	// The clock is read first, so that the hot threads explain no less than their part of it.
 	cpu, exists := procfs.CPUTime(w.pid)
-	if !exists {
-		return 0, ptrace.ErrGone
+	if exists && cpu == w.cpu && w.handle != nil && w.scan.left == 0 && len(s.processes) > fewThreads && !slices.ContainsFunc(w.hot, isSteady) {
+		s.coolDown(w)
+		return
 	}
-	if w.cpuKnown {
-		used = max(cpu-w.cpu, 0)
+	if w.handle != nil && !w.handle.Alive() {
+		s.drop(w, false)
+	}
+	var err error
+	switch {
+	case !exists:
+		err = ptrace.ErrGone
+	case w.handle == nil:
+		err = w.open()
+	}
+	if err == nil {
+		s.noteCPU(w, cpu)
+		err = s.refreshThreads(w)
+	}
+	if err == nil {
+		return
+	}
+	ended := w.ended()
+	if !ended && !errors.Is(err, ptrace.ErrGone) {
+		s.Notes.Add("left out: " + access.Explain(w.pid, err).Error())
+	}
+	// A refusal is for one program, but asking again at every tick would cost more than the samples.
+	s.drop(w, ended || !errors.Is(err, ptrace.ErrGone))
+}
+
+// isSteady is true of a thread that may have been on a CPU for a while before its process's clock shows it.
+func isSteady(t *thread) bool { return t.load.steady() && !t.idle }
+
+func (s *Sampler) noteCPU(w *process, cpu time.Duration) {
+	if w.cpuKnown && cpu > w.cpu {
+		s.Used += cpu - w.cpu
+		s.commandOf(w).used += cpu - w.cpu
 	}
 	w.cpu, w.cpuKnown = cpu, true
-	lost := false
+}
+
+// coolDown takes the threads that have exited or been idle for long out of the hot ones.
+func (s *Sampler) coolDown(w *process) {
+	const alwaysHot = 16
 	w.hot = slices.DeleteFunc(w.hot, func(t *thread) bool {
-		w.look(t, now)
-		lost = lost || t.gone
-		t.isHot = !t.gone && now.Sub(t.lastRan) < staysHot
-		return !t.isHot
+		t.fresh = false
+		t.hot = !t.gone && (s.threads <= alwaysHot || s.now.Sub(t.lastRan) < staysHot)
+		return !t.hot
 	})
-	if !lost && cpu <= w.explained+w.departed && w.handle.ThreadCount() == len(w.threads) {
-		return used, nil
+}
+
+// heat has a thread that has run looked at in every tick. Of very many, only those that run much are.
+func (w *process) heat(t *thread) {
+	const mostHot = 128
+	if !t.hot && !t.gone && (len(w.hot) < mostHot || t.load.ran > t.load.span/100) {
+		t.hot, t.fresh, w.hot = true, true, append(w.hot, t)
 	}
+}
+
+func (s *Sampler) refreshThreads(w *process) (err error) {
 	const few = 32
-	if len(w.threads) <= few {
-		return used, w.scan(now)
+	for _, t := range w.hot {
+		s.look(t)
+		w.stale = w.stale || t.gone
 	}
-	w.scanning.Run(10, func() { err = w.scan(now) })
-	return used, err
+	s.coolDown(w)
+	switch {
+	case !w.stale && w.handle.ThreadCount() == len(w.threads):
+	case len(w.threads) <= few:
+		err = s.list(w)
+	default:
+		w.listing.Run(10, func() { err = s.list(w) })
+	}
+	s.scanCold(w)
+	return err
 }
 
-// scan lists the threads if they may have changed, and looks at those that are not hot.
-func (w *process) scan(now time.Time) error {
-	for _, t := range w.threads {
-		if !t.isHot {
-			w.look(t, now)
+// scanCold looks at the threads that are not hot, if the others do not explain the process's clock.
+// Thousands take longer than a period, so it stops when its time is up, and goes on in the next tick.
+func (s *Sampler) scanCold(w *process) {
+	const batch = 32
+	if w.scan.left == 0 {
+		if w.cpu <= w.explained+w.departed {
+			return
+		}
+		w.scan = scan{len(w.threads), w.cpu}
+	}
+	deadline := time.Now().Add(s.clock.period / 8)
+	for w.scan.left = min(w.scan.left, len(w.threads)); w.scan.left > 0; {
+		w.scan.left--
+		if t := w.threads[w.scan.left]; !t.hot {
+			if s.look(t) {
+				w.heat(t)
+			}
+			w.stale = w.stale || t.gone
+		}
+		if w.scan.left%batch == 0 && w.scan.left > 0 && time.Now().After(deadline) {
+			return
 		}
 	}
-	if w.handle.ThreadCount() != len(w.threads) || slices.ContainsFunc(w.threads, func(t *thread) bool { return t.gone }) {
-		if err := w.list(now); err != nil {
-			return err
-		}
-	}
-	w.explained = 0
-	for _, t := range w.threads {
-		w.explained += t.seen.Running
-		if !t.isHot && !t.gone && t.lastRan.Equal(now) {
-			t.isHot, w.hot = true, append(w.hot, t)
-		}
-	}
-	w.departed = max(w.departed, w.cpu-w.explained)
-	return nil
+	w.departed = max(w.departed, w.scan.cpu-w.explained)
 }
 
-func (w *process) list(now time.Time) error {
+// list finds the threads that have come and gone.
+func (s *Sampler) list(w *process) error {
 	listed, err := w.handle.Threads()
 	if err != nil {
 		return err
 	}
+	s.threads += len(listed) - len(w.threads)
 	first := w.threads == nil
-	before := make(map[*ptrace.Thread]*thread, len(w.threads))
+	known := make(map[*ptrace.Thread]*thread, len(w.threads))
 	for _, t := range w.threads {
-		before[t.reader.Handle] = t
+		known[t.reader.Handle] = t
 	}
-	w.threads = make([]*thread, 0, len(listed))
-	for _, each := range listed {
-		t := before[each]
-		delete(before, each)
-		if t == nil || t.gone {
-			t = &thread{reader: target.Thread{Handle: each}, of: w}
-			w.look(t, now)
-			t.owed = 0 // its time until now is not ours to sample
+	w.threads, w.stale = make([]*thread, 0, len(listed)), false
+	for _, handle := range listed {
+		t := known[handle]
+		if t != nil && !t.gone {
+			delete(known, handle)
+		} else {
+			t = &thread{reader: target.Thread{Handle: handle}, of: w}
+			s.look(t)
 			// Of thousands that were there before us, most are idle.
-			if first && len(listed) > 1 {
-				if blocked, _ := t.reader.Handle.Blocked(); blocked {
-					t.lastRan = time.Time{}
-				}
+			if first && len(listed) > fewThreads {
+				t.idle, _ = handle.Blocked()
+			}
+			if !t.idle {
+				w.heat(t)
 			}
 		}
 		w.threads = append(w.threads, t)
 	}
-	for _, t := range before {
+	for _, t := range known {
 		t.gone = true
+		s.settle(&t.account)
+		w.explained -= t.seen.Running
+		w.departed += t.seen.Running
 	}
-	// So that no thread is always the last to be reached.
-	rand.Shuffle(len(w.threads), func(i, j int) { w.threads[i], w.threads[j] = w.threads[j], w.threads[i] })
 	return nil
 }
-
-// look notes what a thread has done since the last look.
-func (w *process) look(t *thread, now time.Time) {
-	if t.gone {
-		return
-	}
-	activity, err := t.reader.Handle.Activity()
-	switch {
-	case err != nil:
-		t.gone = true
-	case activity != t.seen || t.seen == ptrace.Activity{}:
-		t.charge(activity.Running-t.seen.Running, activity.Queued-t.seen.Queued)
-		w.explained += activity.Running - t.seen.Running
-		if !t.seenAt.IsZero() {
-			w.queued += activity.Queued - t.seen.Queued
-		}
-		t.seen, t.seenAt, t.lastRan = activity, time.Now(), now
-	}
-}
-
-// readStatus reads a thread's name and state, and so whether it is wanted.
-func (t *thread) readStatus(s *Sampler, now time.Time) {
-	status, err := t.reader.Handle.Status()
-	if err != nil {
-		return
-	}
-	t.split(status.User-t.status.User, status.System-t.status.System)
-	if s.session.Options.Thread != nil && t.of.live == nil {
-		t.of.live, _ = s.session.Load(t.of.handle) // a failure is told when the thread is read
-	}
-	if t.of.live != nil {
-		t.runtimeName = t.of.live.Program.ThreadName(t.tid())
-	}
-	t.status, t.statusAt, t.wanted = status, now, s.session.Options.Wants(t.tid(), status.Name, t.runtimeName)
-	s.sawWanted, s.sawUnwanted = s.sawWanted || t.wanted, s.sawUnwanted || !t.wanted
-	if t.tid() == t.of.pid {
-		t.of.command = status.Name
-	}
-}
-
-func (t *thread) task() stack.Task {
-	return stack.Task{PID: t.of.pid, TID: t.tid(), Command: t.of.command, Thread: cmp.Or(t.runtimeName, t.status.Name)}
-}
-
-func (t *thread) tid() int { return t.reader.Handle.TID }

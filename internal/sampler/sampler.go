@@ -4,11 +4,12 @@ package sampler
 import (
 	"errors"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"time"
 
-	"github.com/fpstack/fpstack/internal/access"
 	"github.com/fpstack/fpstack/internal/notes"
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/profile"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/target"
@@ -29,7 +30,10 @@ type Sampler struct {
 	stop      target.Stopper // of the step under way
 	processes []*process
 	byPID     map[int]*process
+	threads   int // of all of them
+	commands  map[string]*command
 	affinity  affinity
+	ownClock  ownClock
 	clock     clock
 	profile   *profile.Builder
 	// waits is where the threads of a CPU profile were blocked, looked at only while they use little CPU.
@@ -42,11 +46,17 @@ type Sampler struct {
 	// Of the tick under way:
 	now       time.Time
 	slots     int64
-	waitSlots int64 // what a blocked thread counts for in waits; mostly zero
-	queue     []*thread
+	waitSlots int64     // what a blocked thread counts for in waits; mostly zero
+	queue     []*thread // whose waits are still to be sampled
+	running   []*thread // that are still to be stopped from where we are
+	visits    visits
+	runnable  bool // a look at the waits has found a thread that wants a CPU
 	reading   target.Reading
+	held      held
 
-	queued time.Duration // time that their threads waited for a CPU
+	queued        time.Duration // time that their threads waited for a CPU
+	runnableSlots int64         // in which they used little CPU, though one of them wanted it
+	exitedCPU     time.Duration // of the processes that have ended
 
 	sawWanted, sawUnwanted bool // by --thread
 }
@@ -60,7 +70,7 @@ type Options struct {
 
 // New returns a sampler that watches no process yet.
 func New(session *target.Session, options Options) *Sampler {
-	s := &Sampler{session: session, wall: options.Wall, byPID: map[int]*process{}, affinity: ourAffinity()}
+	s := &Sampler{session: session, wall: options.Wall, byPID: map[int]*process{}, commands: map[string]*command{}, affinity: ourAffinity()}
 	tracee.SpareProcessor() // the tracer keeps one to itself, even asleep
 	s.clock.period = time.Second / time.Duration(options.Frequency)
 	blank := func(mode string) stack.Profile {
@@ -99,8 +109,12 @@ func (s *Sampler) PIDs() []int { return slices.Collect(maps.Keys(s.byPID)) }
 // Empty reports whether there are none.
 func (s *Sampler) Empty() bool { return len(s.byPID) == 0 }
 
-// Watch adds a process, which the next tick opens.
-func (s *Sampler) Watch(pid int) { s.watch(pid, true) }
+// Watch adds a process that began within the run, which the next tick opens. Until then it has its parent's name.
+func (s *Sampler) Watch(pid, parent int) {
+	if w := s.watch(pid, true); w.command == "" && s.byPID[parent] != nil {
+		w.command = s.byPID[parent].command
+	}
+}
 
 // WatchRunning adds a process that may be older than the run, whose CPU time so far is not ours to count.
 func (s *Sampler) WatchRunning(pid int) { s.watch(pid, s.clock.ticks > 0) }
@@ -124,15 +138,28 @@ func (s *Sampler) Open(id int) (pid int, command string, err error) {
 	if w.handle == nil {
 		err = w.open()
 	}
+	if err == nil {
+		s.now = time.Now()
+		s.refresh(w) // the first look at thousands of threads takes many periods
+	}
 	return w.pid, w.command, err
 }
 
 // Execed says that a process has executed another program.
-func (s *Sampler) Execed(pid int) { s.drop(s.watch(pid, true), false) }
+func (s *Sampler) Execed(pid int) {
+	w := s.watch(pid, true)
+	if cpu, exists := procfs.CPUTime(pid); exists && w.command != "" {
+		s.noteCPU(w, cpu)
+	}
+	s.drop(w, false)
+	stat, _ := procfs.ReadStat(pid)
+	w.command = stat.Name
+}
 
-// Exited says that a process has ended.
-func (s *Sampler) Exited(pid int) {
+// Exited says that a process has ended, with so much CPU time in all.
+func (s *Sampler) Exited(pid int, cpu time.Duration) {
 	if w := s.byPID[pid]; w != nil {
+		s.noteCPU(w, cpu)
 		s.drop(w, true)
 	}
 }
@@ -165,18 +192,6 @@ func (s *Sampler) watch(pid int, born bool) *process {
 	return s.byPID[pid]
 }
 
-// drop forgets a process's program; and the process too, unless it has executed another.
-func (s *Sampler) drop(w *process, forever bool) {
-	if w.live != nil {
-		s.Notes.Add(w.live.Program.Finish()...)
-	}
-	w.close()
-	if forever && !w.gone {
-		w.gone = true
-		delete(s.byPID, w.pid)
-	}
-}
-
 // Begin starts a tick if one is due, and reports whether it did.
 func (s *Sampler) Begin() bool {
 	s.now = time.Now()
@@ -189,42 +204,27 @@ func (s *Sampler) Begin() bool {
 	}
 	s.processes = slices.DeleteFunc(s.processes, func(w *process) bool { return w.gone })
 	s.planWaits()
-	s.queue = s.queue[:0]
+	s.queue, s.visits = s.queue[:0], visits{threads: s.visits.threads[:0], cpus: s.visits.cpus[:0]}
 	for _, w := range s.processes {
 		if s.wall || s.waitSlots > 0 {
 			s.queue = append(s.queue, w.threads...)
-		} else {
-			s.queue = append(s.queue, w.hot...)
+		}
+		if !s.wall {
+			s.planCPU(w)
 		}
 	}
+	s.planVisits()
 	return true
 }
 
-func (s *Sampler) refresh(w *process) {
-	if w.gone {
-		return
+func (s *Sampler) planCPU(w *process) {
+	for _, t := range w.hot {
+		if s.needsVisit(t) {
+			s.visits.threads = append(s.visits.threads, t)
+		} else {
+			s.running = append(s.running, t)
+		}
 	}
-	if w.handle != nil && !w.handle.Alive() {
-		s.drop(w, false)
-	}
-	var err error
-	if w.handle == nil {
-		err = w.open()
-	}
-	if err == nil {
-		var used time.Duration
-		used, err = w.refresh(s.now)
-		s.Used, s.queued, w.queued = s.Used+used, s.queued+w.queued, 0
-	}
-	if err == nil {
-		return
-	}
-	ended := w.ended()
-	if !ended && !errors.Is(err, ptrace.ErrGone) {
-		s.Notes.Add("left out: " + access.Explain(w.pid, err).Error())
-	}
-	// A refusal is for one program, but asking again at every tick would cost more than the samples.
-	s.drop(w, ended || !errors.Is(err, ptrace.ErrGone))
 }
 
 // planWaits decides whether this tick of a CPU profile looks at the blocked threads too.
@@ -232,7 +232,10 @@ func (s *Sampler) planWaits() {
 	const every = 50 * time.Millisecond
 	slots := s.clock.slots - s.lastWait.slots
 	span := time.Duration(slots) * s.clock.period
-	s.waitSlots = 0
+	if s.runnable {
+		s.runnableSlots += s.waitSlots
+	}
+	s.waitSlots, s.runnable = 0, false
 	if s.wall || span < every {
 		return
 	}
@@ -248,57 +251,36 @@ func MostlyWaited(cpu, elapsed time.Duration) bool { return cpu < elapsed/10 }
 // Step samples threads of the tick under way, up to the first that is stopped. It reports whether there are more.
 func (s *Sampler) Step(stop target.Stopper) bool {
 	s.stop = stop
-	for asked := s.session.Cost.Asked; len(s.queue) > 0 && s.session.Cost.Asked == asked; {
-		t := s.queue[len(s.queue)-1]
-		s.queue = s.queue[:len(s.queue)-1]
+	for asked := s.session.Cost.Asked; s.session.Cost.Asked == asked; {
 		switch {
-		case t.gone:
-		case s.wall:
-			s.sampleWall(t, s.profile, target.PeekFirst, s.slots)
+		case len(s.running) > 0:
+			if t := takeAny(&s.running); !t.gone {
+				s.sampleFromHere(t)
+			}
+		case len(s.visits.cpus) > 0:
+			s.visit(takeAny(&s.visits.cpus))
+		case len(s.queue) > 0:
+			s.sampleWall(takeLast(&s.queue))
 		default:
-			if t.isHot {
-				s.sampleCPU(t)
-			}
-			if s.waitSlots > 0 && !t.gone {
-				s.sampleWall(t, s.waits, target.OnlyBlocked, s.waitSlots)
-			}
+			return false
 		}
 	}
-	return len(s.queue) > 0
+	return len(s.running)+len(s.visits.cpus)+len(s.queue) > 0
 }
 
-// selects reports whether a thread passes the --thread filter. Threads name themselves at any time, but mostly at once.
-func (s *Sampler) selects(t *thread) bool {
-	const stale = 250 * time.Millisecond
-	if s.now.Sub(t.statusAt) > stale || t.seen.Running < 2*s.clock.period && t.lastRan.After(t.statusAt) {
-		t.readStatus(s, s.now)
-	}
-	return t.wanted
+// takeAny removes a random item, so that none is always the last to be reached.
+func takeAny[T any](items *[]T) T {
+	all := *items
+	i, last := rand.N(len(all)), len(all)-1
+	all[i], all[last] = all[last], all[i]
+	return takeLast(items)
 }
 
-// read captures a thread into s.reading.
-func (s *Sampler) read(t *thread, how target.Approach) (err error) {
-	w := t.of
-	if w.live == nil {
-		w.live, err = s.session.Load(w.handle)
-		t.readStatus(s, s.now) // now with the runtime's name for it
-	}
-	if err == nil {
-		err = w.live.Read(&t.reader, how, s.stop, &s.reading)
-	}
-	const persistent = 5
-	t.misses++
-	if !errors.Is(err, ptrace.ErrNoStop) {
-		t.misses = 0
-	}
-	switch {
-	case t.misses > 0 && t.misses < persistent: // it went into an uninterruptible wait just then
-	case err == nil, errors.Is(err, target.ErrUnwanted), errors.Is(err, target.ErrStale), errors.Is(err, ptrace.ErrGone), errors.Is(err, ptrace.ErrDying):
-	case s.Unread.Has(t.tid()): // only its first cause is kept, and finding one takes long
-	default:
-		s.Unread.Note(w.pid, t.tid(), err)
-	}
-	return err
+func takeLast[T any](items *[]T) T {
+	last := len(*items) - 1
+	item := (*items)[last]
+	*items = (*items)[:last]
+	return item
 }
 
 func (s *Sampler) count(into *profile.Builder, sample int, slots int64) {

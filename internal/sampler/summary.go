@@ -7,13 +7,21 @@ import (
 	"time"
 
 	"github.com/fpstack/fpstack/internal/notes"
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
 // Finish lets go of the processes, and returns the profile with its notes.
 func (s *Sampler) Finish(elapsed time.Duration) *stack.Profile {
 	for _, w := range s.processes {
+		if cpu, exists := procfs.CPUTime(w.pid); exists && w.handle != nil {
+			s.noteCPU(w, cpu)
+		}
 		s.drop(w, true)
+	}
+	s.ownClock.close()
+	for _, c := range s.commands {
+		s.settle(&c.light)
 	}
 	p := s.profile.Finish()
 	p.Duration = elapsed
@@ -50,23 +58,17 @@ func (s *Sampler) summary(elapsed time.Duration) string {
 
 // cpuNotes accounts for the time that a CPU profile does not show.
 func (s *Sampler) cpuNotes(p *stack.Profile) (lines []string) {
-	if s.queued > max(s.Used, p.Duration/2) {
-		lines = append(lines, fmt.Sprintf("short of CPUs: its threads ran for %v, and waited %v for a turn", notes.Brief(s.Used), notes.Brief(s.queued)))
+	starved := time.Duration(s.runnableSlots) * s.clock.period
+	if queued := max(s.queued, starved-s.Used); queued > max(s.Used, p.Duration/2) {
+		lines = append(lines, fmt.Sprintf("short of CPUs: its threads ran for %v, and waited %v for a turn", notes.Brief(s.Used), notes.Brief(queued)))
 	} else if MostlyWaited(s.Used, p.Duration) && len(s.waits.Profile.Samples) > 0 {
 		p.Waits = &s.waits.Profile
 		p.Waits.Title, p.Waits.Start, p.Waits.Duration = p.Title, p.Start, p.Duration
 		lines = append(lines, fmt.Sprintf("the program mostly waited: the kernel counts %v of CPU time; --mode wall counts waiting too", notes.Brief(s.Used)))
 	}
-	var sampled time.Duration
-	for _, sample := range p.Samples {
-		sampled += time.Duration(sample.Values[1])
-	}
-	// Less than this is within the error of sampling.
-	expected := float64(s.Used) / float64(s.clock.period)
-	if missed := s.Used - sampled; s.session.Options.Thread == nil && s.Unread.Count == 0 && missed > s.Used/5 &&
-		float64(missed)/float64(s.clock.period) > 4*math.Sqrt(expected)+4 {
-		lines = append(lines, fmt.Sprintf("%v of the %v of CPU time is not in the profile: it went to bursts, threads or processes too short to catch",
-			notes.Brief(missed), notes.Brief(s.Used)))
+	if missed := s.addUnsampled(); missed > 0 {
+		lines = append(lines, fmt.Sprintf("%v of the %v of CPU time went to bursts, threads or processes too short to catch, and is shown as %s",
+			notes.Brief(missed), notes.Brief(s.Used), notSampled.Calls[0].Function))
 	}
 	if s.Taken == 0 && p.Waits == nil && p.Duration < 10*s.clock.period {
 		lines = append(lines, "it ended before a sample was taken; give it more work, or raise -F")

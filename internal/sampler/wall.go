@@ -1,9 +1,11 @@
 package sampler
 
 import (
+	"errors"
+
 	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/procfs"
-	"github.com/fpstack/fpstack/internal/profile"
+	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/syscalls"
 	"github.com/fpstack/fpstack/internal/target"
 	"github.com/fpstack/fpstack/ptrace"
@@ -16,26 +18,49 @@ type standing struct {
 	since  ptrace.Activity
 }
 
-// sampleWall counts a thread whatever it is doing; or, with onlyBlocked, if it waits.
-func (s *Sampler) sampleWall(t *thread, into *profile.Builder, how target.Approach, weight int64) {
-	// t.since was read after t.seen, so it can be ahead of it; only the reverse shows that the thread has run.
-	if !t.stands || t.seen.Turns > t.since.Turns || t.seen.Running > t.since.Running {
-		t.stands = false
-		if !s.selects(t) || s.read(t, how) != nil {
+// sampleWall counts a thread whatever it is doing; or, for the waits of a CPU profile, if it is blocked.
+func (s *Sampler) sampleWall(t *thread) {
+	into, how, weight := s.profile, target.PeekFirst, s.slots
+	if !s.wall {
+		into, how, weight = s.waits, target.OnlyBlocked, s.waitSlots
+	}
+	// since was read after t.seen, so it can be ahead of it; only the reverse shows that the thread has run.
+	since := t.standing.since
+	if t.gone || t.seen.Turns > since.Turns || t.seen.Running > since.Running {
+		t.standing.stands = false
+	}
+	if !t.standing.stands {
+		if t.gone || !s.selects(t) {
 			return
 		}
-		state := ""
-		if t.reader.Blocked {
-			t.readStatus(s, s.now)
-			state = waitState(t.status.State, &s.reading)
+		if err := s.read(t, how); err != nil {
+			s.runnable = s.runnable || errors.Is(err, target.ErrUnwanted)
+			return
 		}
+		sample := into.Sample(t.task(), s.state(t), s.reading.Frames, s.reading.End.Reason)
 		// Without the syscall file nothing says that a thread has woken, so only another look can tell.
-		t.standing = standing{t.reader.Blocked && kernel.HasSyscallFile(), into.Sample(t.task(), state, s.reading.Frames, s.reading.End.Reason), t.reader.Activity}
+		t.standing = standing{t.reader.Blocked && kernel.HasSyscallFile(), sample, t.reader.Activity}
 	}
-	if into == s.profile {
+	if s.wall {
 		s.Taken++
 	}
-	s.count(into, t.sample, weight)
+	s.count(into, t.standing.sample, weight)
+}
+
+// state words what the thread that was just read was doing.
+func (s *Sampler) state(t *thread) string {
+	if t.reader.Blocked {
+		s.readStatus(t)
+		return waitState(t.status.State, &s.reading)
+	}
+	// We take a CPU ourselves whenever we look, so the time that it wants one is divided by the kernel's own count.
+	t.waitedShare += float64(t.load.queued) / float64(max(t.load.queued+t.load.ran, 1))
+	if t.waitedShare < 1 || !t.load.contended() {
+		t.waitedShare = min(t.waitedShare, 1)
+		return stack.Running
+	}
+	t.waitedShare--
+	return stack.Runnable
 }
 
 // waitState words what a blocked thread is in: "sleeping in futex".

@@ -34,8 +34,8 @@ type library struct {
 	start, end uint64 // of its code
 }
 
-// permanent reports whether a file is one that the C library never unloads, which spares most programs the copies.
-func permanent(file string) bool {
+// IsCLibrary reports whether a file is the C library or its loader. They are never unloaded, which spares most programs the copies.
+func IsCLibrary(file string) bool {
 	name := path.Base(file)
 	return strings.HasPrefix(name, "libc.so.") || strings.HasPrefix(name, "libc-2.") || strings.HasPrefix(name, "ld-")
 }
@@ -49,7 +49,7 @@ func (all *libraries) update(space *symbols.Space) {
 		if m.Inode != 0 && m.Offset == 0 && (first == nil || first.Inode != m.Inode || space.Map()[i-1].End != m.Start) {
 			first = m
 		}
-		if m.Perm&vmem.Exec == 0 || first == nil || first.Inode != m.Inode || permanent(m.Path) || main != nil && m.Path == main.Path {
+		if m.Perm&vmem.Exec == 0 || first == nil || first.Inode != m.Inode || IsCLibrary(m.Path) || main != nil && m.Path == main.Path {
 			continue
 		}
 		*all = append(*all, library{first.Start, m.Start, m.End})

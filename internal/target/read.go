@@ -7,7 +7,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/lang"
@@ -29,8 +28,8 @@ type Thread struct {
 	// Blocked says that the last capture found it blocked; Activity is then as it was at that moment.
 	Blocked  bool
 	Activity ptrace.Activity
-	// WasQueued says that the last stop found it waiting for a CPU.
-	WasQueued bool
+	// WhileInCall, if set, runs while it is held in a system call.
+	WhileInCall func()
 
 	reach reach
 	// inWait is the registers from stopping it in a wait, so that one stop per wait is enough.
@@ -137,6 +136,9 @@ func (l *Live) captureInto(t *Thread, how Approach, stop Stopper, r *Reading) (e
 			runtime.Capture(t.Handle.TID, &c.Regs, &c.Stack)
 		}
 		l.copyHeaders(t, c)
+		if t.WhileInCall != nil && c.Syscall != syscalls.None {
+			t.WhileInCall()
+		}
 	}
 	l.Program.eachRuntime(func(runtime lang.Runtime) { runtime.Prepare(t.Handle.TID) })
 	l.session.headers.reserve(len(l.libraries))
@@ -159,7 +161,7 @@ func (l *Live) captureInto(t *Thread, how Approach, stop Stopper, r *Reading) (e
 		}
 		err = l.stopAndCount(t, stop)
 	}
-	if how.peeks() && errors.Is(err, ptrace.ErrNoStop) { // it may have gone into a wait that no stop ends
+	if how != StopFirst && errors.Is(err, ptrace.ErrNoStop) { // it may have gone into a wait that no stop ends
 		if activity, failure := t.Handle.Peek(c); failure == nil {
 			t.Activity, t.Blocked, err = activity, true, nil
 		}
@@ -191,10 +193,7 @@ func (l *Live) stopAndCount(t *Thread, stop Stopper) error {
 	}
 	// Time that it spent waiting for a CPU before it could stop is not of our making.
 	after, _ := t.Handle.Activity()
-	const waking = 10 * time.Microsecond
-	queued := after.Queued - before.Queued
-	t.WasQueued = queued > waking
-	if queued > 0 && queued < c.Pause {
+	if queued := after.Queued - before.Queued; queued > 0 && queued < c.Pause {
 		c.Pause -= queued
 	}
 	l.session.Cost.addStop(c.Pause)
@@ -206,8 +205,6 @@ func (l *Live) stopAndCount(t *Thread, stop Stopper) error {
 	}
 	return nil
 }
-
-func (how Approach) peeks() bool { return how == PeekFirst || how == PeekThenStop }
 
 func wantsRegisters(how Approach, r *Reading) bool {
 	return how == PeekThenStop || how == PeekFirst && r.End.Reason == unwind.NeedsRegister

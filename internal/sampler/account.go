@@ -1,0 +1,117 @@
+package sampler
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/fpstack/fpstack/ptrace"
+)
+
+// An account keeps the weights of some threads' samples equal to the CPU time that the kernel counts for them.
+//
+// A tick that finds a thread on a CPU is worth one period. But a tick can come late, or miss a thread that
+// was there. The time that is then owed is spread over the samples that follow, so that no one stack takes it all.
+type account struct {
+	owed  float64 // in periods
+	carry float64 // what rounding has left over
+	// recent is the last samples, by their index in the profile.
+	recent []int
+}
+
+const (
+	// spread is about how many samples share what is owed.
+	spread = 8
+	// mostRecent is how many share what is still owed at the end.
+	mostRecent = 4 * spread
+)
+
+// charge adds CPU time. Beyond limit, it was spent too long ago to be like what we will see next, and stays unsampled.
+func (a *account) charge(periods, limit float64) { a.owed = min(a.owed+periods, limit) }
+
+// weigh returns the number of periods that a sample stands for, given what it would be worth if none were missed.
+func (a *account) weigh(worth float64) int64 {
+	a.carry += max(worth+(a.owed-worth)/spread, 0)
+	weight := math.Round(a.carry)
+	a.carry -= weight
+	a.owed -= weight
+	return int64(weight)
+}
+
+func (a *account) remember(sample int) {
+	if len(a.recent) == mostRecent {
+		a.recent = slices.Delete(a.recent, 0, 1)
+	}
+	a.recent = append(a.recent, sample)
+}
+
+// settle gives one more period to as many of the last samples as are owed, newest first.
+func (a *account) settle(add func(sample int)) {
+	for i := len(a.recent) - 1; i >= 0 && a.owed >= 1; i-- {
+		add(a.recent[i])
+		a.owed--
+	}
+	a.recent = a.recent[:0]
+}
+
+// A load is how a thread has used the CPUs of late.
+type load struct {
+	span        time.Duration
+	ran, queued time.Duration
+	turns       float64
+	// inCalls is the share of its samples that were in a system call.
+	inCalls float64
+	calling bool
+}
+
+func (l *load) add(span time.Duration, before, now ptrace.Activity) {
+	const recent = 400 * time.Millisecond
+	l.span += span
+	l.ran += now.Running - before.Running
+	l.queued += now.Queued - before.Queued
+	l.turns += float64(now.Turns - before.Turns)
+	for max(l.span, l.ran+l.queued) > recent {
+		l.span, l.ran, l.queued, l.turns = l.span/2, l.ran/2, l.queued/2, l.turns/2
+	}
+}
+
+// noteSample takes our own stop out of the turns, and notes whether it came in a system call.
+func (l *load) noteSample(inCall bool) {
+	// calling is set above the first share, and cleared at the second: after some 600 samples with no call.
+	const memory, often, seldom = 32, 0.08, 1e-9
+	l.turns = max(l.turns-2, 0)
+	l.inCalls -= l.inCalls / memory
+	if inCall {
+		l.inCalls += 1.0 / memory
+	}
+	l.calling = l.inCalls > often || l.calling && l.inCalls > seldom
+}
+
+// contended reports whether the thread often waits for a CPU.
+func (l *load) contended() bool { return l.queued > l.ran/5 }
+
+// steady reports whether the thread runs its own code for long stretches, so that it is on a CPU whenever it is not blocked.
+func (l *load) steady() bool {
+	const shortTurn = 200 * time.Microsecond
+	return !l.contended() && !l.calling && float64(l.ran) >= l.turns*float64(shortTurn)
+}
+
+// heavy reports whether the thread gets enough samples for an account of its own.
+func (l *load) heavy() bool { return l.span >= 100*time.Millisecond && l.ran >= l.span/10 }
+
+// A callBudget holds a process's samples in system calls to the time that the kernel counts for it there.
+type callBudget struct {
+	left   time.Duration
+	system time.Duration // the kernel's count when it was last added
+}
+
+// allows reports whether another sample may be in a call. systemTime is asked only when the budget has run out.
+func (b *callBudget) allows(period time.Duration, systemTime func() time.Duration) bool {
+	// The kernel's count is itself sampled, and comes in steps of 10 ms.
+	overdraft, most := 20*time.Millisecond+2*period, max(250*time.Millisecond, 25*period)
+	if b.left <= 0 {
+		system := max(systemTime(), b.system)
+		b.left, b.system = min(b.left+system-b.system, most), system
+	}
+	return b.left > -overdraft
+}
