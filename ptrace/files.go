@@ -2,7 +2,6 @@ package ptrace
 
 import (
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -28,14 +27,7 @@ type keptFile struct {
 }
 
 // keptFiles counts the open keptFiles, which may take half of the descriptor limit.
-var (
-	keptFiles   atomic.Int64
-	keptAllowed = sync.OnceValue(func() int64 {
-		var limit unix.Rlimit
-		_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
-		return int64(min(limit.Cur, 1<<20)/2) - 16
-	})
-)
+var keptFiles atomic.Int64
 
 // read returns the text of one of the thread's files, valid until the process's next read.
 func (t *Thread) read(which threadFile) ([]byte, error) {
@@ -64,7 +56,7 @@ func (t *Thread) open(which threadFile) error {
 	}
 	file := &t.files[which]
 	file.fd, file.open = fd, true
-	if file.opens++; file.opens > often && keptFiles.Load() < keptAllowed() {
+	if file.opens++; file.opens > often && keptFiles.Load() < procfs.Descriptors()/2-16 {
 		keptFiles.Add(1)
 		file.kept = true
 	}

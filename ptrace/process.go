@@ -37,14 +37,16 @@ type Process struct {
 	pid     int
 	arch    *regs.Arch
 	tasks   *procfs.Dir
-	memory  int // the descriptor of the mem file
+	memory  int // the descriptor of the mem file, unless it is shared
 	through int // a live thread; the leader's files are empty once it has exited
 	threads map[int]*Thread
 	// forked says that it has executed nothing since its fork. If that was a vfork,
 	// the memory is its parent's, and does not go away with the program.
 	forked bool
-	// auxv tells this program from the next where the mem file does not, as under gVisor.
+	// auxv tells this program from the next where the mem file does not, as under gVisor, or is not kept open.
 	auxv string
+	// started, if set, says that there were no descriptors to spare. It tells the process from a later one with its PID.
+	started uint64
 
 	mappings vmem.Map
 	// A read between the main stack and the mapping below it would grow the stack.
@@ -90,10 +92,15 @@ func (p *Process) openMemory(dir string) error {
 	if p.arch, err = regs.ForELF(machine, elf.Class(header[elf.EI_CLASS])); err != nil {
 		return err
 	}
-	if !kernel.HasSyscallFile() {
+	if !kernel.HasSyscallFile() || !p.tasks.Held() {
 		p.auxv = p.readAuxv(dir)
 	}
 	p.memory, err = p.tasks.Open(dir + "mem")
+	if err == nil && !p.tasks.Held() {
+		leader, _ := p.Thread(p.pid).stat()
+		_ = unix.Close(p.memory)
+		p.memory, p.started = -1, max(leader.Started, 1)
+	}
 	return err
 }
 
@@ -133,6 +140,7 @@ func (p *Process) Close() error {
 		t.close()
 	}
 	p.tasks.Close()
+	sharedMemory.release(p)
 	if p.memory < 0 {
 		return nil
 	}
@@ -177,12 +185,18 @@ func (p *Process) Mappings() (vmem.Map, error) {
 
 // Alive reports whether the program is still there: it has neither exited nor executed another.
 func (p *Process) Alive() bool {
+	if p.started != 0 {
+		leader, _ := p.Thread(p.pid).stat()
+		return leader.Started == p.started && (leader.Forked || !p.forked) && p.sameAuxv()
+	}
 	// An address space fails this read, and one that is gone reads as empty.
 	var b [1]byte
 	n, err := unix.Pread(p.memory, b[:], 0)
 	return (n == 1 || err == unix.EIO) && (!p.forked || p.stillForked()) &&
-		(p.auxv == "" || p.auxv == p.readAuxv(strconv.Itoa(p.through)+"/"))
+		(p.auxv == "" || p.sameAuxv())
 }
+
+func (p *Process) sameAuxv() bool { return p.auxv == p.readAuxv(strconv.Itoa(p.through)+"/") }
 
 func (p *Process) readAuxv(dir string) string {
 	auxv, _ := p.tasks.Read(dir+"auxv", nil)

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"slices"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -13,9 +15,12 @@ import (
 
 // A Dir is an open directory under /proc. It stays bound to the process that it
 // was opened for: once that has gone, reads fail, even if the PID is in use again.
+//
+// With thousands of processes there are too few descriptors for that, and the later ones go by their paths.
 type Dir struct {
-	fd   int
-	Path string
+	fd     int
+	prefix string // of every name, if fd is AT_FDCWD
+	Path   string
 }
 
 // Path returns the directory of a process or thread.
@@ -27,18 +32,38 @@ func OpenDir(path string) (*Dir, error) {
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	return &Dir{fd, path}, nil
+	if heldDirs.Add(1) > Descriptors()/8 {
+		heldDirs.Add(-1)
+		_ = unix.Close(fd)
+		return &Dir{unix.AT_FDCWD, path + "/", path}, nil
+	}
+	return &Dir{fd, "", path}, nil
 }
+
+var heldDirs atomic.Int64
+
+// Descriptors returns how many files we may have open.
+var Descriptors = sync.OnceValue(func() int64 {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	return int64(min(limit.Cur, 1<<20))
+})
+
+// Held reports whether the directory has a descriptor, and so is bound to its process.
+func (d *Dir) Held() bool { return d.fd >= 0 }
 
 // Close closes the directory. Any later use of it fails.
 func (d *Dir) Close() {
-	_ = unix.Close(d.fd)
-	d.fd = -1
+	if d.Held() {
+		_ = unix.Close(d.fd)
+		heldDirs.Add(-1)
+	}
+	d.fd, d.prefix = -1, ""
 }
 
 // Open returns a descriptor for reading a file of the directory.
 func (d *Dir) Open(name string) (int, error) {
-	fd, err := unix.Openat(d.fd, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	fd, err := unix.Openat(d.fd, d.prefix+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return -1, &fs.PathError{Op: "open", Path: d.Path + "/" + name, Err: err}
 	}
@@ -48,8 +73,8 @@ func (d *Dir) Open(name string) (int, error) {
 // OpenThreadFile is Open for a file of a task directory, such as 81 and "/stat", of which a dump opens thousands.
 // It allocates nothing, and bypasses Go's scheduler: to open or close one waits for nothing of the target's.
 func (d *Dir) OpenThreadFile(tid int, file string) (int, error) {
-	var room [40]byte
-	name := append(append(strconv.AppendInt(room[:0], int64(tid), 10), file...), 0)
+	var room [64]byte
+	name := append(append(strconv.AppendInt(append(room[:0], d.prefix...), int64(tid), 10), file...), 0)
 	fd, _, errno := unix.RawSyscall6(unix.SYS_OPENAT, uintptr(d.fd), uintptr(unsafe.Pointer(&name[0])), unix.O_RDONLY|unix.O_CLOEXEC, 0, 0, 0)
 	if errno != 0 {
 		return -1, &fs.PathError{Op: "open", Path: d.Path + "/" + strconv.Itoa(tid) + file, Err: errno}
@@ -101,7 +126,7 @@ func readAll(fd int, path string, buf []byte) ([]byte, error) {
 // Link returns where a symbolic link points.
 func (d *Dir) Link(name string) (string, error) {
 	var buf [unix.PathMax]byte
-	n, err := unix.Readlinkat(d.fd, name, buf[:])
+	n, err := unix.Readlinkat(d.fd, d.prefix+name, buf[:])
 	if err != nil {
 		return "", &fs.PathError{Op: "readlink", Path: d.Path + "/" + name, Err: err}
 	}
@@ -111,7 +136,7 @@ func (d *Dir) Link(name string) (string, error) {
 // Count returns the number of subdirectories, without listing them.
 func (d *Dir) Count() int {
 	var stat unix.Stat_t
-	if unix.Fstat(d.fd, &stat) != nil {
+	if unix.Fstatat(d.fd, d.prefix, &stat, unix.AT_EMPTY_PATH) != nil {
 		return 0
 	}
 	return int(stat.Nlink) - 2
@@ -122,10 +147,15 @@ func (d *Dir) IDs() ([]int, error) {
 	const lengthAt, nameAt = 16, 19 // in struct linux_dirent64
 	var ids []int
 	var buf [8192]byte
-	_, err := unix.Seek(d.fd, 0, 0)
+	fd, err := d.Open(".")
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
 	for err == nil {
 		var n int
-		if n, err = unix.Getdents(d.fd, buf[:]); n == 0 && err == nil {
+		n, err = unix.Getdents(fd, buf[:])
+		if n == 0 && err == nil {
 			return ids, nil
 		}
 		for at := 0; at < n; at += int(binary.NativeEndian.Uint16(buf[at+lengthAt:])) {

@@ -113,7 +113,7 @@ func callerOfCall(frames []lang.Frame) []lang.Frame {
 func (s *Sampler) countCPU(t *thread, worth float64) {
 	r, account := &s.reading, s.accountOf(t)
 	// None of a new thread's time has been charged, and most of its like are never seen: its sample stands for them too.
-	weight := max(min(s.slots, int64(t.seen.Running/s.clock.period)), 1)
+	weight := int64(1)
 	if !t.fresh {
 		weight = account.weigh(worth)
 	}
