@@ -8,7 +8,9 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
@@ -19,19 +21,12 @@ func TestSharesAreTrue(t *testing.T) {
 		oneCore bool
 	}{{"split", false}, {"periodic", false}, {"bursts", false}, {"crowd", false}, {"split", true}, {"bursts", true}} {
 		t.Run(fmt.Sprint(c.mode, " on one core ", c.oneCore), func(t *testing.T) {
-			// On a busy machine the samples come in clumps, one for each turn on a CPU, and about one
-			// run in fifty is too far off by chance. A bias shows in every run.
-			for range 3 {
-				if sharesAgree(t, program, c.mode, c.oneCore) {
-					return
-				}
-			}
-			t.Error("the shares are off in every run")
+			checkShares(t, program, c.mode, c.oneCore)
 		})
 	}
 }
 
-func sharesAgree(t *testing.T, program, mode string, oneCore bool) bool {
+func checkShares(t *testing.T, program, mode string, oneCore bool) {
 	path := filepath.Join(testprog.TempDir(t), "out.folded")
 	cmd := testprog.FpstackCommand(t, "-F", 997, "--no-lines", "-o", path, "--", program, mode, 800)
 	if oneCore {
@@ -57,7 +52,9 @@ func sharesAgree(t *testing.T, program, mode string, oneCore bool) bool {
 	if total := (gotHeavy + gotLight) / (heavy + light); math.Abs(total-1) > 0.1+5/math.Sqrt(samples) {
 		t.Errorf("the samples stand for %.0f%% of the CPU time", 100*total)
 	}
-	return math.Abs(got-want) <= allowed
+	if math.Abs(got-want) > allowed {
+		t.Error("the shares are off")
+	}
 }
 
 func TestSystemCallsDoNotDrawTheSamples(t *testing.T) {
@@ -69,13 +66,18 @@ func TestSystemCallsDoNotDrawTheSamples(t *testing.T) {
 	}
 }
 
-func TestBiasIsSaidWhenPinnedAway(t *testing.T) {
+func TestSystemCallsDoNotDrawTheSamplesFromAnotherCPU(t *testing.T) {
+	testprog.Slow(t)
 	p := testprog.Spawn(t, testprog.Pin(t, 0, testprog.Command(testprog.C(t, "sampler/chatty.c"), "2000", "100000")))
-	testprog.Eventually(t, "the report owns up to the bias, or has none", func() bool {
-		result := succeed(t, pinned(t, "record", "-p", p.PID, "-F", 500, "-d", "400ms", "--no-lines", "--format", "folded"))
-		profile := testprog.Folded(t, result.Stdout)
-		return strings.Contains(result.Stderr, "unpin fpstack") || samplesIn(profile, "compute") > 4*samplesIn(profile, "getppid")
-	})
+	before, _ := procfs.ReadStat(p.PID)
+	result := succeed(t, pinned(t, "record", "-p", p.PID, "-F", 500, "-d", "2s", "--no-lines", "--format", "folded"))
+	after, _ := procfs.ReadStat(p.PID)
+	profile := testprog.Folded(t, result.Stdout)
+	const period, slack = 2 * time.Millisecond, 60 * time.Millisecond
+	inCalls, system := time.Duration(samplesIn(profile, "getppid"))*period, after.System-before.System
+	if samplesIn(profile, "main") == 0 || inCalls > system+slack {
+		t.Errorf("%v in the call, and the kernel counts %v: %+v", inCalls, system, result)
+	}
 }
 
 func TestWallModeCountsEveryThreadAlike(t *testing.T) {

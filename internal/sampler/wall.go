@@ -51,7 +51,10 @@ func (s *Sampler) sampleWall(t *thread) {
 func (s *Sampler) state(t *thread) string {
 	if t.reader.Blocked {
 		s.readStatus(t)
-		return waitState(t.status.State, &s.reading)
+		// Outside a call, a thread that its tracer has stopped is only held up on its way.
+		if s.reading.Syscall != syscalls.None || t.status.State != 't' && t.status.State != 'R' {
+			return waitState(t.status.State, &s.reading)
+		}
 	}
 	// We take a CPU ourselves whenever we look, so the time that it wants one is divided by the kernel's own count.
 	t.waitedShare += float64(t.load.queued) / float64(max(t.load.queued+t.load.ran, 1))

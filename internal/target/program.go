@@ -111,4 +111,16 @@ func (p *Program) walk(tid int, r *Reading) {
 	}
 }
 
+// enteringHandler reports whether the last walk began at the first instruction of a signal handler.
+// The kernel then still gives the system call that the signal interrupted as the thread's own.
+func (p *Program) enteringHandler() bool {
+	frames := p.thread.Frames
+	if len(frames) < 3 || frames[2].Via != unwind.ViaSignal || frames[0].Image == nil {
+		return false
+	}
+	vaddr := frames[0].PC - frames[0].Image.Bias
+	start, known := p.session.rules.FunctionStart(frames[0].Image.Module, vaddr)
+	return known && start == vaddr
+}
+
 func (p *Program) warn(line string) { p.warnings.Add(line) }

@@ -103,6 +103,9 @@ func (l *Live) unwindCapture(t *Thread, r *Reading) (proved bool, err error) {
 	if r.End.Reason == unwind.NeedsRegister && t.recall(r) {
 		l.Program.Unwind(tid, r)
 	}
+	if r.Syscall != syscalls.None && l.Program.enteringHandler() {
+		r.Syscall = syscalls.None
+	}
 	at := l.firstUnproved(t, r.Frames)
 	if at >= 0 && l.remapIfCheap() {
 		l.Program.Unwind(tid, r)
@@ -174,6 +177,10 @@ func (l *Live) captureInto(t *Thread, how Approach, stop Stopper, r *Reading) (e
 	if how == StopFirst && t.Blocked {
 		if waitingAt.Arch == regs.ARM64 && waitingAt.SP() == r.Regs.SP() && waitingAt.PC() == r.Regs.PC()+4 {
 			r.Regs.Put(l.Program.Process.Arch.PC, waitingAt.PC()) // our stop has put it back before its call
+		}
+		if waitingAt.SP() != r.Regs.SP() || waitingAt.PC() != r.Regs.PC() {
+			t.Blocked, r.Syscall, r.Args = false, c.Syscall, c.SyscallArgs // it has woken since we looked
+			return nil
 		}
 		t.inWait = &waitRegisters{r.Regs, stackHash(r)}
 		if c.Syscall == syscalls.None {
