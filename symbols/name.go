@@ -22,7 +22,9 @@ type Call struct {
 // inlined. There are none where nothing is known. For a return address, pass vaddr-1.
 // One large batch costs much less than many small ones.
 func (m *Module) Name(vaddrs []uint64) [][]Call {
-	return inOrder(m, vaddrs, m.name)
+	named := inOrder(m, vaddrs, m.name)
+	m.nameCython(named)
+	return named
 }
 
 // inOrder answers for each of some addresses, given a function that wants them sorted and distinct.
