@@ -73,7 +73,10 @@ func (f *recordFlags) record(ctx context.Context, spec target.Spec, stream *os.F
 		return err
 	}
 	if len(spec.PIDs) > 0 && term.IsTerminal(int(os.Stderr.Fd())) && jobs.InForeground() {
-		f.Progress = showProgress
+		f.Progress = f.showProgress
+	}
+	if len(spec.PIDs) > 0 && s.view.Sysroot == "" {
+		s.view.Sysroot = otherRoot(spec.PIDs[0])
 	}
 	recording, err := record.Run(ctx, spec, f.Options)
 	if f.Progress != nil {
@@ -87,6 +90,10 @@ func (f *recordFlags) record(ctx context.Context, spec target.Spec, stream *os.F
 
 const clearLine = "\r\x1b[K"
 
-func showProgress(elapsed time.Duration, samples int) {
-	fmt.Fprintf(os.Stderr, "%ssampling: %v, %d samples; Ctrl-C ends it", clearLine, elapsed.Truncate(time.Second), samples)
+func (f *recordFlags) showProgress(elapsed time.Duration, samples int) {
+	done := elapsed.Truncate(time.Second).String()
+	if f.Duration > 0 {
+		done += " of " + f.Duration.String()
+	}
+	fmt.Fprintf(os.Stderr, "%ssampling: %s, %d samples; Ctrl-C ends it", clearLine, done, samples)
 }

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"os"
+
 	"github.com/spf13/pflag"
 
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/report"
 )
 
@@ -64,4 +67,14 @@ func (v *viewFlags) options() (report.Options, error) {
 		o.MinPercent = &v.minPercent
 	}
 	return o, nil
+}
+
+// otherRoot returns where a process's files are if it is in a container, and else "".
+func otherRoot(pid int) string {
+	root := procfs.Path(pid) + "/root"
+	theirs, err := os.Stat(root)
+	if ours, _ := os.Stat("/"); err != nil || os.SameFile(theirs, ours) {
+		return ""
+	}
+	return root
 }

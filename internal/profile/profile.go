@@ -30,6 +30,8 @@ type Builder struct {
 
 	// latest is each task's last entry in the timeline; nil if none is kept.
 	latest map[*stack.Task]int
+	// summed is the timeline's length after it was last coarsened.
+	summed int
 	// handed is the values of the samples, one after another, at the last call of Fresh.
 	handed []int64
 }
@@ -42,6 +44,7 @@ type sampleKey struct {
 
 // New starts from a profile that has no samples. timeline keeps their order too.
 func New(names *symbolize.Symbolizer, profile stack.Profile, timeline bool) *Builder {
+	names.Starts = true
 	b := &Builder{
 		Profile: profile, names: names,
 		tasks: map[stack.Task]*stack.Task{}, samples: map[sampleKey]int{},
@@ -104,6 +107,11 @@ func (b *Builder) Add(index int, at time.Duration, values ...int64) {
 		p.Timeline[last].At = at
 		p.Timeline[last].Weight += values[p.Shown]
 		return
+	}
+	if len(p.Timeline) >= max(mostTicks, 2*b.summed) {
+		coarsen(p, at)
+		b.summed = len(p.Timeline)
+		clear(b.latest)
 	}
 	b.latest[sample.Task] = len(p.Timeline)
 	p.Timeline = append(p.Timeline, stack.Tick{At: at, Sample: index, Weight: values[p.Shown]})

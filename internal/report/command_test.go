@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -83,6 +84,22 @@ func TestDebugDirNamesWhatWasRecordedStripped(t *testing.T) {
 	check(false, "kitchen stays without names", saved, "--debug-dir", wrong)
 	check(true, "", saved, "--debug-dir", right)
 	check(true, "", saved, "--exe", full)
+}
+
+func TestARecordingTellsStaticFunctionsApart(t *testing.T) {
+	testprog.Slow(t)
+	p := testprog.Start(t, testprog.C(t, "report/twins.c", testprog.Path("testdata/report/twin.c")))
+	for want, flags := range map[string][]any{
+		`(?s)main;rest \(twins.c\);.*second;rest \(twin.c\);`:                  {"--format", "folded"},
+		`(?s)main;rest \(twins\S*\+0x\w+\);.*second;rest \(twins\S*\+0x\w+\);`: {"--format", "folded", "--no-lines"},
+		`(?s)rest: .*% +5 +for \(;;\) pause\(\);`:                              {"--list", "rest", "--focus", "^second$"},
+		`"timeline":\{.*"runs":\[\d`:                                           {"--format", "html"},
+	} {
+		got := testprog.Fpstack(t, append([]any{"record", "-p", p.PID, "--mode", "wall", "-d", "300ms"}, flags...)...)
+		if !regexp.MustCompile(want).MatchString(got.Stdout) {
+			t.Errorf("%v: no %s in %.2000s\n%s", flags, want, got.Stdout, got.Stderr)
+		}
+	}
 }
 
 // asAnotherToolWrites leaves a profile with no names, and with the addresses of a process.

@@ -53,7 +53,7 @@ func ChooseFormat(flag, path string) (Format, error) {
 }
 
 // NeedsTimeline reports whether the format shows Profile.Timeline.
-func (f Format) NeedsTimeline() bool { return f == Speedscope }
+func (f Format) NeedsTimeline() bool { return f == Speedscope || f == HTML }
 
 // Binary reports whether the format is unfit for a terminal.
 func (f Format) Binary() bool { return f == Pprof }

@@ -66,7 +66,7 @@ func TestEqualNamesAreToldApart(t *testing.T) {
 		// The program's own function is not renamed for a library's sake.
 		"<module> 1, <module> (re/__init__.py) 2": made("<module>@/job.py 1", "<module>@/usr/lib/python3.11/re/__init__.py 2"),
 		// One function has lines in several files, or in none.
-		"eval 15": made("eval@/app!/src/ceval.c 1", "eval@/app!/src/cases.c.h 2", "eval@/app!/src/more.h 4", "eval@/app! 8"),
+		"eval 15": made("eval@/app!/src/ceval.c 1", "eval@/app!/src/cases.c.h 2", "eval@/app!/src/more.h 4", "eval@/app!#16 8"),
 		"g 3":     made("g@/a.js:4#3 1", "g@/a.js 2"),
 	} {
 		for _, p := range []*stack.Profile{p, reread(t, p, Pprof), reread(t, p, Folded)} {

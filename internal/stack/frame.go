@@ -39,7 +39,7 @@ type Frame struct {
 
 	// Short is Function without its parameters and template arguments; empty if that is the same.
 	Short string `json:"-"`
-	// Start is the ELF address of an unnamed function, or zero if that is unknown too.
+	// Start is the ELF address of a function that has no name or, in a profile, no source; or zero.
 	Start Hex `json:"-"`
 	// StartLine is where a script's function is defined, or zero. It tells apart two of one name in a file.
 	StartLine int `json:"-"`

@@ -20,6 +20,9 @@ type Symbolizer struct {
 	sites     map[*Location]*lang.Site // the other locations that have no frames yet
 	noHint    map[*symbols.Module]bool
 
+	// Starts asks where each function starts that has a symbol and no source, since nothing else tells two of one name apart.
+	Starts bool
+
 	Warnings notes.Lines // of the modules, when they were last used for names
 }
 
@@ -90,6 +93,9 @@ func (s *Symbolizer) Resolve() {
 		for i, calls := range module.Name(addresses) {
 			locations[i].Frames = s.describe(module, &locations[i].Location, calls)
 		}
+		if s.Starts {
+			findStarts(module, locations)
+		}
 		s.Warnings.Add(module.Warnings()...)
 	}
 	clear(s.unnamed)
@@ -98,6 +104,21 @@ func (s *Symbolizer) Resolve() {
 		l.Frames = slices.Clone(site.Calls)
 	}
 	clear(s.sites)
+}
+
+func findStarts(module *symbols.Module, locations []*Location) {
+	var frames []*stack.Frame
+	var addresses []uint64
+	for _, l := range locations {
+		if f := &l.Frames[0]; f.Function != "" && f.File == "" && !f.Inlined {
+			frames, addresses = append(frames, f), append(addresses, l.Address)
+		}
+	}
+	for i, symbol := range module.SymbolsAt(addresses) {
+		if symbol.Name == frames[i].Function {
+			frames[i].Start = stack.Hex(symbol.Addr)
+		}
+	}
 }
 
 func (s *Symbolizer) describe(module *symbols.Module, l *stack.Location, calls []symbols.Call) []stack.Frame {

@@ -33,10 +33,16 @@ func identify(frames []*stack.Frame, name func(*stack.Frame) string) (functions 
 		only  definition
 	}
 	groups := make(map[identity]namesakes, len(frames))
-	defined := map[identity]bool{}
+	defined, hasSource := map[identity]bool{}, map[identity]bool{}
+	for _, f := range frames {
+		if f.File != "" {
+			hasSource[groupOf(f, name(f))] = true
+		}
+	}
 	for _, f := range frames {
 		group, id := groupOf(f, name(f)), identity{name(f), f.Module, definitionOf(f)}
-		if showsDefinition(f) && !defined[id] {
+		// A function that has source may still have instructions with no line.
+		if showsDefinition(f) && !defined[id] && (f.File != "" || !hasSource[group]) {
 			defined[id] = true
 			groups[group] = namesakes{groups[group].count + 1, id.definition}
 		}
