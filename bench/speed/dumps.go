@@ -71,7 +71,7 @@ func (b *bench) threads() {
 	defer t.end()
 	bare := tool{name: "peek", command: []string{b.compiled(sources + "peek.c"), t.pid}, holds: expected{"1000 stacks": 1}}
 	c := b.race(b.ourDump(t, crowded, false), euStack(t, crowded, false), gdb(t, crowded), bare)
-	b.compare("Dump of 1,001 threads, `--no-lines`", seconds, c[0].wall, 0.04,
+	b.compare("Dump of 1,001 threads, `--no-lines`", seconds, c[0].wall, 0.025,
 		figure{"eu-stack", c[1].wall}, figure{"gdb", c[2].wall}, figure{"bare reads", c[3].wall})
 }
 
@@ -79,7 +79,7 @@ func (b *bench) lines() {
 	t := b.startNative(alone)
 	defer t.end()
 	c := b.race(b.ourDump(t, alone, true), euStack(t, alone, true))
-	b.compare("The same with lines and inlining", seconds, c[0].wall, 0.7, figure{"`eu-stack -s -i`", c[1].wall})
+	b.compare("The same with lines and inlining", seconds, c[0].wall, 0.2, figure{"`eu-stack -s -i`", c[1].wall})
 }
 
 func (b *bench) pause() {

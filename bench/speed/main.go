@@ -32,8 +32,12 @@ var groups = []struct {
 	{"goroutines", (*bench).goroutines},
 	{"dwarf", (*bench).dwarf},
 	{"scale", (*bench).scale},
+	{"churn", (*bench).churn},
+	{"coverage", (*bench).coverage},
+	{"deep", (*bench).deep},
 	{"calls", (*bench).calls},
 	{"shares", (*bench).shares},
+	{"servers", (*bench).servers},
 }
 
 var (

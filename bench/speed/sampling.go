@@ -36,7 +36,8 @@ func (b *bench) burdens(t *target, tools ...tool) []burden {
 	}
 	results := make([]burden, len(tools))
 	for i, tool := range tools {
-		if results[i] = (burden{median(losses[i]) - median(noises), median(cpus[i]), median(rates[i])}); *verbose {
+		results[i] = burden{median(losses[i]) - median(noises), median(cpus[i]), median(rates[i])}
+		if *verbose {
 			log.Printf("%s: loss %.4f, noise %.4f, CPU %.4f, stops a second %.0f", tool.name, losses[i], noises, cpus[i], rates[i])
 		}
 	}
@@ -60,7 +61,7 @@ func (b *bench) sampling() {
 	recorded, _ := b.run(b.perfRecord(t, "dwarf", hertz, samplingTime), nil)
 	named, _ := b.run(b.perfScript(levels(hertz)), nil)
 	b.compare("Time that the target loses at 1 kHz, beside 1,000 idle threads", percent, c[0].loss, 1.5, figure{"floor", c[1].loss})
-	b.compare("The tool's own CPU in that run", percent, c[0].cpu, 5,
+	b.compare("The tool's own CPU in that run", percent, c[0].cpu, 2.5,
 		figure{"floor", c[1].cpu}, figure{"perf with DWARF", (recorded.cpu + named.cpu) / samplingTime.Seconds()})
 }
 

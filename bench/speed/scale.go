@@ -10,11 +10,13 @@ func (b *bench) scale() {
 	b.tenfold("3,000 to 30,000 calls deep", b.dumpCost(shape{depth: 3000}), b.dumpCost(shape{depth: 30_000}))
 	b.tenfold("5,000 to 50,000 mappings", b.dumpCost(shape{depth: usualDepth, mappings: 5000}), b.dumpCost(shape{depth: usualDepth, mappings: 50_000}))
 
-	t := b.startNative(crowded)
+	// Its stacks keep changing, so memory would grow if anything were kept for each sample.
+	t := b.startReady(&b.targetCPU, b.churner("wander", 1000)...)
 	defer t.end()
-	short, _ := b.run(b.ourRecord(t, 1000, 2*time.Second, alone.frames(false)), nil)
-	long, _ := b.run(b.ourRecord(t, 1000, 20*time.Second, alone.frames(false)), nil)
-	b.grows("Recording for 2 to 20 s at 1 kHz: CPU time", seconds, short.cpu, long.cpu, 10)
+	holds := expected{"left": 100, "right": 100}
+	short, _ := b.run(b.ourRecord(t, 1000, 4*time.Second, holds), nil)
+	long, _ := b.run(b.ourRecord(t, 1000, 20*time.Second, holds), nil)
+	b.grows("Recording for 4 to 20 s at 1 kHz: share of a CPU", percent, short.cpu/short.wall, long.cpu/long.wall, 1.3)
 	b.grows("Its peak memory", megabytes, short.memory, long.memory, 1.1)
 }
 

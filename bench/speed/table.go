@@ -19,6 +19,7 @@ const (
 	againstPeers = "Work|fpstack|Peers and floor|Ratio|Target|Verdict"
 	atScale      = "Scale|Before|After|Ratio|Target|Verdict"
 	againstPerf  = "Shares|fpstack|perf|Difference|Sampling error|Verdict"
+	onServers    = "Server|Function furthest from perf|fpstack|perf|Points allowed|Verdict"
 )
 
 func (t *table) row(heading string, met bool, cells ...string) {
@@ -27,7 +28,8 @@ func (t *table) row(heading string, met bool, cells ...string) {
 		fmt.Printf("\n| %s |\n|---|--:|--:|--:|--:|---|\n", strings.ReplaceAll(heading, "|", " | "))
 	}
 	verdict := "**missed**"
-	if t.judged++; met {
+	t.judged++
+	if met {
 		t.met++
 		verdict = "met"
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"os"
 	"os/exec"
 	"strconv"
@@ -10,6 +11,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/internal/procfs"
 )
 
 // A meter is what a target writes about its own running: see testdata/bench/target.c.
@@ -65,10 +68,36 @@ func (b *bench) startMetered(program []string, args ...string) *target {
 	return t
 }
 
-func (b *bench) startTarget(command ...string) *target {
-	cmd := exec.Command(command[0], command[1:]...)
-	b.start(&b.targetCPU, cmd)
+func (b *bench) startTarget(command ...string) *target { return b.startOn(&b.targetCPU, command...) }
+
+func (b *bench) startOn(cpus *unix.CPUSet, command ...string) *target {
+	return b.startCommand(cpus, exec.Command(command[0], command[1:]...))
+}
+
+func (b *bench) startCommand(cpus *unix.CPUSet, cmd *exec.Cmd) *target {
+	b.start(cpus, cmd)
 	return &target{cmd: cmd, pid: strconv.Itoa(cmd.Process.Pid)}
+}
+
+// startReady waits for a program's first line.
+func (b *bench) startReady(cpus *unix.CPUSet, command ...string) *target {
+	cmd := exec.Command(command[0], command[1:]...)
+	lines := bufio.NewReader(must(cmd.StdoutPipe()))
+	t := b.startCommand(cpus, cmd)
+	must(lines.ReadString('\n'))
+	return t
+}
+
+func (t *target) family() []int {
+	root := []int{t.cmd.Process.Pid}
+	return append(root, procfs.Descendants(root)...)
+}
+
+func (t *target) endFamily() {
+	for _, pid := range t.family() {
+		_ = unix.Kill(pid, unix.SIGKILL)
+	}
+	t.end()
 }
 
 func (t *target) end() {

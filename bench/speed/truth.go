@@ -15,6 +15,7 @@ import (
 // A tally counts the samples that have each function innermost, and anywhere.
 type tally struct {
 	samples      float64
+	stacksRead   float64 // fewer, where a sample stands for several periods
 	self, within map[string]float64
 }
 
@@ -31,10 +32,16 @@ func (t *tally) add(stack []string, count float64) {
 
 func (b *bench) ourTally(t tool) *tally {
 	_, text := b.run(t, nil)
+	counts := foldedTally(text)
+	counts.stacksRead = numberIn(text, `([\d,]+) samples in`)
+	return counts
+}
+
+func foldedTally(text string) *tally {
 	counts := newTally()
 	for line := range strings.Lines(text) {
 		at := strings.LastIndexByte(line, ' ')
-		if count, err := strconv.ParseFloat(strings.TrimSpace(line[at+1:]), 64); err == nil && !strings.HasPrefix(line, "fpstack:") {
+		if count, err := strconv.ParseFloat(strings.TrimSpace(line[at+1:]), 64); err == nil && at > 0 && !strings.HasPrefix(line, "fpstack:") {
 			stack := strings.Split(line[:at], ";")
 			slices.Reverse(stack)
 			counts.add(stack, count)
@@ -51,7 +58,7 @@ func (b *bench) perfTally(holds expected) *tally {
 		var stack []string
 		for line := range strings.Lines(sample) {
 			if fields := strings.Fields(line); len(fields) > 1 && !inKernel(fields[0]) {
-				stack = append(stack, fields[1])
+				stack = append(stack, strings.Join(fields[1:], " "))
 			}
 		}
 		if len(stack) > 0 {
@@ -92,7 +99,9 @@ func (b *bench) callsEvery(rounds string) {
 	what := fmt.Sprintf("In system calls, at %s,000 a second", thousands(2*calls/1000))
 	t := b.startTarget(chatty, rounds, forever)
 	defer t.end()
-	inCalls := func(t *tally) float64 { return t.samples - t.self["compute"] - t.self["main"] }
+	inCalls := func(t *tally) float64 {
+		return t.samples - t.self["compute"] - t.self["main"] - t.self["[not sampled]"]
+	}
 	b.run(b.perfRecord(t, "fp", truthHertz, while), nil)
 	perf := b.perfTally(expected{"compute": 1})
 	pinned := b.ourTally(b.ourRecord(t, truthHertz, while, expected{"main;": 1})) // the calls may draw every sample
