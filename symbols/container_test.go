@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -85,6 +86,7 @@ const (
 )
 
 func TestTheRightFile(t *testing.T) {
+	testprog.Slow(t)
 	remove := func(dir string) { _ = os.Remove(dir + "/host"); _ = os.Remove(dir + "/lib.so") }
 	for _, c := range []struct {
 		name, unshare, script string
@@ -197,6 +199,7 @@ func TestFIFOAsDebugFile(t *testing.T) {
 }
 
 func TestLibrarySwappedWhileSampling(t *testing.T) {
+	testprog.Slow(t)
 	library := func(name string) string { return testprog.C(t, "symbols/swap.c", "-shared", "-fPIC", "-DNAME="+name) }
 	first, second := library("spin_first"), library("spin_other")
 	output := filepath.Join(testprog.TempDir(t), "out.folded")
@@ -206,6 +209,7 @@ func TestLibrarySwappedWhileSampling(t *testing.T) {
 	}
 	counts := map[string]int{}
 	for frames, count := range testprog.Folded(t, string(testprog.ReadFile(t, output))) {
+		frames = regexp.MustCompile(`enter \([^;]*\)`).ReplaceAllString(frames, "enter") // each library has one, labelled with its file
 		for _, turn := range []string{"first_turn;enter;spin_first", "first_turn;enter;spin_other", "second_turn;enter;spin_first", "second_turn;enter;spin_other"} {
 			if strings.Contains(frames, turn) {
 				counts[turn] += count

@@ -76,6 +76,7 @@ func TestStrippedModuleSaysHowToGetSymbols(t *testing.T) {
 }
 
 func TestDebuginfod(t *testing.T) {
+	testprog.Slow(t)
 	// The server's files have been through dwz, so two must be fetched.
 	dir, original := copyOf(t, shapes(t, "gcc"))
 	install(t, testprog.ReadFile(t, original), dir, "twin")
@@ -116,6 +117,7 @@ func TestDebuginfod(t *testing.T) {
 }
 
 func TestDebuginfodFailures(t *testing.T) {
+	testprog.Slow(t)
 	program, debugFile := stripped(t, shapes(t, "gcc"))
 	another, otherDebugFile := stripped(t, shapes(t, "clang"))
 	sound := testprog.ReadFile(t, debugFile)

@@ -111,6 +111,7 @@ func portableLibrary(t testing.TB, target string) string {
 }
 
 func TestEveryArchitecture(t *testing.T) {
+	testprog.Slow(t)
 	for _, target := range []string{"x86_64", "i386", "aarch64", "aarch64 -mbranch-protection=standard", "loongarch64"} {
 		file := portableLibrary(t, target)
 		agree(t, file)

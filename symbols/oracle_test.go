@@ -185,6 +185,7 @@ func libc(t testing.TB) string {
 }
 
 func TestAgreesWithLLVMOnInstalledFiles(t *testing.T) {
+	testprog.Slow(t)
 	files := append([]string{libc(t)}, strings.FieldsFunc(*alsoFiles, func(c rune) bool { return c == ',' })...)
 	for _, file := range files {
 		t.Run(path.Base(file), func(t *testing.T) { agree(t, file) })

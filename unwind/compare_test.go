@@ -60,6 +60,7 @@ func (c strippedCode) Function(uint64) (f flow.Extent) {
 // The compiler's own CFI is a second oracle for instruction analysis. Unlike single-stepping,
 // it reaches every instruction of a large library, and needs no machine that can run it.
 func TestAnalysisAgreesWithCFI(t *testing.T) {
+	testprog.Slow(t)
 	paths := strings.Split(*compareFiles, ",")
 	if *compareFiles == "" {
 		paths = []string{library(t, "g++", "libstdc++.so.6"), library(t, "aarch64-linux-gnu-gcc", "libc.so.6")}

@@ -139,6 +139,7 @@ func TestLoaderStartIsNamed(t *testing.T) {
 }
 
 func TestDeepRecursion(t *testing.T) {
+	testprog.Slow(t)
 	pid := blocked(t, scene(t, "cc", "-O2"), "deep", "199999")
 	thread := testprog.Dump(t, pid).Threads[0]
 	if n := strings.Count(testprog.Functions(thread.Frames), "recurse"); n != 200_000 || thread.End != "root" {

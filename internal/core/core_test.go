@@ -48,6 +48,7 @@ func smallCore(t testing.TB) string {
 }
 
 func TestHoldsWhatTheLiveProcessHad(t *testing.T) {
+	testprog.Slow(t)
 	for _, name := range []string{"kernel", "gcore", "kernel -m32", "gcore -m32", "gcore -fuse-ld=gold", "kernel -no-pie"} {
 		t.Run(name, func(t *testing.T) {
 			words := strings.Fields(name)

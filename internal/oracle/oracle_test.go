@@ -30,6 +30,7 @@ func compile(t *testing.T, b Build) string {
 
 // This is the quick part of the matrix. bench/oracle runs all of it.
 func TestNoWrongFrame(t *testing.T) {
+	testprog.Slow(t)
 	type check struct {
 		Build
 		mostShort float64
@@ -64,6 +65,7 @@ func TestNoWrongFrame(t *testing.T) {
 }
 
 func TestFromTheFirstInstruction(t *testing.T) {
+	testprog.Slow(t)
 	for _, b := range []Build{{Compiler: "gcc", Flags: "-O0 " + NoTables}, {Compiler: "go"}} {
 		got, err := Run(compile(t, b), Options{Startup: true, Limit: 1000})
 		if err != nil || got.Instructions < 1000 || got.Stopped.Wrong+got.Stopped.Short > 0 {
@@ -74,6 +76,7 @@ func TestFromTheFirstInstruction(t *testing.T) {
 
 // Frame pointers alone drop a caller in every prologue, and CFI alone stops where there is none.
 func TestTheOracleSeesFaults(t *testing.T) {
+	testprog.Slow(t)
 	program := compile(t, Build{Compiler: "gcc", Flags: "-O0 " + NoTables})
 	if got, err := Run(program, Options{Method: unwind.FramePointerOnly, Limit: 4000}); err != nil || got.Stopped.Wrong == 0 {
 		t.Errorf("frame pointers give no wrong stack in %d: %v", got.Instructions, err)

@@ -128,6 +128,7 @@ func TestALongMapIsSearchedOnlySoOften(t *testing.T) {
 
 // A compiler fills memory more or less in order, and a recording asks for ever more addresses.
 func TestALargeProgramKeepsItsNames(t *testing.T) {
+	testprog.Slow(t)
 	const lines, size = 1 << 18, 0x100
 	var text strings.Builder
 	for i := range lines {
