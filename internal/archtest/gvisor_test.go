@@ -37,6 +37,7 @@ func TestGVisor(t *testing.T) {
 		t.Run("deadlock", func(t *testing.T) { checkBank(t, testprog.Dump(t, p.bank(t).PID)) })
 		t.Run("record", p.record)
 		t.Run("wall", p.wallFollowsAThreadBetweenWaits)
+		t.Run("top", p.top)
 		t.Run("exec", p.anExecIsNoticed)
 		t.Run("crashes", p.crashes)
 		t.Run("handled faults", p.handledFaultsAreNoCrash)
@@ -166,6 +167,18 @@ func (p platform) wallFollowsAThreadBetweenWaits(t *testing.T) {
 	if _, failures := ask(); failures != 0 || short == 0 || long < short || long > 9*short {
 		t.Errorf("%d waits failed; the shares should be as 3 to 1: %v", failures, profile)
 	}
+}
+
+func (p platform) top(t *testing.T) {
+	target := testprog.Start(t, p.program(t, "alternate"))
+	script := fmt.Sprintf("stty rows 24 cols 100; exec %s top --mode wall --no-lines -p %d", testprog.Binary(t), target.PID)
+	cmd := testprog.Command(testprog.Need(t, "script"), "-qec", script, "/dev/null")
+	cmd.Env = append(cmd.Env, "TERM=xterm", "SHELL=/bin/sh")
+	screen := testprog.Spawn(t, cmd)
+	for !strings.Contains(screen.Line(), "epoll_wait") {
+	}
+	screen.Send("q")
+	expect(t, screen.Rest(), "Hottest functions")
 }
 
 func (p platform) anExecIsNoticed(t *testing.T) {

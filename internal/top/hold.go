@@ -91,7 +91,9 @@ func (h *hold) release() {
 	if h.dropped > 0 {
 		fmt.Fprintf(out, "[%d earlier bytes of output were not kept]\n", h.dropped)
 	}
-	_, _ = out.Write(h.tail)
+	if len(h.tail) > 0 { // under gVisor, an empty write to a terminal never returns
+		_, _ = out.Write(h.tail)
+	}
 	h.out = out
 }
 

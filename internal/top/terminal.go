@@ -22,6 +22,9 @@ type terminal struct {
 
 func openTerminal() (*terminal, error) {
 	file, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
+	if _, notTerminal := unix.IoctlGetTermios(unix.Stderr, unix.TCGETS); err != nil && notTerminal == nil {
+		file, err = os.OpenFile("/proc/self/fd/2", os.O_RDWR|unix.O_NOCTTY, 0) // gVisor has no /dev/tty
+	}
 	if err != nil || os.Getenv("TERM") == "dumb" {
 		_ = file.Close()
 		return nil, errors.New(`top needs a terminal; without one, use "fpstack record -d 5s"`)
