@@ -13,7 +13,8 @@ var noticeName = regexp.MustCompile(`^(LICEN[CS]E|COPYING|NOTICE|PATENTS)`)
 // notices returns the licence texts of all that is linked in: Go's own, each
 // module's, and those that a package within a module has of its own.
 func notices(arch string) (string, error) {
-	const format = "{{if .Standard}}Go\t{{.Root}}\t{{.Root}}" +
+	// Not .Root: for a package that Go vendors and we import too, that can be the module's directory.
+	const format = "{{if .Standard}}Go\t{{context.GOROOT}}\t{{context.GOROOT}}" +
 		"{{else if not .Module.Main}}{{.Module.Path}} {{.Module.Version}}\t{{.Module.Dir}}\t{{.Dir}}{{end}}"
 	packages, err := run(goCommand(arch, "list", "-deps", "-f", format, mainPackage))
 	if err != nil {
