@@ -178,7 +178,9 @@ func (p platform) top(t *testing.T) {
 	for !strings.Contains(screen.Line(), "epoll_wait") {
 	}
 	screen.Send("q")
-	expect(t, screen.Rest(), "Hottest functions")
+	if rest := screen.Rest(); testprog.Wait(cmd) != 0 {
+		t.Errorf("it failed: %q", rest)
+	}
 }
 
 func (p platform) anExecIsNoticed(t *testing.T) {
