@@ -50,8 +50,13 @@ def churn
   end
 end
 
+def fail_natively = Native.crash
+def be_probed = Native.probed
+
 $stdout.sync = true
 case ARGV[1]
+when "crash" then fail_natively
+when "probed" then be_probed
 when "churn" then puts "ready"; churn
 when "thread" then Thread.new { puts "ready"; main }.join
 when "fiber" then Fiber.new { puts "ready"; main }.resume

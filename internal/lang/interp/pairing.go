@@ -26,8 +26,7 @@ type Pairing struct {
 
 	functions *unwind.Cache
 	starts    lang.Cache[codeAddress, uint64]
-	runs      []Run
-	calls     []Call
+	hosts     []int
 }
 
 type codeAddress struct {
@@ -67,11 +66,7 @@ func (p *Pairing) Splice(t *lang.Thread, process *lang.Process, loops []int, act
 	if whole {
 		surplus = 0
 	}
-	p.runs = append(p.runs[:0], make([]Run, len(activations))...)
-	p.calls = p.calls[:0]
-	for _, a := range activations {
-		p.calls = append(p.calls, a.Call)
-	}
+	p.hosts = append(p.hosts[:0], make([]int, len(activations))...)
 	host, afterBuiltin := len(t.Frames), false
 	var caller uint64 // the native function of the last built-in
 	for i := len(activations) - 1; i >= 0; i-- {
@@ -96,9 +91,17 @@ func (p *Pairing) Splice(t *lang.Thread, process *lang.Process, loops []int, act
 			}
 		}
 		caller, afterBuiltin = a.Builtin, a.Builtin != 0 && !a.Elsewhere
-		p.runs[i] = Run{First: i, End: i + 1, Host: host}
+		p.hosts[i] = host
 	}
-	p.Insert(t, p.runs, p.calls, process.Plumbing)
+	for i, a := range activations {
+		call := lang.Frame{Site: a.Site, Record: a.Record}
+		if p.hosts[i] < len(t.Frames) {
+			call.Frame = t.Frames[p.hosts[i]].Frame
+		}
+		call.Via, call.Image = unwind.ViaRuntime, nil
+		t.Insert(p.hosts[i], call)
+	}
+	p.markPlumbing(t, p.hosts[len(p.hosts)-1], process.Plumbing)
 	p.hideCallers(t.Frames, host, caller)
 	return true
 }

@@ -72,7 +72,11 @@ func (n *Natives) Insert(t *lang.Thread, runs []Run, calls []Call, inFull bool) 
 			}
 		}
 	}
-	outermost := runs[len(runs)-1].Host
+	n.markPlumbing(t, runs[len(runs)-1].Host, inFull)
+}
+
+// markPlumbing takes the host of the outermost call.
+func (n *Natives) markPlumbing(t *lang.Thread, outermost int, inFull bool) {
 	for i := range t.Frames {
 		frame := &t.Frames[i]
 		part := n.PartOf(frame)

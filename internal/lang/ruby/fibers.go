@@ -11,8 +11,8 @@ import (
 )
 
 // Ruby keeps no list of fibers, but their stacks come from a pool, which has a list of allocations.
-// From the top down, a stack has a page of the pool's, the block of frames and values, and the
-// native stack, whose outermost frames have the address of the fiber.
+// From the top down, a stack has the block of frames and values, then the native
+// stack, whose outermost frames have the address of the fiber.
 const (
 	poolAllocations, poolStackSize = 0, 16
 
@@ -49,12 +49,9 @@ func (r *runtime) pooledFibers() (found []context) {
 		if !ok {
 			break
 		}
-		// The guard page comes first, and is as large as the pool's own.
-		stride := a.Word(allocationStride)
-		page := stride - a.Word(allocationStackSize)
 		for i := uint64(1); i <= a.Word(allocationCount) && stacks < maxFibers; i++ {
 			stacks++
-			if c, ok := r.fiberOnStack(a.Word(allocationBase) + i*stride - page); ok {
+			if c, ok := r.fiberOnStack(a.Word(allocationBase) + i*a.Word(allocationStride)); ok {
 				found = append(found, c)
 			}
 		}

@@ -49,6 +49,9 @@ func (n *nativeCode) classify(vaddr uint64, symbol string) interp.Part {
 var plumbingPrefixes = [...]string{
 	"vm_", "rb_vm_", "rb_ec_", "jit_exec", "invoke_block", "invoke_iseq_block", "rb_yield", "rb_funcall", "rb_call0", "rb_block_call",
 	"rb_iterate", "call_cfunc", "ractor_safe_call_cfunc", "builtin_invoker", "rb_ensure", "rb_protect", "rb_rescue", "rb_vrescue",
+	// Letting go of the GVL, and waiting.
+	"rb_nogvl", "rb_thread_call_without_gvl", "rb_thread_io_blocking", "rb_thread_sleep", "rb_native_", "rb_sigwait_", "native_",
+	"sleep_", "thread_sched_", "thread_join", "do_mutex_lock", "rb_mutex_", "gvl_",
 }
 
 // findExec finds vm_exec in a stripped Ruby from 3.3, which no longer exports it. Instructions are

@@ -125,8 +125,12 @@ func (r *runtime) describeJoins(target thread, native map[uint64]*snapshot.Threa
 		if !ok || sight.holdsGVL || !sight.in("Thread#join", "Thread#value") {
 			continue
 		}
+		what := "joining a thread"
+		if owner.IsThread() {
+			what = fmt.Sprint("joining thread ", owner.ID)
+		}
 		t.Wait = &snapshot.Wait{
-			Kind: stack.WaitJoin, What: "joining a thread", Address: target.addr, Timed: sight.status == statusStopped, Polls: true,
+			Kind: stack.WaitJoin, What: what, Address: target.addr, Timed: sight.status == statusStopped, Polls: true,
 			Owners:  []snapshot.Node{owner},
 			Recheck: func() bool { return slices.Contains(r.joiners(target), waiter) },
 		}
