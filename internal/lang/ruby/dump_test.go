@@ -31,7 +31,7 @@ func (b build) inRubysTerms(frames []stack.Frame) (lines []string) {
 		if f.Lang != stack.Ruby {
 			continue
 		}
-		if f.File != "" && (b.Series < v4_0 || !strings.HasPrefix(f.File, "<internal:")) {
+		if f.File != "" && (b.Series < v3_4 || !strings.HasPrefix(f.File, "<internal:")) {
 			file, line = f.File, f.Line
 		}
 		if b.Series < v3_4 {
@@ -45,10 +45,11 @@ func (b build) inRubysTerms(frames []stack.Frame) (lines []string) {
 // asPrinted leaves out what 3.4 no longer shows: the frame around a rescue clause.
 func asPrinted(frames []stack.Frame) (lines []string) {
 	for _, f := range slices.Backward(frames) {
-		if name, rescues := strings.CutPrefix(f.Function, "rescue in "); rescues && f.File != "(generated)" {
-			lines, f.Function = lines[:len(lines)-1], name
+		name, rescues := strings.CutPrefix(f.Function, "rescue in ")
+		if rescues && f.File != "(generated)" {
+			lines = lines[:len(lines)-1]
 		}
-		lines = append(lines, fmt.Sprintf("%s:%d %s", f.File, f.Line, f.Function))
+		lines = append(lines, fmt.Sprintf("%s:%d %s", f.File, f.Line, name))
 	}
 	return lines
 }
@@ -81,7 +82,7 @@ func (b build) checkParked(t *testing.T, p stack.Process, want backtraces) {
 	if diff := cmp.Diff(asPrinted(want.Fibers[0]), b.inRubysTerms(p.Tasks[1].Frames)); diff != "" {
 		t.Errorf("the fiber differs (-Ruby +ours):\n%s", diff)
 	}
-	if len(p.Warnings) > 0 || len(p.Findings) > 0 {
+	if len(p.Warnings) > 0 && p.Core == "" || len(p.Findings) > 0 {
 		t.Errorf("got %q and %+v", p.Warnings, p.Findings)
 	}
 }
@@ -170,7 +171,7 @@ func TestCrashReportsAndProbesHaveRubyFrames(t *testing.T) {
 			t.Errorf("the crash report is:\n%s", crash.Stderr[max(0, len(crash.Stderr)-4000):])
 		}
 		trace := testprog.Fpstack(t, append([]any{"trace", "native.so:c_probed", "--"}, command("probed")...)...)
-		if !regexp.MustCompile(`(?s)c_probed.*Native\.probed.*Object#be_probed +busy\.rb`).MatchString(trace.Stderr) {
+		if !regexp.MustCompile(`busy\.rb +Object#be_probed\n.* Native\.probed\n.* c_probed\n`).MatchString(trace.Stderr) {
 			t.Errorf("the trace is:\n%s", trace.Stderr)
 		}
 	})

@@ -73,7 +73,7 @@ func (n *namer) readIseq(fields iseqFields) *iseq {
 		path = given
 	}
 	var named, located bool
-	code.label, named = n.text(fields.labelValue)
+	code.label, named = n.labelOf(fields.body)
 	code.file, located = n.text(path)
 	if !named || !located {
 		return nil
@@ -92,6 +92,23 @@ func (n *namer) readIseq(fields iseqFields) *iseq {
 		code.index, _ = n.Struct(fields.indexAddr, indexSize(fields.size))
 	}
 	return code
+}
+
+// labelOf gives evaluated code the label of what it runs in, as Ruby does from 3.4.
+func (n *namer) labelOf(body uint64) (string, bool) {
+	for range maxNesting {
+		kind, _ := n.Uint32(body + bodyType)
+		if kind != typeRescue && kind != typeEnsure && kind != typeEval {
+			break
+		}
+		parent, ok := n.Follow(body, n.bodyParent, iseqBody)
+		if !ok {
+			break
+		}
+		body = parent
+	}
+	label, _ := n.Word(body + bodyLabel)
+	return n.text(label)
 }
 
 // The index gives the rank of each position: the number of entries that start at or before it. The first

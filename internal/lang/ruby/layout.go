@@ -63,13 +63,15 @@ const (
 	frameFinish = 0x20
 	envLocal    = 0x02
 
-	iseqBody      = 16
-	bodySize      = 4
-	bodyEncoded   = 8
-	bodyPath      = 64
-	bodyLabel     = 80
-	bodyFirstLine = 88
-	lineEntrySize = 12
+	iseqBody                         = 16
+	bodyType                         = 0
+	bodySize                         = 4
+	bodyEncoded                      = 8
+	bodyPath                         = 64
+	bodyLabel                        = 80
+	bodyFirstLine                    = 88
+	lineEntrySize                    = 12
+	typeRescue, typeEnsure, typeEval = 4, 5, 6
 
 	methodDefinition = 16
 	methodOwner      = 32
@@ -89,7 +91,8 @@ type layout struct {
 
 	frameSize uint64
 	// bodyLines is insns_info: the entries, then at +16 their number, and at +24 the index into them.
-	bodyLines uint64
+	bodyLines  uint64
+	bodyParent uint64
 
 	flagOld, flagSingleton uint64
 	arrayLenMask           uint64
@@ -116,14 +119,14 @@ func layoutOf(s series, arch *regs.Arch) *layout {
 		mutexExtra = 8
 	}
 	l := &layout{
-		series: s, frameSize: 56, bodyLines: 112, flagOld: 1 << 5, flagSingleton: 1 << 12, arrayLenMask: 0x7f,
+		series: s, frameSize: 56, bodyLines: 112, bodyParent: 160, flagOld: 1 << 5, flagSingleton: 1 << 12, arrayLenMask: 0x7f,
 		threadEC: 48, threadReadyNode: 72, nativeTID: 24, threadQueue: 272, threadStatus: -32,
 		threadLocking: 72, threadJoins: 88, threadName: 160, gvlOwner: 72 + mutexExtra,
 	}
 	switch s {
 	case v3_1:
 		l.frameSize, l.flagOld, l.gvlOwner = 64, 3<<5, 32
-		l.bodyLines, l.arrayLenMask = 120, 3
+		l.bodyLines, l.bodyParent, l.arrayLenMask = 120, 168, 3
 		l.threadEC, l.threadReadyNode, l.nativeTID, l.threadQueue, l.threadStatus = 40, 104, 88, 192, -100
 	case v3_2:
 		l.frameSize, l.flagOld, l.gvlOwner = 64, 3<<5, 32
@@ -134,7 +137,7 @@ func layoutOf(s series, arch *regs.Arch) *layout {
 		l.flagSingleton, l.threadJoins, l.threadName = 1<<13, 104, 176
 	case v4_0:
 		l.flagSingleton, l.threadJoins, l.threadName = 1<<13, 104, 168
-		l.threadQueue = 288
+		l.threadQueue, l.bodyParent = 288, 168
 	default:
 		return nil
 	}
