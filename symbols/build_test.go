@@ -16,7 +16,10 @@ func fixture(name string) string { return testprog.Path("testdata/symbols/" + na
 // tool runs a program in a directory.
 func tool(t testing.TB, dir, name string, args ...string) string {
 	t.Helper()
-	cmd := exec.Command(testprog.Need(t, name+"-19", name), args...)
+	if strings.HasPrefix(name, "llvm-") || strings.HasPrefix(name, "clang") {
+		name += "-19" // other versions write other things
+	}
+	cmd := exec.Command(testprog.Need(t, name), args...)
 	cmd.Dir = dir
 	return testprog.Must(t, cmd)
 }

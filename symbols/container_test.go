@@ -179,6 +179,7 @@ func TestDebugFileInTheTargetsRoot(t *testing.T) {
 	program, debugFile := stripped(t, s.dir+"/right/lib.so")
 	id := open(t, program, Options{}).BuildID()
 	install(t, testprog.ReadFile(t, program), s.dir, "right/lib.so")
+	testprog.NeedFile(t, "/usr/lib/debug", "libc6-dbg")
 	link := fmt.Sprintf("/usr/lib/debug/.build-id/%s/%s.debug", id[:2], id[2:])
 	setUp := fmt.Sprintf("mount -t tmpfs none /usr/lib/debug; mkdir -p %s; ln -s %s %s; ", filepath.Dir(link), debugFile, link)
 	const run = "exec right/host right/lib.so"

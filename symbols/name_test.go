@@ -106,7 +106,7 @@ func TestStubsAgreeWithObjdump(t *testing.T) {
 // portableLibrary builds for an architecture, which flags may follow.
 func portableLibrary(t testing.TB, target string) string {
 	words := strings.Fields(target)
-	return testprog.Compile(t, testprog.Need(t, "clang-19", "clang"), "symbols/portable.c",
+	return testprog.Compile(t, "clang-19", "symbols/portable.c",
 		append(words[1:], "--target="+words[0]+"-linux-gnu", "-g", "-O2", "-shared", "-fPIC", "-nostdlib", "-fuse-ld=lld")...)
 }
 

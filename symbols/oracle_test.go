@@ -46,7 +46,7 @@ func askLLVM(t *testing.T, file, names string, vaddrs []uint64) [][]llvmFrame {
 	for _, vaddr := range vaddrs {
 		fmt.Fprintf(&input, "%#x\n", vaddr)
 	}
-	cmd := exec.Command(testprog.Need(t, "llvm-symbolizer-19", "llvm-symbolizer"),
+	cmd := exec.Command(testprog.Need(t, "llvm-symbolizer-19"),
 		"--obj="+file, "--output-style=JSON", "--no-demangle", "--no-debuginfod", "--functions="+names)
 	cmd.Stdin = strings.NewReader(input.String())
 	answers := json.NewDecoder(strings.NewReader(testprog.Must(t, cmd)))

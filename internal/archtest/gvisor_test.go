@@ -2,8 +2,10 @@ package archtest
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -36,6 +38,7 @@ func TestGVisor(t *testing.T) {
 		t.Run("stopped job", p.aStoppedCommandStaysStopped)
 		t.Run("deadlock", func(t *testing.T) { checkBank(t, testprog.Dump(t, p.bank(t).PID)) })
 		t.Run("record", p.record)
+		t.Run("shares", p.sharesOfCPUTime)
 		t.Run("wall", p.wallFollowsAThreadBetweenWaits)
 		t.Run("top", p.top)
 		t.Run("exec", p.anExecIsNoticed)
@@ -144,6 +147,19 @@ func (p platform) aStoppedCommandStaysStopped(t *testing.T) {
 	job.Expect("continued")
 	if status := testprog.Wait(job.Cmd); status != 3 {
 		t.Errorf("status %d", status)
+	}
+}
+
+func (p platform) sharesOfCPUTime(t *testing.T) {
+	result := succeed(t, "-F", 499, "--no-lines", "--format", "folded", "--", p.program(t, "shares"), "split", 1000)
+	var heavy, light float64
+	if _, err := fmt.Sscan(result.Stdout, &heavy, &light); err != nil {
+		t.Fatal(err)
+	}
+	profile := testprog.Folded(t, regexp.MustCompile(`(?m)^fpstack: .*\n`).ReplaceAllString(result.Stderr, ""))
+	inHeavy, inLight := float64(count(profile, "heavy")), float64(count(profile, "light"))
+	if inHeavy+inLight < 250 || math.Abs(inHeavy/(inHeavy+inLight)-heavy/(heavy+light)) > 0.2 {
+		t.Errorf("heavy and light got %v and %v: %v", heavy, light, profile)
 	}
 }
 

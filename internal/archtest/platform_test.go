@@ -65,7 +65,12 @@ var programs = map[string]string{
 	"busy":       "golang/busy",
 }
 
-var amd64Programs = map[string]string{"nosys": "arch/nosys.c -O2", "alternate": "arch/alternate.c -O2", "faults": "arch/faults.c -O2"}
+var amd64Programs = map[string]string{
+	"nosys":     "arch/nosys.c -O2",
+	"alternate": "arch/alternate.c -O2",
+	"faults":    "arch/faults.c -O2",
+	"shares":    "sampler/shares.c -O2",
+}
 
 var arm64Programs = map[string]string{
 	"cancellable":       "arch/cancellable.c -O2",

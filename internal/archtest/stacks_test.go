@@ -89,6 +89,7 @@ func sampleUntil(t *testing.T, pid, enough int, chains ...string) (all map[strin
 		for calls, n := range folded(t, "record", "-p", pid, "-F", 199, "-d", span, "--no-lines") {
 			all[calls] += n
 		}
+		delete(all, "[not sampled]") // it is CPU time, and no stack
 		if !slices.ContainsFunc(chains, func(chain string) bool { return count(all, chain) < enough }) {
 			return all
 		}

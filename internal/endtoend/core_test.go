@@ -256,7 +256,7 @@ func TestCoreOfQemuUser(t *testing.T) {
 		}
 	})
 	t.Run("loong64", func(t *testing.T) {
-		exe := testprog.Compile(t, testprog.Need(t, "clang-19", "clang"), "core/bare.c",
+		exe := testprog.Compile(t, "clang-19", "core/bare.c",
 			"--target=loongarch64-linux-gnu", "-mno-lsx", "-g", "-O0", "-funwind-tables", "-nostdlib", "-static", "-fuse-ld=lld")
 		p := testprog.Dump(t, coretest.Crash(t, testprog.Need(t, "qemu-loongarch64"), exe))
 		if got := testprog.Functions(p.Threads[0].Frames); got != "store fail _start" || p.Arch != "loong64" || p.Crash == nil {

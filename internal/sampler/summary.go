@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/notes"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/stack"
@@ -65,6 +66,8 @@ func (s *Sampler) cpuNotes(p *stack.Profile) (lines []string) {
 		p.Waits = &s.waits.Profile
 		p.Waits.Title, p.Waits.Start, p.Waits.Duration = p.Title, p.Start, p.Duration
 		lines = append(lines, fmt.Sprintf("the program mostly waited: the kernel counts %v of CPU time; --mode wall counts waiting too", notes.Brief(s.Used)))
+	} else if MostlyWaited(s.Used, p.Duration) && !kernel.HasSyscallFile() {
+		lines = append(lines, "the program mostly waited; --mode wall shows where")
 	}
 	if missed := s.addUnsampled(); missed > 0 {
 		lines = append(lines, fmt.Sprintf("%v of the %v of CPU time went to bursts, threads or processes too short to catch, and is shown as %s",

@@ -26,7 +26,10 @@ func compile(t *testing.T, source, way string) string {
 	if strings.HasSuffix(source, ".cc") {
 		compiler = map[string]string{"gcc": "g++", "clang": "clang++"}[compiler]
 	}
-	return testprog.Compile(t, testprog.Need(t, compiler+"-19", compiler), "vars/"+source, append([]string{"-g"}, words[1:]...)...)
+	if strings.HasPrefix(compiler, "clang") {
+		compiler += "-19"
+	}
+	return testprog.Compile(t, compiler, "vars/"+source, append([]string{"-g"}, words[1:]...)...)
 }
 
 // ways returns the usual ways to compile and, with -every-build, each of them with each of the further flags.

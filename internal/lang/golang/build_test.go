@@ -52,6 +52,9 @@ func (b build) compile(t testing.TB, program string) string {
 		compiler = tools() + "/go" + b.version + "/bin/go"
 	}
 	compiler = testprog.Need(t, compiler)
+	if program == "mixed" && b.arch == "386" {
+		testprog.NeedC(t, "cc", "-m32")
+	}
 	dir := testprog.Path("testdata/golang/" + program)
 	command := func(args ...string) *exec.Cmd {
 		cmd := exec.Command(compiler, args...)
