@@ -65,6 +65,8 @@ func TestEqualNamesAreToldApart(t *testing.T) {
 		"f (/a.py) 2, f (x/a.py) 1":                                made("f@/x/a.py 1", "f@/a.py 2"),
 		// The program's own function is not renamed for a library's sake.
 		"<module> 1, <module> (re/__init__.py) 2": made("<module>@/job.py 1", "<module>@/usr/lib/python3.11/re/__init__.py 2"),
+		"_start 3, _start (ld.so.2) 4":            made("_start@/bin/a! 1", "_start@/bin/b! 2", "_start@/lib/ld.so.2! 4"),
+		"main (python3);main 1":                   made("main@/usr/bin/python3!;main@/job.py 1"),
 		// One function has lines in several files, or in none.
 		"eval 15": made("eval@/app!/src/ceval.c 1", "eval@/app!/src/cases.c.h 2", "eval@/app!/src/more.h 4", "eval@/app!#16 8"),
 		"g 3":     made("g@/a.js:4#3 1", "g@/a.js 2"),
@@ -127,7 +129,7 @@ func TestAProcessThatChangesItsTitleIsOneTree(t *testing.T) {
 		p.Samples[i].Task = &stack.Task{PID: 7 + i/3, TID: 7 + i/3, Command: title, Thread: title}
 	}
 	// What it ran before exec stays apart, and so does another process.
-	want := fmt.Sprintf("db (pid 8);db (tid 8);main (db);start 8, %[1]s;serve 4, %[1]s;start 2, sh (pid 7);sh (tid 7);main (sh);read 1", "db: writer (pid 7);db: writer (tid 7);main (db)")
+	want := fmt.Sprintf("db (pid 8);db (tid 8);main;start 8, %[1]s;serve 4, %[1]s;start 2, sh (pid 7);sh (tid 7);main;read 1", "db: writer (pid 7);db: writer (tid 7);main")
 	if got := foldedLines(t, p, Options{Processes: true, Threads: true}); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

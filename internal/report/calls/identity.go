@@ -3,6 +3,7 @@ package calls
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/stack"
@@ -134,9 +135,9 @@ func qualifyGroup(group []identity, qualifiers map[identity]qualifier) {
 	}
 	shorten(modules)
 	shorten(files)
-	bare := keepsBareName(group)
-	for i, id := range group {
-		if i == bare {
+	bare := keepsBareName(group, inModule)
+	for _, id := range group {
+		if bare(id) {
 			continue
 		}
 		var q qualifier
@@ -156,27 +157,35 @@ func qualifyGroup(group []identity, qualifiers map[identity]qualifier) {
 	}
 }
 
-// keepsBareName picks the program's own function among those of libraries, so that its
-// label does not depend on which of them a run happened to catch. It returns -1 for none.
-func keepsBareName(group []identity) int {
-	best, bestRank := -1, 0
-	for i, id := range group {
-		rank := 0
-		switch {
-		case !id.located(): // nothing could be added to it
-			rank = 3
-		case !stack.IsLibraryPath(id.module) && !stack.IsLibraryPath(id.file):
-			rank = 2
-		case stack.IsExecutable(id.module):
-			rank = 1
-		}
-		if rank == bestRank {
-			best = -1
-		} else if rank > bestRank {
-			best, bestRank = i, rank
+// keepsBareName picks the program's own function among those of libraries, so that its label does not depend
+// on which of them a run happened to catch. Every program also keeps its "main": its process tells it apart.
+func keepsBareName(group []identity, inModule map[string]int) func(identity) bool {
+	var best []identity
+	bestRank := 0
+	for _, id := range group {
+		if rank := claimToName(id); rank > bestRank {
+			best, bestRank = []identity{id}, rank
+		} else if rank == bestRank {
+			best = append(best, id)
 		}
 	}
-	return best
+	aloneInProgram := func(id identity) bool { return stack.IsExecutable(id.module) && inModule[id.module] == 1 }
+	if !slices.ContainsFunc(best, func(id identity) bool { return !aloneInProgram(id) }) {
+		return aloneInProgram
+	}
+	return func(id identity) bool { return len(best) == 1 && id == best[0] }
+}
+
+func claimToName(id identity) int {
+	switch {
+	case !id.located(): // nothing could be added to it
+		return 3
+	case !stack.IsLibraryPath(id.module) && !stack.IsLibraryPath(id.file):
+		return 2
+	case stack.IsExecutable(id.module):
+		return 1
+	}
+	return 0
 }
 
 // longestSuffix is the most elements of a path that are tried before all of it is taken.

@@ -93,14 +93,14 @@ class Strip {
     const fills = [colors.match, ...page.activities.map((_, activity) => colors.activity(activity))];
     const columns = this.sum(thread, wide, matches);
     const totals = columns.map((layers) => layers.reduce((a, b) => a + b));
-    // A thread's track is full when it takes all of its time.
+    // A thread's track is full when it takes all of its time, as it always does where waiting counts.
     const full = thread >= 0 && period ? bin / period : Math.max(...totals, period ? bin / period : 0);
     for (const [i, layers] of columns.entries()) {
       const x = Math.round(left + i * wide * perBin), width = Math.round(left + (i + 1) * wide * perBin) - x;
       let y = bottom;
       for (const [layer, weight] of layers.entries()) {
         if (!weight) continue;
-        const part = (height * weight) / Math.max(full, totals[i]);
+        const part = (height * weight) / (thread >= 0 && this.profile.waits ? totals[i] : Math.max(full, totals[i]));
         y -= part;
         pen.fillStyle = matches && layer ? colors.neutral : fills[layer];
         pen.fillRect(x, y, width, part);
