@@ -1,4 +1,4 @@
-"""Runs through known call chains, each of which lasts a few microseconds. Usage: busy.py LIBRARY"""
+"""Runs through known call chains, each of which lasts a few microseconds. Usage: busy.py LIBRARY [trace]"""
 import ctypes, signal, sys
 
 signal.alarm(120)  # in case the test dies
@@ -42,5 +42,10 @@ def main():
         a1(); b1(); g1(); k1()
 
 
+def tracer(frame, event, argument): return tracer
+
+
+if "trace" in sys.argv:
+    sys.settrace(tracer)
 callback = ctypes.CFUNCTYPE(None)(k2)
 main()

@@ -33,6 +33,8 @@ type Part struct {
 // Natives tells the roles of the functions in an interpreter's file. It holds nothing of any process.
 type Natives struct {
 	Module *symbols.Module
+	// Only is for a process that has loaded the file more than once: the image that is meant. Such Natives are not shared.
+	Only *symbols.Image
 	// Classify is given an address of the file, and the name of its function or "".
 	Classify func(vaddr uint64, symbol string) Part
 
@@ -41,7 +43,9 @@ type Natives struct {
 }
 
 // Contains reports whether a frame is in the interpreter's file.
-func (n *Natives) Contains(f *lang.Frame) bool { return f.Image != nil && f.Image.Module == n.Module }
+func (n *Natives) Contains(f *lang.Frame) bool {
+	return f.Image != nil && f.Image.Module == n.Module && (n.Only == nil || f.Image.Bias == n.Only.Bias)
+}
 
 // PartOf says what a frame is, once Learn has seen it.
 func (n *Natives) PartOf(f *lang.Frame) Part {

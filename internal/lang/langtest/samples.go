@@ -76,7 +76,7 @@ func hasInOrder(chain, names []string) bool {
 func CheckSamples(t *testing.T, enough int, wanted []string, record func() (folded string), judge func(stack string) Verdict) {
 	t.Helper()
 	wanted = slices.Clone(wanted)
-	var counts [Wrong + 1]int
+	var counts, logged [Wrong + 1]int
 	total := 0
 	for total < enough || len(wanted) > 0 {
 		if total > 20*enough {
@@ -85,14 +85,20 @@ func CheckSamples(t *testing.T, enough int, wanted []string, record func() (fold
 		folded := record()
 		wanted = slices.DeleteFunc(wanted, func(name string) bool { return strings.Contains(folded, name) })
 		for stack, count := range testprog.Folded(t, folded) {
+			if strings.HasSuffix(stack, "[not sampled]") {
+				continue // CPU time, and no stack
+			}
 			verdict := judge(stack)
 			counts[verdict] += count
 			total += count
 			end := stack[max(len(stack)-400, 0):]
-			switch verdict {
-			case Wrong:
+			const mostLogged = 10
+			logged[verdict]++
+			switch {
+			case logged[verdict] > mostLogged:
+			case verdict == Wrong:
 				t.Errorf("wrong, %d times: %s", count, end)
-			case Short:
+			case verdict == Short:
 				t.Logf("short, %d times: %s", count, end)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -21,7 +22,9 @@ type build struct {
 	Library       string // the file that holds the interpreter
 	Version       version
 	FreeThreaded  bool
-	private       bool // an ordinary user cannot run it
+	JIT           bool
+	Modules       []string // those of other projects that it has, and that tests need
+	private       bool     // an ordinary user cannot run it
 }
 
 const debian = "/usr/bin/python3"
@@ -37,16 +40,18 @@ var builds = sync.OnceValue(func() (found []build) {
 			cmp.Or(os.Getenv("FPSTACK_TOOLS"), "/opt/fpstack-tools") + "/python-*/bin/python3",
 		}
 	}
-	const describe = `import json, sys, sysconfig
+	const describe = `import importlib.util, json, sys, sysconfig
 library = [l.split()[-1] for l in open("/proc/self/maps") if "/libpython" in l] + [sys.executable]
 print(json.dumps({"Include": sysconfig.get_path("include"), "Library": library[0],
-	"Version": sys.hexversion, "FreeThreaded": "t" in sys.abiflags}))`
+	"Version": sys.hexversion, "FreeThreaded": "t" in sys.abiflags, "JIT": hasattr(sys, "_jit") and sys._jit.is_available(),
+	"Modules": [m for m in ("aiohttp", "gevent", "greenlet", "gunicorn", "uvloop") if importlib.util.find_spec(m)]}))`
 	for _, pattern := range patterns {
 		paths, _ := filepath.Glob(pattern)
 		for _, path := range paths {
 			b := build{Path: path}
 			out, err := testprog.Command(path, "-c", describe).Output()
-			if b.private = err != nil; b.private {
+			b.private = err != nil
+			if b.private {
 				out, _ = exec.Command(path, "-c", describe).Output()
 			}
 			if json.Unmarshal(out, &b) == nil {
@@ -59,9 +64,19 @@ print(json.dumps({"Include": sysconfig.get_path("include"), "Library": library[0
 
 // eachBuild runs a test on every supported interpreter.
 func eachBuild(t *testing.T, test func(*testing.T, build)) {
+	eachBuildThat(t, "CPython from 3.9 on", func(build) bool { return true }, test)
+}
+
+// eachWith runs a test on every interpreter that can import a module.
+func eachWith(t *testing.T, module string, test func(*testing.T, build)) {
+	eachBuildThat(t, "Python with "+module, func(b build) bool { return slices.Contains(b.Modules, module) }, test)
+}
+
+func eachBuildThat(t *testing.T, what string, suits func(build) bool, test func(*testing.T, build)) {
+	testprog.Slow(t)
 	ran := false
 	for _, b := range builds() {
-		if b.Version < v3_9 {
+		if b.Version < v3_9 || !suits(b) {
 			continue
 		}
 		ran = true
@@ -78,7 +93,7 @@ func eachBuild(t *testing.T, test func(*testing.T, build)) {
 		}
 	}
 	if !ran {
-		testprog.Missing(t, "no CPython from 3.9 on is installed")
+		testprog.Missing(t, "no %s is installed", what)
 	}
 }
 

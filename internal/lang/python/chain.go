@@ -1,34 +1,83 @@
 package python
 
-import "github.com/fpstack/fpstack/internal/lang/interp"
+import (
+	"github.com/fpstack/fpstack/internal/lang/interp"
+	"github.com/fpstack/fpstack/internal/remote"
+)
 
 const (
 	maxFrames = 1 << 16
-	// maxHeldFrames bounds the pause. Frames further out are read once the thread is free.
-	maxHeldFrames = 2048
+	// ownedByGenerator marks, from 3.11, the frame of a generator or a coroutine.
+	ownedByGenerator = 1
 	// ownedByInterpreter and above mark, from 3.12, the entry frame that each eval loop keeps on the C stack.
 	ownedByInterpreter = 3
 )
 
-// A call is one Python frame, not yet named.
-type call struct {
-	code, instruction uint64
-	copyIndex         uint32
+// A frame is one Python call.
+type frame struct {
+	addr, codeAddr, instruction, globals uint64
+	previous                             uint64
+	copyIndex                            uint32
+	state                                byte // see [layout]
+	generator                            bool
+	// executing is for 3.9 and 3.10. Such a frame has an eval loop; any other has one only just before or after.
+	executing bool
+
+	// These are filled in with its code.
+	offset int   // in bytes from the start of the bytecode; negative before it has begun
+	copied int   // an index for the [codeCopier], or notCopied
+	code   *code // nil if it is unknown
 }
+
+// frameAt reads the fields of a frame that lead to its code and its caller.
+func (l *layout) frameAt(memory remote.Reader, addr uint64) (frame, bool) {
+	data, ok := memory.View(addr, l.frameSize())
+	if !ok || addr%8 != 0 {
+		return frame{}, false
+	}
+	at := &l.frame
+	f := frame{
+		addr: addr, codeAddr: untag(data.Word(at.code)), instruction: data.Word(at.instruction),
+		globals: data.Word(at.globals), previous: data.Word(at.previous), state: data.Data[at.state],
+	}
+	if at.copyIndex != 0 {
+		f.copyIndex = data.Uint32(at.copyIndex)
+	}
+	if l.version < v3_11 {
+		f.generator = data.Word(at.generator) != 0
+		// In 3.10 a generator that passes an exception down says that it executes, but has its stack put away.
+		f.executing = since(l.version, f.state == 1, f.state == 0 && int32(data.Uint32(at.depth)) < 0)
+	} else {
+		f.generator = f.state == ownedByGenerator
+	}
+	return f, true
+}
+
+// untag turns a reference on a frame's stack, which has flags from 3.14, into an address. A bare integer gives 0.
+func untag(reference uint64) uint64 {
+	const integer = 3
+	if reference&integer == integer {
+		return 0
+	}
+	return reference &^ integer
+}
+
+// isEntry reports whether a frame only marks where an eval loop was entered.
+func (l *layout) isEntry(f *frame) bool { return l.version >= v3_12 && f.state >= ownedByInterpreter }
 
 // A chain is the Python frames of a thread, innermost first.
 type chain struct {
-	calls     []call
+	frames    []frame
 	runs      []interp.Run
 	truncated bool
 }
 
-// A chainReader follows a thread's frames. With no chain to fill, it only touches their memory.
+// A chainReader follows a thread's frames.
 type chainReader struct {
 	*layout
-	from   source
-	into   *chain
-	budget int // frames left to read
+	from  remote.Reader
+	into  *chain
+	limit int // on the frames, and on the runs
 	// A frame that is being entered may still link to what used its memory before, even to
 	// itself. To notice a cycle, the address of every step that is a power of two is kept.
 	steps, kept uint64
@@ -36,43 +85,62 @@ type chainReader struct {
 
 // read follows the frames of a thread state, and reports whether they make sense.
 func (r *chainReader) read(s threadState) bool {
-	data := r.from.bytes(s.addr, r.threadSize())
-	if data == nil {
+	data, ok := r.from.View(s.addr, r.threadSize())
+	if !ok {
 		return false
 	}
-	if word(data, r.thread.pthread) != s.pthread {
+	if data.Word(r.thread.pthread) != s.pthread {
 		return true // it was freed, and now serves another thread
 	}
-	top := word(data, r.thread.top)
+	top := data.Word(r.thread.top)
 	switch {
 	case r.version < v3_11:
-		return r.readFrameObjects(top)
+		ok = r.readFrameObjects(top)
 	case r.version < v3_12:
-		return r.readCFrames(top)
+		ok = r.readCFrames(top)
 	case r.version < v3_13:
-		frame, ok := pointerAt(r.from, top+r.cframe.frame)
-		return ok && r.readToEntries(frame)
+		top, ok = r.from.Word(top + r.cframe.frame)
+		ok = ok && r.readToEntries(top)
+	default:
+		ok = r.readToEntries(top)
 	}
-	return r.readToEntries(top)
+	r.endOpenRun()
+	return ok || r.into.truncated
+}
+
+// readAll follows the states of one thread.
+func (r *chainReader) readAll(states []threadState) bool {
+	var entered uint64
+	for _, s := range states {
+		// A fork from C leaves the states of the other threads, whose pthread_t a new thread may get. The newest comes first.
+		if r.version < v3_11 && s.interpreter == entered {
+			continue
+		}
+		before := len(r.into.frames)
+		if !r.read(s) {
+			return false
+		}
+		if len(r.into.frames) > before {
+			entered = s.interpreter
+		}
+	}
+	return true
 }
 
 // readFrameObjects serves 3.9 and 3.10, where each frame has an eval loop of its
 // own, but for generators that are only passing an exception down to another.
 func (r *chainReader) readFrameObjects(addr uint64) bool {
-	executing := byte(1) // f_executing
-	if r.version >= v3_10 {
-		executing = 0 // FRAME_EXECUTING
-	}
-	for innermost := true; addr != 0; innermost = false {
-		c, previous, state, ok := r.frameAt(addr)
+	calleeIsGenerator := false
+	for addr != 0 {
+		f, ok := r.next(addr)
 		if !ok {
-			return r.ranOut()
+			return false
 		}
-		r.add(c)
-		if state == executing || innermost || previous == 0 {
+		r.into.frames = append(r.into.frames, f)
+		if f.executing || !f.generator || !calleeIsGenerator {
 			r.endRun(0)
 		}
-		addr = previous
+		addr, calleeIsGenerator = f.previous, f.generator
 	}
 	return true
 }
@@ -83,96 +151,84 @@ func (r *chainReader) readCFrames(cframe uint64) bool {
 	addr, outer, ok := r.cframeAt(cframe)
 	for ok && outer != 0 {
 		var end, next uint64
-		if end, next, ok = r.cframeAt(outer); !ok {
-			break
-		}
-		for addr != end && addr != 0 {
-			c, previous, _, ok := r.frameAt(addr)
-			if !ok {
-				return r.ranOut()
+		end, next, ok = r.cframeAt(outer)
+		for ok && addr != end {
+			f, read := r.next(addr)
+			if !read {
+				return false
 			}
-			r.add(c)
-			addr = previous
+			r.into.frames = append(r.into.frames, f)
+			addr = f.previous
 		}
 		r.endRun(cframe)
-		if addr != end {
-			return false
-		}
 		cframe, outer = outer, next
 	}
-	return ok || r.ranOut()
+	return ok
 }
 
 // readToEntries serves 3.12 and later, where each run ends at an entry frame.
 func (r *chainReader) readToEntries(addr uint64) bool {
 	open := false
 	for addr != 0 {
-		c, previous, owner, ok := r.frameAt(addr)
+		f, ok := r.next(addr)
 		switch {
 		case !ok:
-			return r.ranOut()
-		case owner < ownedByInterpreter:
-			r.add(c)
-		case open || previous != 0: // not the base frame that 3.15 keeps in the thread state
+			return false
+		case !r.isEntry(&f):
+			r.into.frames = append(r.into.frames, f)
+		case open || f.previous != 0: // not the base frame that 3.15 keeps in the thread state
 			r.endRun(addr)
 		}
-		addr, open = previous, owner < ownedByInterpreter
+		addr, open = f.previous, !r.isEntry(&f)
 	}
-	return !open
+	return true
 }
 
-func (r *chainReader) next(addr, size uint64) []byte {
-	if r.budget--; r.budget < 0 || addr%8 != 0 || addr == r.kept {
-		return nil
+// step reports whether the walk may go on to addr.
+func (r *chainReader) step(addr uint64) bool {
+	if len(r.into.frames) >= r.limit || len(r.into.runs) >= r.limit {
+		r.into.truncated = true
+		return false
 	}
-	if r.steps++; r.steps&(r.steps-1) == 0 {
+	if addr == r.kept || r.steps > 4*maxFrames {
+		return false
+	}
+	r.steps++
+	if r.steps&(r.steps-1) == 0 {
 		r.kept = addr
 	}
-	return r.from.bytes(addr, size)
+	return true
+}
+
+func (r *chainReader) next(addr uint64) (frame, bool) {
+	if !r.step(addr) {
+		return frame{}, false
+	}
+	return r.frameAt(r.from, addr)
 }
 
 func (r *chainReader) cframeAt(addr uint64) (frame, previous uint64, ok bool) {
-	data := r.next(addr, r.cframe.previous+8)
-	if data == nil {
+	data, ok := r.from.View(addr, r.cframe.previous+8)
+	if !ok || !r.step(addr) {
 		return 0, 0, false
 	}
-	return word(data, r.cframe.frame), word(data, r.cframe.previous), true
+	return data.Word(r.cframe.frame), data.Word(r.cframe.previous), true
 }
 
-func (r *chainReader) frameAt(addr uint64) (c call, previous uint64, state byte, ok bool) {
-	data := r.next(addr, r.frameSize())
-	if data == nil {
-		return call{}, 0, 0, false
+func (r *chainReader) runStart() int {
+	if runs := r.into.runs; len(runs) > 0 {
+		return runs[len(runs)-1].End
 	}
-	const tagBits = 3 // of a reference, from 3.14
-	c = call{code: word(data, r.frame.code) &^ tagBits, instruction: word(data, r.frame.instruction)}
-	if r.frame.copyIndex != 0 {
-		c.copyIndex = word32(data, r.frame.copyIndex)
-	}
-	return c, word(data, r.frame.previous), data[r.frame.state], true
-}
-
-// ranOut reports whether a read failed only for the limit on frames; those so far are then kept.
-func (r *chainReader) ranOut() bool {
-	if r.budget < 0 && r.into != nil {
-		r.into.truncated = true
-		r.endRun(0)
-	}
-	return r.budget < 0
-}
-
-func (r *chainReader) add(c call) {
-	if r.into != nil {
-		r.into.calls = append(r.into.calls, c)
-	}
+	return 0
 }
 
 func (r *chainReader) endRun(anchor uint64) {
-	if c := r.into; c != nil {
-		first := 0
-		if len(c.runs) > 0 {
-			first = c.runs[len(c.runs)-1].End
-		}
-		c.runs = append(c.runs, interp.Run{First: first, End: len(c.calls), Anchor: anchor})
+	r.into.runs = append(r.into.runs, interp.Run{First: r.runStart(), End: len(r.into.frames), Anchor: anchor})
+}
+
+// endOpenRun makes a run, with no anchor, of the last frames if they are in none.
+func (r *chainReader) endOpenRun() {
+	if r.runStart() < len(r.into.frames) {
+		r.endRun(0)
 	}
 }

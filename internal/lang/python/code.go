@@ -1,131 +1,106 @@
 package python
 
 import (
-	"time"
+	"bytes"
+	"strings"
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
-// trustFor is how long a code object is taken to be unchanged: long enough that the
-// threads of a dump share one reading, and too short to last from sample to sample.
-const trustFor = 500 * time.Microsecond
+const (
+	maxLineTable = 4 << 20 // bytes
+	// noLine is the offset of a frame that is somewhere in its function.
+	noLine = -1 << 30
+)
 
-// A code is what we know of one code object.
+// unknownCall stands for Python calls that could not be read.
+var unknownCall = &lang.Site{Calls: []stack.Frame{{Function: "[unknown]", Lang: stack.Python}}}
+
+// A code is one code object, decoded.
 type code struct {
-	codeHeader
-	name, file string
-	checked    time.Time
-	sites      map[int]*lang.Site // by offset in the bytecode
+	codeCopy
+	function, path string
+	sites          map[int]*lang.Site // by offset in the bytecode
+	shape          *shape             // nil until it is needed
 }
 
-// A codeHeader is the fields of a code object that never change while it lives.
-type codeHeader struct {
-	nameAddr, fileAddr, linesAddr uint64
-	size                          uint64 // of the bytecode, from 3.11
-	firstLine                     int
+// A sourceLine is what samples add up under: all the instructions of one line.
+type sourceLine struct {
+	function, file  string
+	line, startLine int
 }
 
-type place struct {
-	function, file string
-	line           int
+// A codeCache is what is known of a process's code objects.
+type codeCache struct {
+	byAddress lang.Cache[uint64, *code]
+	sites     lang.Cache[sourceLine, *lang.Site]
+	modules   lang.Cache[string, *moduleNames] // by file; only up to 3.10
+	searching lang.Allowance
 }
 
-// A namer turns frames into functions and lines.
-type namer struct {
-	heap
-	codes   lang.Cache[uint64, *code]
-	sites   lang.Cache[place, *lang.Site]
-	scratch []byte
-}
-
-// site names a call. It returns nil, true for a frame that Python's own tracebacks leave out.
-func (n *namer) site(c call, now time.Time) (*lang.Site, bool) {
-	co := n.codeAt(c.code, now)
-	if co == nil {
-		return nil, false
+func (h *heap) newCode(copied *codeCopy, globals uint64) *code {
+	co := &code{codeCopy: *copied, function: copied.name.String(), path: copied.file.String(), sites: map[int]*lang.Site{}}
+	co.name.data, co.file.data, co.lines = bytes.Clone(co.name.data), bytes.Clone(co.file.data), bytes.Clone(co.lines)
+	co.decoded = nil
+	if h.version < v3_11 {
+		co.function = h.qualify(co, globals)
 	}
-	if co.name == "__init__" && co.file == "__init__" {
-		return nil, true // from 3.13, the shim that checks what a constructor returns
-	}
-	offset, ok := n.offset(c, co)
-	if !ok {
-		return nil, false
-	}
-	site := co.sites[offset]
-	if site == nil {
-		line := lineAt(n.version, n.lineTable(co.linesAddr), co.firstLine, offset)
-		site = n.intern(place{co.name, co.file, max(line, 0)})
-		co.sites[offset] = site
-	}
-	return site, true
-}
-
-// offset returns how many bytes into its bytecode a call is.
-func (n *namer) offset(c call, co *code) (int, bool) {
-	switch {
-	case n.version < v3_10:
-		return int(int32(c.instruction)), true
-	case n.version < v3_11:
-		return 2 * int(int32(c.instruction)), true
-	}
-	start := c.code + n.code.bytecode
-	if c.copyIndex != 0 {
-		copies, _ := pointerAt(&n.now, c.code+n.code.copies)
-		start, _ = pointerAt(&n.now, copies+8+8*uint64(c.copyIndex)) // a count, then the pointers
-	}
-	offset := int64(c.instruction - start)
-	return int(offset), offset >= -2 && offset <= int64(co.size)
-}
-
-// codeAt returns the code object at addr, or nil. A cached one is checked down
-// to its strings, since the allocator gives the addresses of a freed function
-// and of its name straight to the next one that is compiled.
-func (n *namer) codeAt(addr uint64, now time.Time) *code {
-	co := n.codes[addr]
-	if co != nil && now.Sub(co.checked) < trustFor {
-		return co
-	}
-	header, ok := n.header(addr)
-	if !ok {
-		return nil
-	}
-	text, ok := n.appendText(n.scratch[:0], header.nameAddr)
-	if !ok {
-		return nil
-	}
-	cut := len(text)
-	text, _ = n.appendText(text, header.fileAddr) // a function is worth showing without its file
-	n.scratch = text
-	if co == nil || co.codeHeader != header || co.name != string(text[:cut]) || co.file != string(text[cut:]) {
-		co = &code{codeHeader: header, name: string(text[:cut]), file: string(text[cut:]), sites: map[int]*lang.Site{}}
-		n.codes.Put(addr, co)
-	}
-	co.checked = now
 	return co
 }
 
-func (n *namer) header(addr uint64) (codeHeader, bool) {
-	data, at := n.now.bytes(addr, n.codeSize()), &n.code
-	if data == nil || word(data, n.object.class) != n.classes.code {
-		return codeHeader{}, false
-	}
-	header := codeHeader{
-		nameAddr: word(data, at.name), fileAddr: word(data, at.file), linesAddr: word(data, at.lines),
-		firstLine: int(int32(word32(data, at.firstLine))),
-	}
-	if n.version >= v3_11 {
-		header.size = 2 * word(data, n.object.size)
-	}
-	return header, true
+// bareName is the function's name without its class.
+func (co *code) bareName() string { return co.function[strings.LastIndexByte(co.function, '.')+1:] }
+
+// isIn reports whether the code is of a file such as "asyncio/locks.py".
+func (co *code) isIn(file string) bool {
+	rest, found := strings.CutSuffix(co.path, file)
+	return found && (rest == "" || rest[len(rest)-1] == '/')
 }
 
-// intern gives all the instructions of a line one Site, under which their samples add up.
-func (n *namer) intern(p place) *lang.Site {
-	site := n.sites[p]
+// siteOf names a frame. It returns nil for one that Python's own tracebacks leave out.
+func (h *heap) siteOf(f *frame) *lang.Site {
+	co := f.code
+	switch {
+	case co == nil:
+		return unknownCall
+	case co.function == "__init__" && co.path == "__init__":
+		return nil // from 3.13, the shim that checks what a constructor returns
+	}
+	site := co.sites[f.offset]
 	if site == nil {
-		site = &lang.Site{Calls: []stack.Frame{{Function: p.function, File: p.file, Line: p.line, Lang: stack.Python}}}
-		n.sites.Put(p, site)
+		line, lasting := h.lineOf(co, f.offset)
+		site = h.codes.site(sourceLine{co.function, co.path, max(line, 0), co.firstLine})
+		if lasting {
+			co.sites[f.offset] = site
+		}
+	}
+	return site
+}
+
+// lineOf returns the line at an offset, or 0. Unless lasting is set, a later try may do better.
+func (h *heap) lineOf(co *code, offset int) (line int, lasting bool) {
+	table := co.lines
+	if offset == noLine || co.linesSize > maxLineTable {
+		return 0, true
+	}
+	if uint64(len(table)) < co.linesSize {
+		if !h.codes.searching.Afford(int64(co.linesSize)) {
+			return 0, false
+		}
+		table, _ = h.rawBytes(co.linesAddr, co.linesSize)
+		if uint64(len(table)) != co.linesSize || !bytes.HasPrefix(table, co.lines) {
+			return 0, false
+		}
+	}
+	return lineAt(h.version, table, co.firstLine, offset), true
+}
+
+func (c *codeCache) site(at sourceLine) *lang.Site {
+	site := c.sites[at]
+	if site == nil {
+		call := stack.Frame{Function: at.function, File: at.file, Line: at.line, StartLine: at.startLine, Lang: stack.Python}
+		site = c.sites.Put(at, &lang.Site{Calls: []stack.Frame{call}})
 	}
 	return site
 }

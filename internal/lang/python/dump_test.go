@@ -72,26 +72,30 @@ func (s scene) check(t *testing.T, b build, p stack.Process) {
 		}
 	}
 	places := map[string]string{
-		"callback": `sem_.* park in_callback .+ c_inner c_outer .+ calls_c run `,
-		"throw":    ` park <lambda> .+ c_inner c_outer .+ catches delegates throws run `,
-		"foreign":  ` park <lambda> .+ c_inner c_outer native_caller `,
-		"names":    ` park 𠮷 関数 größe run _bootstrap_inner _bootstrap `,
+		"callback": `sem_.* park in_callback .+ c_inner c_outer .+ calls_c Thread.run `,
+		"throw":    ` park catches.<locals>.<lambda> .+ c_inner c_outer .+ catches delegates throws Thread.run `,
+		"foreign":  ` park main.<locals>.<lambda> .+ c_inner c_outer native_caller `,
+		"names":    ` park 𠮷 関数 größe Thread.run Thread._bootstrap_inner Thread._bootstrap `,
 		"main":     `read.* main <module> `,
 	}
 	for name, want := range s {
 		// In 3.9 a generator that passes an exception down has no caller, even in a traceback.
 		broken := name == "throw" && b.Version < v3_10
 		if broken {
-			places[name] = ` c_outer .+ catches delegates _PyEval_EvalFrameDefault `
+			places[name] = ` c_outer .+ catches delegates \[unknown\] `
 		}
 		i := slices.IndexFunc(p.Threads, func(got stack.Thread) bool { return got.TID == want.TID })
 		if i < 0 {
 			t.Fatalf("thread %s is missing", name)
 		}
+		if p.Threads[i].RuntimeName != want.RuntimeName {
+			t.Errorf("thread %s is called %q, want %q", name, p.Threads[i].RuntimeName, want.RuntimeName)
+		}
 		functions := testprog.Functions(p.Threads[i].Frames)
-		if diff := cmp.Diff(pythonFrames(want.Frames), pythonFrames(p.Threads[i].Frames)); diff != "" {
+		got := slices.DeleteFunc(slices.Clone(p.Threads[i].Frames), func(f stack.Frame) bool { return broken && f.Function == "[unknown]" })
+		if diff := cmp.Diff(pythonFrames(want.Frames), pythonFrames(got)); diff != "" {
 			t.Errorf("thread %s (-traceback +dump):\n%s", name, diff)
-		} else if !regexp.MustCompile(places[name]).MatchString(functions) || !broken && strings.Contains(functions, "_PyEval_EvalFrameDefault") {
+		} else if !regexp.MustCompile(places[name]).MatchString(functions) || strings.Contains(functions, "_PyEval_EvalFrameDefault") {
 			t.Errorf("thread %s: got %s\nwant %s, and no eval loop", name, functions, places[name])
 		}
 	}
@@ -104,6 +108,7 @@ func (s scene) check(t *testing.T, b build, p stack.Process) {
 
 func TestDumpMatchesTraceback(t *testing.T) {
 	eachBuild(t, func(t *testing.T, b build) {
+		testprog.NeedNoYama(t)
 		// The child of a fork has a main thread whose state was made for another TID.
 		_, s := startScene(t, b.command(t, "scene.py", "fork"))
 		pid := s["main"].TID
@@ -112,8 +117,19 @@ func TestDumpMatchesTraceback(t *testing.T) {
 	})
 }
 
+func TestChildOfAForkFromC(t *testing.T) {
+	eachKind(t, func(t *testing.T, b build) {
+		testprog.NeedNoYama(t)
+		_, s := startScene(t, b.command(t, "scene.py", "c-fork"))
+		pid := s["main"].TID
+		awaitCalls(t, pid, len(s)+1)
+		s.check(t, b, b.dump(t, "--no-lines", pid))
+	})
+}
+
 // firstBuild returns the first interpreter that suits a test.
 func firstBuild(t *testing.T, what string, suits func(build) bool) build {
+	testprog.Slow(t)
 	i := slices.IndexFunc(builds(), suits)
 	if i < 0 {
 		testprog.Missing(t, "no %s is installed", what)
@@ -231,5 +247,34 @@ func TestOldVersionGivesNativeFramesAndSaysSo(t *testing.T) {
 	if strings.Count(strings.Join(dump.Warnings, "\n"), "older than 3.9") != 1 ||
 		pythonFrames(frames) != nil || !strings.Contains(testprog.Functions(frames), "_PyEval_EvalFrameDefault") {
 		t.Errorf("got %q and %s", dump.Warnings, testprog.Functions(frames))
+	}
+}
+
+func TestSeveralCopiesInOneProcess(t *testing.T) {
+	testprog.Slow(t)
+	libraries, _ := filepath.Glob("/usr/lib/*-linux-gnu/libpython3.*.so.1.0")
+	if len(libraries) == 0 {
+		testprog.Missing(t, "Debian's libpython is not installed")
+	}
+	content, err := os.ReadFile(libraries[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	var copies []string
+	for i := range 3 {
+		copies = append(copies, filepath.Join(testprog.TempDir(t), fmt.Sprintf("libpython-%d.so", i)))
+		if err := os.WriteFile(copies[i], content, 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	p := testprog.Spawn(t, testprog.Command(testprog.C(t, "python/copies.c"), copies...))
+	p.Expect("ready")
+	p.Expect("ready")
+	awaitCalls(t, p.PID, 3)
+	dump := build{}.dump(t, "--no-lines", p.PID)
+	for _, thread := range dump.Threads[1:] {
+		if got := pythonFrames(thread.Frames); !slices.Equal(got, []string{"inside <string>:2", "<module> <string>:3"}) {
+			t.Errorf("thread %d has %q; warnings: %q", thread.TID, got, dump.Warnings)
+		}
 	}
 }

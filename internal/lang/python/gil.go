@@ -17,11 +17,11 @@ func includes(states []threadState, addr uint64) bool {
 
 // holderOf returns the thread state that holds a GIL now, or 0.
 func (r *runtime) holderOf(gil uint64) uint64 {
-	data := r.namer.now.bytes(gil, max(r.gil.holder, r.gil.locked)+8)
-	if data == nil || word32(data, r.gil.locked) != 1 {
+	data, ok := r.now.Struct(gil, max(r.gil.holder, r.gil.locked)+8)
+	if !ok || data.Uint32(r.gil.locked) != 1 {
 		return 0
 	}
-	return word(data, r.gil.holder)
+	return data.Word(r.gil.holder)
 }
 
 // noteHolder records whether a thread that is about to be captured holds a GIL.
@@ -36,8 +36,8 @@ func (r *runtime) noteHolder(tid int, states []threadState) {
 	}
 }
 
-// Describe implements [lang.Runtime]: it marks who holds each GIL, and who waits for it.
-func (r *runtime) Describe(p *snapshot.Process) {
+// describeGILs marks who holds each GIL, and who waits for it.
+func (r *runtime) describeGILs(p *snapshot.Process) {
 	users := map[uint64][]*snapshot.Thread{}
 	for i := range p.Threads {
 		t := &p.Threads[i]
@@ -100,7 +100,7 @@ func (r *runtime) inGIL(gil, addr uint64) bool {
 
 func (r *runtime) waitsFor(gil uint64, t *snapshot.Thread) bool {
 	// A waiter wakes every 5 ms, and musl's waiters sleep on words of their own.
-	return (t.In("futex") || t.In("restart_syscall")) && r.inGIL(gil, t.Call.Args[0]) || r.takers[t.TID]
+	return (t.In("futex") || t.In("restart_syscall")) && r.inGIL(gil, t.Call.Args[0]) || r.seen[t.TID].takingGIL
 }
 
 // takingGIL reports whether a stack is in take_gil, above any Python code.

@@ -20,7 +20,7 @@ func claims(l *layout) map[string]uint64 {
 	field := func(structure, name string, offset uint64) { c["offsetof("+structure+", "+name+")"] = offset }
 	const gil, interpreter, thread, code = "struct _gil_runtime_state", "PyInterpreterState", "PyThreadState", "PyCodeObject"
 	// since gives the name that a field has in this version, from those that it had in 3.9, 3.10, ...
-	since := func(names ...string) string { return names[min(int(l.version-v3_9)>>16, len(names)-1)] }
+	since := func(names ...string) string { return since(l.version, names...) }
 	frame := since("PyFrameObject", "PyFrameObject", "_PyInterpreterFrame")
 
 	field("_PyRuntimeState", "interpreters.head", l.runtime.interpreters)
@@ -36,7 +36,7 @@ func claims(l *layout) map[string]uint64 {
 	field(frame, since("f_code", "f_code", "f_code", "f_code", "f_executable"), l.frame.code)
 	field(frame, since("f_lasti", "f_lasti", "prev_instr", "prev_instr", "instr_ptr"), l.frame.instruction)
 	field(frame, since("f_executing", "f_state", "owner"), l.frame.state)
-	field(code, "co_name", l.code.name)
+	field(code, since("co_name", "co_name", "co_qualname"), l.code.name)
 	field(code, "co_filename", l.code.file)
 	field(code, "co_firstlineno", l.code.firstLine)
 	field(code, since("co_lnotab", "co_linetable"), l.code.lines)
@@ -63,7 +63,56 @@ func claims(l *layout) map[string]uint64 {
 		field(frame, "tlbc_index", l.frame.copyIndex)
 		field(code, "co_tlbc", l.code.copies)
 	}
+	objectClaims(l, c, frame)
 	return c
+}
+
+// objectClaims adds the fields that only dumps read.
+func objectClaims(l *layout, c map[string]uint64, frame string) {
+	field := func(structure, name string, offset uint64) { c["offsetof("+structure+", "+name+")"] = offset }
+	since := func(names ...string) string { return since(l.version, names...) }
+	c["sizeof(PyObject)"] = l.head
+	for name, offset := range map[string]uint64{
+		"tp_name": l.class.name, "tp_basicsize": l.class.basicSize, "tp_flags": l.class.flags, "tp_members": l.class.members,
+		"tp_base": l.class.base, "tp_dict": l.class.dict, "tp_dictoffset": l.class.dictOffset,
+	} {
+		field("PyTypeObject", name, offset)
+	}
+	field("PyHeapTypeObject", "ht_cached_keys", l.class.cachedKeys)
+	field("PyDictObject", "ma_used", l.dict.used)
+	field("PyDictObject", "ma_keys", l.dict.keys)
+	field("PyDictObject", "ma_values", l.dict.values)
+	field("PySetObject", "used", l.set.used)
+	field("PySetObject", "mask", l.set.mask)
+	field("PySetObject", "table", l.set.table)
+	field("PyTupleObject", "ob_item", l.tuple.items)
+	field("PyFunctionObject", "func_code", l.function.code)
+	field("PyFunctionObject", "func_qualname", l.function.qualifiedName)
+	field("PyInterpreterState", since("modules", "modules", "modules", "imports.modules"), l.interpreter.modules)
+	field("PyInterpreterState", "gc", l.interpreter.collector)
+	field("struct _gc_runtime_state", "permanent_generation", l.generations[3])
+	field(frame, "f_globals", l.frame.globals)
+	field(frame, since("f_localsplus", "f_localsplus", "localsplus"), l.frame.slots)
+	field(frame, since("f_stacktop", "f_stackdepth", "stacktop", "stacktop", "stacktop", "stackpointer"), l.frame.depth)
+	field("PyGenObject", since("gi_frame", "gi_frame", "gi_iframe"), l.generator.frame)
+	if l.version < v3_11 {
+		field(frame, "f_gen", l.frame.generator)
+		field(frame, "f_blockstack", l.frame.blocks)
+		return
+	}
+	field("PyGenObject", "gi_frame_state", l.generator.state)
+	field("PyCodeObject", "co_localsplusnames", l.codeVariables())
+	field("PyCodeObject", "co_localspluskinds", l.codeKinds())
+	if l.version >= v3_12 {
+		field("PyCodeObject", "co_version", l.codeVersion())
+	}
+	c["FRAME_OWNED_BY_GENERATOR"] = ownedByGenerator
+	for name, state := range map[string]int8{
+		"CREATED": l.generator.created, "SUSPENDED": l.generator.yielding, "EXECUTING": l.generator.executing,
+		since("", "", "SUSPENDED", "SUSPENDED", "SUSPENDED_YIELD_FROM"): l.generator.awaiting,
+	} {
+		c["(unsigned char)FRAME_"+name] = uint64(uint8(state))
+	}
 }
 
 func TestLayoutsMatchTheHeaders(t *testing.T) {

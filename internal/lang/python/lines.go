@@ -18,7 +18,8 @@ func lineAt(v version, table []byte, firstLine, offset int) int {
 // lineFromSteps reads co_lnotab: pairs of a distance in bytes, and the change of line from there on.
 func lineFromSteps(table []byte, line, offset int) int {
 	for ; len(table) >= 2; table = table[2:] {
-		if offset -= int(table[0]); offset < 0 {
+		offset -= int(table[0])
+		if offset < 0 {
 			break
 		}
 		line += int(int8(table[1]))
@@ -34,7 +35,8 @@ func lineFromRanges(table []byte, line, offset int) int {
 		if change != noLine {
 			line += change
 		}
-		if offset -= int(table[0]); offset < 0 {
+		offset -= int(table[0])
+		if offset < 0 {
 			if change == noLine {
 				return 0
 			}
@@ -60,7 +62,8 @@ func lineFromLocations(table []byte, line, offset int) int {
 		case form == noColumns || form == long:
 			line += signedVarint(table[i+1:])
 		}
-		if offset -= 2 * int(head&7+1); offset < 0 {
+		offset -= 2 * int(head&7+1)
+		if offset < 0 {
 			if form == noLine {
 				return 0
 			}

@@ -6,13 +6,14 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
-	"time"
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/vmem"
 )
 
@@ -50,85 +51,95 @@ func newMadeUp() madeUp {
 }
 
 func (m madeUp) runtime(v version, warn func(string)) *runtime {
-	p := &lang.Process{PID: 1, Memory: bytes.NewReader(m), LocalID: func(tid int) int { return tid }, Warn: warn}
-	r := assemble(p, fixedLayout(v), rootAt, classes{codeClass, textClass, bytesClass})
+	memory, cache := bytes.NewReader(m), symbols.NewCache(symbols.Options{})
+	p := &lang.Process{
+		PID: 1, Arch: regs.AMD64, Memory: memory, LocalID: func(tid int) int { return tid }, Warn: warn,
+		Space: cache.NewSpace(symbols.Target{Arch: regs.AMD64, Memory: memory}, nil),
+	}
+	r := newRuntime(p, fixedLayout(v), rootAt, exactTypes{codeClass, textClass, bytesClass})
 	r.threads.tidOffset, r.natives = 8, &nativeCode{}
 	return r
 }
 
-// sample returns the names of the thread's frames.
-func sample(r *runtime) (names []string, doubtful bool) {
+// sample returns the names of the thread's frames. It calls meanwhile when the thread has been let go.
+func sample(r *runtime, stopped bool, meanwhile func()) (names []string, doubtful bool) {
 	var held vmem.Snapshot
-	held.Reset(1 << 14)
-	r.Prepare(madeUpTID)
-	r.Capture(madeUpTID, nil, &held)
+	r.prepare(madeUpTID)
+	r.captureThread(madeUpTID, &held, stopped)
+	if meanwhile != nil {
+		meanwhile()
+	}
 	thread := lang.Thread{TID: madeUpTID, Stack: &held}
-	r.Frames(&thread)
+	r.splice(&thread)
 	for _, f := range thread.Splice(nil, false) {
 		names = append(names, f.Site.Calls[0].Function)
 	}
-	r.Describe(&snapshot.Process{Threads: []snapshot.Thread{{TID: madeUpTID}}})
+	r.describe(&snapshot.Process{Space: r.process.Space, Threads: []snapshot.Thread{{TID: madeUpTID}}})
 	return names, thread.Doubtful
 }
 
 func TestReusedAddressesAreNotMisnamed(t *testing.T) {
-	m := newMadeUp()
-	r := m.runtime(v3_12, nil)
-	for _, name := range []string{"f", "g"} {
-		m[nameAt+r.text.asciiData] = name[0]
-		if got, doubtful := sample(r); doubtful || !slices.Equal(got, []string{name}) {
-			t.Errorf("got %q (doubtful: %v), want %s", got, doubtful, name)
+	for _, versioned := range []bool{false, true} {
+		m := newMadeUp()
+		r := m.runtime(v3_12, func(string) {})
+		compile := func(name string) {
+			m[nameAt+r.text.asciiData] = name[0]
+			if versioned {
+				m[codeAt+r.codeVersion()]++
+			}
 		}
-		time.Sleep(trustFor)
-	}
-	m.put(codeAt+r.object.class, textClass)
-	if got, doubtful := sample(r); !doubtful || got != nil {
-		t.Errorf("what is no longer code gave %q (doubtful: %v)", got, doubtful)
+		for _, name := range []string{"f", "g", "f"} {
+			compile(name)
+			if got, doubtful := sample(r, true, func() { compile("x") }); doubtful || !slices.Equal(got, []string{name}) {
+				t.Errorf("got %q (doubtful: %v), want %s", got, doubtful, name)
+			}
+		}
+		m.put(codeAt+r.object.class, textClass)
+		if got, doubtful := sample(r, true, nil); !doubtful || !slices.Equal(got, []string{"[unknown]"}) {
+			t.Errorf("what is no longer code gave %q (doubtful: %v)", got, doubtful)
+		}
 	}
 }
 
 func TestCycleGivesNoFrames(t *testing.T) {
-	m := newMadeUp()
-	r := m.runtime(v3_12, nil)
+	m, warning := newMadeUp(), ""
+	r := m.runtime(v3_12, func(line string) { warning = line })
 	m.put(frameAt+r.frame.previous, frameAt)
-	if got, doubtful := sample(r); got != nil || !doubtful {
-		t.Errorf("got %d frames (doubtful: %v)", len(got), doubtful)
+	if got, doubtful := sample(r, true, nil); got != nil || !doubtful || !strings.Contains(warning, "make no sense") {
+		t.Errorf("got %d frames (doubtful: %v) and the warning %q", len(got), doubtful, warning)
 	}
 }
 
 func TestLongChainIsCutOff(t *testing.T) {
 	const size = 80
-	m, warned, last := newMadeUp(), false, uint64(frameAt)
+	m, warning, last := newMadeUp(), "", uint64(frameAt)
 	for range maxFrames {
 		next := uint64(len(m))
 		m = append(m, m[frameAt:frameAt+size]...)
 		m.put(last+fixedLayout(v3_12).frame.previous, next)
 		last = next
 	}
-	r := m.runtime(v3_12, func(string) { warned = true })
-	var held vmem.Snapshot
-	held.Reset(2 * len(m))
-	r.Prepare(madeUpTID)
-	if r.Capture(madeUpTID, nil, &held); held.Bytes(frameAt) == nil || held.Bytes(2*maxHeldFrames*size) != nil {
-		t.Error("the copy is not of the first frames alone")
+	r := m.runtime(v3_12, func(line string) { warning = line })
+	if _, again := sample(r, true, nil); !again {
+		t.Error("the first capture, with little room, does not ask for another")
 	}
-	testprog.Capped(t, 64, func() {
-		if got, _ := sample(r); len(got) != maxFrames || !warned {
-			t.Errorf("got %d frames (warned: %v)", len(got), warned)
-		}
-	})
+	for stopped, want := range map[bool]int{true: maxHeldFrames, false: maxFrames} {
+		testprog.Capped(t, 128, func() {
+			got, again := sample(r, stopped, nil)
+			if len(got) != want+1 || got[want] != "[unknown]" || again || !strings.Contains(warning, strconv.Itoa(want)) {
+				t.Errorf("got %d frames (doubtful: %v) and the warning %q", len(got), again, warning)
+			}
+		})
+	}
 }
 
 func TestCaptureDoesNotAllocate(t *testing.T) {
 	r := newMadeUp().runtime(v3_12, nil)
-	r.Prepare(madeUpTID)
+	r.prepare(madeUpTID)
 	var held vmem.Snapshot
-	allocations := testing.AllocsPerRun(10, func() {
-		held.Reset(1 << 14)
-		r.Capture(madeUpTID, nil, &held)
-	})
-	if allocations != 0 || held.Bytes(entryAt) == nil {
-		t.Errorf("%v allocations; copied the last frame: %v", allocations, held.Bytes(entryAt) != nil)
+	allocations := testing.AllocsPerRun(10, func() { r.captureThread(madeUpTID, &held, true) })
+	if c := &r.capture; allocations != 0 || len(c.codes.copies) != 1 || c.codes.copies[0].name.String() != "f" {
+		t.Errorf("%v allocations; copied %+v", allocations, c.codes.copies)
 	}
 }
 
@@ -152,8 +163,8 @@ func FuzzMemory(f *testing.F) {
 		f.Add(series, []byte(newMadeUp()))
 	}
 	f.Fuzz(func(t *testing.T, series byte, memory []byte) {
-		names, _ := sample(madeUp(memory).runtime(v3_9+version(series%4)<<16, func(string) {}))
-		if len(names) > maxFrames {
+		names, _ := sample(madeUp(memory).runtime(v3_9+version(series%4)<<16, func(string) {}), false, nil)
+		if len(names) > maxFrames+1 {
 			t.Errorf("%d frames", len(names))
 		}
 	})
@@ -183,6 +194,6 @@ func FuzzPublishedLayout(f *testing.F) {
 		}
 		r := newMadeUp().runtime(v3_12, func(string) {})
 		*r.layout = *l
-		sample(r)
+		sample(r, true, nil)
 	})
 }

@@ -2,6 +2,7 @@ package python
 
 import (
 	"bytes"
+	"encoding/binary"
 	"slices"
 	"strings"
 
@@ -17,9 +18,9 @@ import (
 // nativeCode tells the roles of native frames.
 type nativeCode struct {
 	interp.Natives
-	image *symbols.Image
-	arch  *regs.Arch
-	loop  symbols.Symbol
+	path string
+	arch *regs.Arch
+	loop symbols.Symbol
 	// embedded is set if the image is an application with the interpreter linked in,
 	// where code without a name may be the application's own.
 	embedded bool
@@ -30,7 +31,7 @@ type nativeCode struct {
 
 func newNativeCode(image *symbols.Image, arch *regs.Arch) *nativeCode {
 	loop, _ := image.Lookup("_PyEval_EvalFrameDefault")
-	n := &nativeCode{image: image, arch: arch, loop: loop, embedded: !namedPython(image.Path)}
+	n := &nativeCode{path: image.Path, arch: arch, loop: loop, embedded: !namedPython(image.Path)}
 	n.Module, n.Classify = image.Module, n.classify
 	return n
 }
@@ -46,7 +47,7 @@ func (n *nativeCode) classify(vaddr uint64, symbol string) interp.Part {
 		return interp.Part{Symbol: name}
 	}
 	// The interpreter's own lines and inlined calls are plumbing too, and its DWARF would be most of a dump's time.
-	return interp.Part{Symbol: name, Site: &lang.Site{Calls: []stack.Frame{{Function: name, Module: n.image.Path, Lang: stack.Native}}}}
+	return interp.Part{Symbol: name, Site: &lang.Site{Calls: []stack.Frame{{Function: name, Module: n.path, Lang: stack.Native}}}}
 }
 
 // inColdLoop reports whether vaddr is in the rarely run part of the eval loop, which
@@ -57,14 +58,14 @@ func (n *nativeCode) inColdLoop(vaddr uint64) bool {
 		// If the file has been cut short, its module says so.
 		_ = elfview.Guard(func() {
 			if target, ok := n.commonBranchTarget(); ok {
-				n.coldLoop, _ = n.functions.FunctionStart(n.image.Module, target)
+				n.coldLoop, _ = n.functions.FunctionStart(n.Module, target)
 			}
 		})
 	}
 	if n.coldLoop == 0 {
 		return false
 	}
-	start, ok := n.functions.FunctionStart(n.image.Module, vaddr)
+	start, ok := n.functions.FunctionStart(n.Module, vaddr)
 	return ok && start == n.coldLoop
 }
 
@@ -75,18 +76,19 @@ func (n *nativeCode) commonBranchTarget() (uint64, bool) {
 	if n.arch != regs.AMD64 {
 		return 0, false
 	}
-	code := n.image.Bytes(n.loop.Addr)
+	code := n.Module.Bytes(n.loop.Addr)
 	code = code[:min(uint64(len(code)), n.loop.Size, maxLoopSize)]
-	start, end, _ := n.image.Text()
+	start, end, _ := n.Module.Text()
 	var targets []uint64
 	const enough = 8 * fewest
 	for i := uint64(0); len(targets) < enough; i++ {
 		skipped := bytes.IndexByte(code[i:], 0x0f)
-		if i += uint64(skipped); skipped < 0 || i+6 > uint64(len(code)) {
+		i += uint64(skipped)
+		if skipped < 0 || i+6 > uint64(len(code)) {
 			break
 		}
 		if code[i+1]&0xf0 == 0x80 { // jcc rel32
-			target := n.loop.Addr + i + 6 + uint64(int32(word32(code, i+2)))
+			target := n.loop.Addr + i + 6 + uint64(int32(binary.LittleEndian.Uint32(code[i+2:])))
 			if target-n.loop.Addr >= n.loop.Size && target >= start && target < end {
 				targets = append(targets, target)
 			}
@@ -119,6 +121,7 @@ var plumbingPrefixes = [...]string{
 	"import_", "thread_run", "t_bootstrap", "pythread_wrapper",
 	// Calls.
 	"call_function", "call_method", "call_unbound", "call_attribute", "call_trace", "call_instrumentation", "do_call_core",
+	"py_trampoline_", "trace_trampoline", "profile_trampoline", "maybe_call_line_trace", "sys_trace_", "sys_profile_",
 	"trace_call_function", "function_code_fastcall", "cfunction_", "object_vacall", "callmethod", "type_call",
 	"slot_", "wrap_", "wrapper_call", "wrapperdescr_", "property_descr_", "partial_call", "context_run",
 	"binary_op", "binary_iop", "ternary_op", "do_richcompare",

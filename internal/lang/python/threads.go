@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/vmem"
 )
@@ -27,6 +28,8 @@ type threadState struct {
 	addr    uint64
 	pthread uint64 // its owner, by which we notice that the memory was reused
 	gil     uint64
+
+	interpreter uint64
 }
 
 // A threadList finds the states of threads.
@@ -34,26 +37,31 @@ type threadList struct {
 	*layout
 	process *lang.Process
 	root    uint64 // _PyRuntime
-	now     *current
+	now     remote.Reader
 
 	tidOffset uint64 // in a pthread_t; 0 until needed
 
-	states  map[int][]threadState // by the TID that the target sees; newest interpreter first
-	localID lang.Cache[int, int]
-	readAt  time.Time
-	cost    time.Duration
+	interpreters []uint64
+
+	states map[int][]threadState // by the TID that the target sees; newest interpreter first
+	asked  lang.Cache[int, int]  // that TID, by ours
+	readAt time.Time
+	cost   time.Duration
 }
 
 // of returns the states of a thread as they were last listed.
-func (t *threadList) of(tid int) []threadState {
-	if _, ok := t.localID[tid]; !ok {
-		t.localID.Put(tid, t.process.LocalID(tid))
-	}
-	return t.known(tid)
-}
+func (t *threadList) of(tid int) []threadState { return t.states[t.localID(tid)] }
 
 // known is of for when no file may be opened.
-func (t *threadList) known(tid int) []threadState { return t.states[t.localID[tid]] }
+func (t *threadList) known(tid int) []threadState { return t.states[t.asked[tid]] }
+
+func (t *threadList) localID(tid int) int {
+	local, known := t.asked[tid]
+	if !known {
+		local = t.asked.Put(tid, t.process.LocalID(tid))
+	}
+	return local
+}
 
 // refresh reads the list again, unless that would take more than its share of time.
 func (t *threadList) refresh(share time.Duration) {
@@ -62,8 +70,8 @@ func (t *threadList) refresh(share time.Duration) {
 	if t.states != nil && (t.process.PID == 0 || t.cost > negligible && start.Sub(t.readAt) < share*t.cost) {
 		return
 	}
-	t.states = map[int][]threadState{}
-	// The cost is reckoned, not timed, so that being descheduled does not hold off the next reading.
+	t.states, t.interpreters = map[int][]threadState{}, nil
+	// The cost is estimated, not timed, so that being descheduled does not hold off the next reading.
 	t.cost = time.Duration(t.read()) * 2 * time.Microsecond
 	t.readAt = start
 }
@@ -77,27 +85,24 @@ func (t *threadList) read() int {
 		seen[addr] = true
 		return fresh
 	}
-	interpreter, _ := pointerAt(t.now, t.root+t.runtime.interpreters)
-	for ; visit(interpreter); interpreter, _ = pointerAt(t.now, interpreter+t.interpreter.next) {
+	interpreter, _ := t.now.Word(t.root + t.runtime.interpreters)
+	for visit(interpreter) {
+		t.interpreters = append(t.interpreters, interpreter)
 		gil := t.root + t.runtime.gil
 		if t.version >= v3_12 {
-			gil, _ = pointerAt(t.now, interpreter+t.interpreter.gil)
+			gil, _ = t.now.Word(interpreter + t.interpreter.gil)
 		}
-		for addr, _ := pointerAt(t.now, interpreter+t.interpreter.threads); visit(addr); {
-			data := t.now.bytes(addr, t.threadSize())
-			if data == nil {
+		addr, _ := t.now.Word(interpreter + t.interpreter.threads)
+		for visit(addr) {
+			data, ok := t.now.Struct(addr, t.threadSize())
+			if !ok {
 				break
 			}
-			state := threadState{addr, word(data, t.thread.pthread), gil}
-			addr = word(data, t.thread.next)
-			tid := int(word(data, t.thread.tid))
-			if t.version < keepsTID {
-				tid = t.tidOf(state.pthread)
-			}
-			if tid > 0 && len(t.states[tid]) < maxStatesOfThread {
-				t.states[tid] = append(t.states[tid], state)
-			}
+			state := threadState{addr, data.Word(t.thread.pthread), gil, interpreter}
+			t.add(t.ownerOf(state, int(data.Word(t.thread.tid))), state)
+			addr = data.Word(t.thread.next)
 		}
+		interpreter, _ = t.now.Word(interpreter + t.interpreter.next)
 	}
 	if len(seen) > maxStates {
 		t.process.Warn(fmt.Sprintf("Python has more than %d thread states, so some threads show only native frames", maxStates))
@@ -105,18 +110,42 @@ func (t *threadList) read() int {
 	return len(seen)
 }
 
-// keepsTID is the first version whose thread states have a TID that stays right across a fork.
-const keepsTID = v3_11 | 2<<8
+func (t *threadList) add(tid int, state threadState) {
+	if tid > 0 && len(t.states[tid]) < maxStatesOfThread {
+		t.states[tid] = append(t.states[tid], state)
+	}
+}
+
+// ownerOf returns the TID of a state's thread, given the one that the state records from 3.11 on.
+func (t *threadList) ownerOf(state threadState, recorded int) int {
+	actual := t.tidOf(state.pthread)
+	// A fork that Python is not told of, as uWSGI's are, leaves the parent's TID in the state of the child's main thread.
+	if t.version < v3_11 || actual != recorded && t.isMain(actual) {
+		return actual
+	}
+	return recorded
+}
+
+func (t *threadList) isMain(local int) bool {
+	if t.process.PID == 0 {
+		// A core does not say here which thread that is. A record that is not the C library's gives no TID in this range.
+		const maxTID = 1 << 22
+		return local > 0 && local <= maxTID
+	}
+	return local == t.localID(t.process.PID)
+}
 
 // tidOf reads the TID in the C library's record of a thread, to which a pthread_t points.
+// It is not positive once the thread has exited.
 func (t *threadList) tidOf(pthread uint64) int {
 	if t.tidOffset == 0 {
 		t.tidOffset = tidOffset(t.process.Arch, t.process.Space.Map())
 	}
-	if data := t.now.bytes(pthread+t.tidOffset, 4); data != nil {
-		return int(int32(word32(data, 0)))
+	tid, ok := t.now.Uint32(pthread + t.tidOffset)
+	if !ok {
+		return 0
 	}
-	return 0
+	return int(int32(tid))
 }
 
 func tidOffset(arch *regs.Arch, mappings vmem.Map) uint64 {
