@@ -20,7 +20,7 @@ func TestARM64Python(t *testing.T) {
 		return
 	}
 	const python = "/usr/bin/python3.11"
-	liveAndCore(t, start(t, 10, python, "/python/scene.py", "/native.so"), nil, func(dump stack.Process) {
+	liveAndCore(t, start(t, 11, python, "/python/scene.py", "/native.so"), nil, func(dump stack.Process) {
 		var text strings.Builder
 		for _, thread := range dump.Threads {
 			text.WriteString(told(thread) + "\n")
