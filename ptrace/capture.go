@@ -46,6 +46,11 @@ type Capture struct {
 	registers tracee.Registers
 }
 
+func (c *Capture) note(effect tracee.Effect) {
+	c.Repaired = c.Repaired || effect == tracee.Repaired
+	c.Disturbed = c.Disturbed || effect == tracee.Disturbed
+}
+
 // Blocked reports whether the thread is off the CPU with no wish for one, so that Peek can read it.
 func (t *Thread) Blocked() (bool, error) {
 	var err error

@@ -15,9 +15,10 @@ const (
 	schedstatFile threadFile = iota
 	syscallFile
 	statFile
+	childrenFile
 )
 
-var threadFiles = [...]string{"/schedstat", "/syscall", "/stat"}
+var threadFiles = [...]string{"/schedstat", "/syscall", "/stat", "/children"}
 
 // A keptFile stays open once it has been opened often, since opening costs ten times as much as reading.
 type keptFile struct {

@@ -54,6 +54,10 @@ type Process struct {
 	capturing        bool // a thread may be waiting, so the mappings are not read again
 
 	stub    tracee.Stub
+	fragile fragileThreads
+	// lastingTracer is another tracer that has not let go when we waited for it.
+	lastingTracer int
+
 	scratch []byte // for the text of /proc files
 }
 

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
@@ -49,6 +51,8 @@ type output struct {
 
 	file   *report.File // nil without -o
 	stream *os.File
+	// name is the last part of the file's path, and elsewhere is where the report is if that has failed.
+	name, elsewhere string
 }
 
 // open fails now if the report could not be written later. Without -o it goes to stream.
@@ -59,6 +63,7 @@ func (f *outputFlags) open(stream *os.File) (*output, error) {
 	}
 	o := &output{format: format, stream: stream, color: f.colored(false)}
 	if f.path != "" {
+		o.name = filepath.Base(f.path)
 		o.file, err = report.Create(f.path)
 		return o, err
 	}
@@ -89,10 +94,35 @@ func (o *output) write(content func(io.Writer) error) error {
 		return err
 	}
 	defer o.file.Discard()
-	if err := buffered(o.file, content); err != nil {
-		return err
+	err := buffered(o.file, content)
+	if err == nil {
+		err = o.file.Commit()
 	}
-	return o.file.Commit()
+	if err != nil && !errors.Is(err, syscall.EPIPE) && o.saveElsewhere(content) {
+		return fmt.Errorf("%w; it is saved as %s instead", err, o.elsewhere)
+	}
+	return err
+}
+
+// saveElsewhere is for a report whose file has failed at the end, when what it says cannot be had again.
+func (o *output) saveElsewhere(content func(io.Writer) error) bool {
+	o.file.Discard() // which may free the space
+	for _, dir := range []string{os.TempDir(), "/var/tmp", "/dev/shm", "."} {
+		file, err := os.CreateTemp(dir, "fpstack-*-"+o.name)
+		if err != nil {
+			continue
+		}
+		if errors.Join(buffered(file, content), file.Close()) != nil {
+			_ = os.Remove(file.Name())
+			continue
+		}
+		if o.elsewhere != "" { // an earlier state of the same report
+			_ = os.Remove(o.elsewhere)
+		}
+		o.elsewhere = file.Name()
+		return true
+	}
+	return false
 }
 
 // writeProfile writes a profile, and its notes where the user will see them.

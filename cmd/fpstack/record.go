@@ -34,7 +34,7 @@ gives fpstack its exit status; the report then goes to stderr, with a crash repo
 	}
 	flags := cmd.Flags()
 	f.register(flags)
-	flags.BoolVar(&f.NoAttach, "no-attach", false, "do not stay attached to the command: for set-uid, LeakSanitizer and debuggers")
+	flags.BoolVar(&f.NoAttach, "no-attach", false, "do not stay attached to the command, at the price of its crash report")
 	flags.Var((*duration)(&f.DumpAfter), "dump-after", "dump the command's processes if it is still running after this long")
 	flags.BoolVar(&f.Kill, "kill", false, "with --dump-after: end them after the dump")
 	flags.StringVar(&f.dumpPath, "dump-output", "", "write that dump and crash reports to `FILE` too, as text or json")

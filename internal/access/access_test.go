@@ -2,7 +2,6 @@ package access_test
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -195,28 +194,4 @@ func TestSeccomp(t *testing.T) {
 			t.Errorf("%s: doctor: %+v", action, got)
 		}
 	}
-}
-
-// Each of these works alone and under --no-attach, and attached it does not, with a warning.
-func TestWhatStayingAttachedChanges(t *testing.T) {
-	check := func(t *testing.T, warning string, command ...any) {
-		t.Helper()
-		alone := testprog.Run(t, testprog.Command(fmt.Sprint(command[0]), strings.Fields(fmt.Sprintln(command[1:]...))...))
-		same := func(r testprog.Result) bool { return r.Status == alone.Status && r.Stdout == alone.Stdout }
-		attached := testprog.Fpstack(t, append([]any{"--no-lines", "--"}, command...)...)
-		if same(attached) || !strings.Contains(attached.Stderr, warning) || !strings.Contains(attached.Stderr, "--no-attach") {
-			t.Errorf("alone %+v\nattached %+v", alone, attached)
-		}
-		if apart := testprog.Fpstack(t, append([]any{"--no-lines", "--no-attach", "-F", 1, "--"}, command...)...); !same(apart) {
-			t.Errorf("alone %+v\nunattached %+v", alone, apart)
-		}
-	}
-	t.Run("set-uid", func(t *testing.T) {
-		testprog.NeedRoot(t)
-		path := filepath.Join(testprog.TempDir(t), "setuid")
-		testprog.Must(t, exec.Command("install", "-o", "1", "-m", "4755", testprog.C(t, "access/euid.c"), path))
-		check(t, "set-uid", path)
-	})
-	t.Run("LeakSanitizer", func(t *testing.T) { check(t, "LeakSanitizer", testprog.C(t, "access/euid.c", "-fsanitize=leak")) })
-	t.Run("debugger", func(t *testing.T) { check(t, "ptrace", testprog.Need(t, "strace"), "-o", "/dev/null", "true") })
 }

@@ -5,7 +5,9 @@ import (
 	"debug/elf"
 	"io"
 	"os"
-	"strings"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -13,76 +15,162 @@ import (
 	"github.com/fpstack/fpstack/internal/procfs"
 )
 
-// Hazards finds the programs that behave differently under a tracer that stays attached.
-type Hazards struct{ known map[fileID]bool }
+// A Hazard is why a program cannot live under a tracer that stays attached.
+type Hazard int
+
+// The hazards.
+const (
+	NoHazard   Hazard = iota
+	Privileged        // the kernel runs it without its privilege
+	LeakCheck         // at exit it traces its own threads
+	Debugger          // it traces other processes
+	// Unreadable may be privileged too. It can be run again only if it is known for that before its exec.
+	Unreadable
+)
+
+// Reason completes a sentence about the program.
+func (h Hazard) Reason() string {
+	return [...]string{
+		"", "is set-uid or has capabilities", "has LeakSanitizer", "uses ptrace",
+		"cannot be read: if it is set-uid, it runs without its privilege under a tracer",
+	}[h]
+}
+
+// Hazards finds such programs, and reads each file once.
+type Hazards struct {
+	byContent map[fileID]Hazard
+	told      map[string]bool
+}
 
 type fileID struct{ device, inode uint64 }
 
-// Of returns a warning about the program that a traced process has just executed, once for each file.
-func (h *Hazards) Of(pid int) string {
-	exe := procfs.Path(pid) + "/exe"
-	path, err := os.Readlink(exe)
-	if err != nil {
-		// The kernel hides a program that is set-uid, even if it has not got its privilege.
-		stat, _ := procfs.ReadStat(pid)
-		return h.once(fileID{inode: stat.Started}, stat.Name+" is set-uid or unreadable: under a tracer it runs without its privilege")
+// Of judges the program that a traced process has just executed. It gives the program's
+// name too, if this is the first time that it has a hazard.
+func (h *Hazards) Of(pid int) (hazard Hazard, name string) {
+	if h.told == nil {
+		h.byContent, h.told = map[fileID]Hazard{}, map[string]bool{}
 	}
+	exe := procfs.Path(pid) + "/exe"
+	name, err := os.Readlink(exe)
+	if err != nil {
+		stat, _ := procfs.ReadStat(pid)
+		if stat.Name == "" || stat.Dead() || stat.Dying {
+			return NoHazard, ""
+		}
+		hazard, name = Unreadable, stat.Name
+	} else {
+		hazard = h.judge(pid, exe, filepath.Base(name))
+	}
+	if hazard == NoHazard || h.told[name] {
+		return hazard, ""
+	}
+	h.told[name] = true
+	return hazard, name
+}
+
+// debuggers are those that make the system call without the C library's function, or in another program.
+var debuggers = []string{"dlv", "fpstack", "lldb", "py-spy", "rbspy", "rr"}
+
+func (h *Hazards) judge(pid int, exe, name string) Hazard {
 	info, err := os.Stat(exe)
 	if err != nil {
-		return ""
+		return NoHazard
+	}
+	if LosesPrivilege(pid, exe) {
+		return Privileged
+	}
+	if slices.Contains(debuggers, name) {
+		return Debugger
 	}
 	file := info.Sys().(*syscall.Stat_t)
 	id := fileID{file.Dev, file.Ino}
-	if h.known[id] {
-		return ""
+	hazard, known := h.byContent[id]
+	if !known {
+		hazard = hazardByContent(exe)
+		h.byContent[id] = hazard
 	}
-	names := dynamicNames(exe)
-	has := func(name string) bool { return bytes.Contains(names, []byte(name+"\x00")) }
-	warning := ""
-	switch {
-	case privileged(exe, file):
-		warning = path + " is set-uid or has capabilities: under a tracer it runs without them"
-	case (has("__asan_init") || has("__lsan_init") || bytes.Contains(names, []byte("liblsan."))) &&
-		!strings.Contains(os.Getenv("ASAN_OPTIONS")+os.Getenv("LSAN_OPTIONS"), "detect_leaks=0"):
-		warning = path + " has LeakSanitizer, which fails at exit under a tracer"
-	case has("\x00ptrace") && !has("__sanitizer_print_stack_trace"):
-		warning = path + " uses ptrace, and cannot trace a process that we are attached to"
+	if hazard == Debugger {
+		return hazard
 	}
-	return h.once(id, warning)
+	environment, _ := os.ReadFile(procfs.Path(pid) + "/environ")
+	for setting := range bytes.SplitSeq(environment, []byte{0}) {
+		switch key, value, _ := bytes.Cut(setting, []byte("=")); string(key) {
+		case "LD_PRELOAD":
+			if containsAny(value, "libasan", "liblsan", "libclang_rt.asan") {
+				hazard = LeakCheck
+			}
+		case "ASAN_OPTIONS", "LSAN_OPTIONS":
+			if containsAny(value, "detect_leaks=0", "detect_leaks=false") && !containsAny(environment, "detect_leaks=1", "detect_leaks=true") {
+				return NoHazard
+			}
+		}
+	}
+	return hazard
 }
 
-func (h *Hazards) once(id fileID, warning string) string {
-	if h.known[id] {
-		return ""
-	}
-	if h.known == nil {
-		h.known = map[fileID]bool{}
-	}
-	h.known[id] = true
-	return warning
-}
-
-// privileged reports whether executing a file would raise our privilege. A tracer with CAP_SYS_PTRACE lets it.
-func privileged(path string, file *syscall.Stat_t) bool {
-	if self, _ := procfs.ReadStatus(os.Getpid()); self.Bit("CapEff", unix.CAP_SYS_PTRACE) {
+// LosesPrivilege reports whether a file would give a process privilege if it were executed with
+// no tracer. One with CAP_SYS_PTRACE does not take that away.
+func LosesPrivilege(pid int, path string) bool {
+	var file unix.Stat_t
+	if unix.Stat(path, &file) != nil {
 		return false
 	}
 	_, err := unix.Getxattr(path, "security.capability", nil)
-	return err == nil || file.Mode&unix.S_ISUID != 0 && int(file.Uid) != os.Geteuid() ||
-		file.Mode&unix.S_ISGID != 0 && int(file.Gid) != os.Getegid()
+	hasCapabilities := err == nil
+	if file.Mode&(unix.S_ISUID|unix.S_ISGID) == 0 && !hasCapabilities {
+		return false
+	}
+	var mount unix.Statfs_t
+	ours, _ := procfs.ReadStatus(os.Getpid())
+	theirs, _ := procfs.ReadStatus(pid)
+	if ours.Bit("CapEff", unix.CAP_SYS_PTRACE) || theirs.Int("NoNewPrivs") != 0 || unix.Statfs(path, &mount) == nil && mount.Flags&unix.ST_NOSUID != 0 {
+		return false
+	}
+	return hasCapabilities || file.Mode&unix.S_ISUID != 0 && int(file.Uid) != theirs.Int("Uid") ||
+		file.Mode&unix.S_ISGID != 0 && int(file.Gid) != theirs.Int("Gid")
 }
 
-// dynamicNames returns the names of the symbols and libraries that a program links to.
-func dynamicNames(path string) (names []byte) {
-	const most = 4 << 20
+// NumbersInArguments returns what may be the IDs of the processes that a debugger will attach to.
+func NumbersInArguments(pid int) (numbers []int) {
+	arguments, _ := os.ReadFile(procfs.Path(pid) + "/cmdline")
+	for digits := range bytes.FieldsFuncSeq(arguments, func(r rune) bool { return r < '0' || r > '9' }) {
+		if number, err := strconv.Atoi(string(digits)); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}
+
+// hazardByContent goes by the names of the symbols and libraries in a program.
+func hazardByContent(path string) (hazard Hazard) {
 	defer func() { _ = recover() }() // debug/elf is not meant for hostile files
 	file, err := elf.Open(path)
 	if err != nil {
-		return nil
+		return NoHazard
 	}
 	defer file.Close()
-	if section := file.Section(".dynstr"); section != nil {
-		names, _ = io.ReadAll(io.LimitReader(section.Open(), most))
+	read := func(name string) (content []byte) {
+		const most = 4 << 20
+		if section := file.Section(name); section != nil {
+			content, _ = io.ReadAll(io.LimitReader(section.Open(), most))
+		}
+		return content
 	}
-	return names
+	names := read(".dynstr")
+	// A sanitizer that is linked in has such a section, and need export nothing.
+	if file.Section(".preinit_array") != nil || names == nil && file.Section(".gopclntab") == nil {
+		names = append(names, read(".strtab")...)
+	}
+	switch {
+	case containsAny(names, "__asan_init\x00", "__lsan_init\x00", "__lsan_do_leak_check\x00", "liblsan.", "libasan."):
+		return LeakCheck
+	case containsAny(names, "dwfl_linux_proc_attach\x00", "_UPT_create\x00"), // elfutils and libunwind
+		containsAny(names, "\x00ptrace\x00") && !containsAny(names, "__sanitizer_print_stack_trace\x00"):
+		return Debugger
+	}
+	return NoHazard
+}
+
+func containsAny(text []byte, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return bytes.Contains(text, []byte(part)) })
 }

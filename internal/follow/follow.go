@@ -24,13 +24,14 @@ type Task struct {
 	// CPU is the time that its process has used in all, once a leader has exited.
 	CPU time.Duration
 
+	parent   int // the PID that a leader was forked from
 	halter   tracee.Halter
 	history  tracee.CallHistory
 	stub     tracee.Stub
-	syscalls bool      // it is to stop at each system call
-	waitEnds time.Time // when a timed wait that we restarted must end
-	// waitGoesOn is set once TimedOut has said so.
-	waitGoesOn bool
+	syscalls bool // it is to stop at each system call
+	// callsToWatch is how many more calls it stops at for our own sake, and entered is when it began the one that it is in.
+	callsToWatch int
+	entered      time.Time
 	// continued says that its last event was the end of a group-stop, whose EINTR is genuine.
 	continued bool
 	// owesStop says that a stop at a system call has used up an interrupt, which may yet fail the call.
@@ -58,17 +59,20 @@ type Tracer struct {
 	thread    *tracee.Thread
 	observer  Observer
 	tasks     map[int]*Task
-	timed     map[*Task]bool // those with a waitEnds
+	threads   map[int]map[*Task]bool // by PID
+	waits     map[*Task]*wait
+	leaving   map[int]bool // the PIDs that LetGo was called for
 	registers tracee.Registers
 	frozen    int // one of the threads that Freeze has just stopped
 
-	round      []int // the tasks that are still to be asked in turn
-	sinceRound int
+	round       []int // the tasks that are still to be asked in turn
+	sinceRound  int
+	lastWatched time.Time // when watchFragileCalls last ran
 }
 
 // New returns a tracer that follows nothing yet.
 func New(thread *tracee.Thread, observer Observer) *Tracer {
-	return &Tracer{thread: thread, observer: observer, tasks: map[int]*Task{}, timed: map[*Task]bool{}}
+	return &Tracer{thread: thread, observer: observer, tasks: map[int]*Task{}, threads: map[int]map[*Task]bool{}, waits: map[*Task]*wait{}, leaving: map[int]bool{}}
 }
 
 // Add starts following a thread of a process, and all that it goes on to start.
@@ -78,8 +82,7 @@ func (tr *Tracer) Add(pid, tid int) error {
 	if err := tracee.Seize(tid, options); err != nil {
 		return err
 	}
-	tr.tasks[tid] = &Task{TID: tid, PID: pid}
-	tr.tasks[tid].history.Look(tid)
+	tr.add(pid, tid).history.Look(tid)
 	return nil
 }
 
@@ -144,6 +147,7 @@ func (tr *Tracer) handle(event tracee.Event) {
 	if event.Kind == tracee.Exited {
 		if task != nil && task.TID == task.PID {
 			task.CPU, _ = procfs.CPUTime(task.PID) // its clock goes when it is reaped
+			tr.beforeReap(task)
 		}
 		if final := tracee.Reap(event.TID); final.Kind == tracee.Exited {
 			event = final
@@ -173,20 +177,29 @@ func (tr *Tracer) handle(event tracee.Event) {
 	case tracee.Signalled:
 		tr.observer.Signalled(task, signal)
 		if signal != 0 && (signal != unix.SIGCONT || !justContinued) {
-			tr.mendIfIgnored(task, signal)
+			tr.afterSignal(task)
+			tr.repairIfIgnored(task, signal)
 		}
 		task.history.Signalled(task.TID, func() bool { return signal != 0 && DispositionOf(task.TID, signal) == Handled })
 	case tracee.Interrupted:
 		if !task.continued && tr.registers.Read(task.TID) == nil {
-			tr.mend(task)
+			if task.owesStop {
+				tr.registers.AvoidRestartSyscall()
+			}
+			tr.repair(task, task.owesStop)
 		}
+	case tracee.GroupStopped:
+		tr.failWait(task)
 	case tracee.AtSyscall:
 		task.history.AtSyscall(task.TID)
-		if tr.timed[task] && tracee.LeavingSyscall(task.TID) && tr.registers.Read(task.TID) == nil {
-			tr.leaveWait(task)
+		if tr.watchesCalls(task) || !task.entered.IsZero() {
+			tr.atSyscall(task)
 		}
 	}
-	if task.owesStop = task.owesStop && event.Kind == tracee.AtSyscall; task.owesStop {
+	if event.Kind != tracee.AtSyscall {
+		task.owesStop, task.entered = false, time.Time{}
+	}
+	if task.owesStop {
 		_ = tracee.Interrupt(task.TID)
 	}
 	tr.resume(task, signal)
@@ -197,15 +210,22 @@ func (tr *Tracer) handle(event tracee.Event) {
 
 // resume ignores errors: they mean that the task has been killed, and its exit is the next event.
 func (tr *Tracer) resume(task *Task, signal unix.Signal) {
+	if !task.Stopped && !task.owesStop {
+		tr.beforeResume(task)
+	}
 	switch {
+	case tr.leaving[task.PID] && !task.owesStop:
+		if tracee.Detach(task.TID, signal) == nil {
+			tr.forget(task)
+		}
 	case task.Stopped:
 		_ = tracee.Listen(task.TID)
 	case faultsForever(task, signal):
 		_ = tracee.Detach(task.TID, signal)
 		tr.forget(task)
 		tr.observer.Exited(task, 128+int(signal))
-	case task.syscalls || tr.timed[task] || task.history.WantsCalls():
-		_ = tracee.ContinueToSyscall(task.TID, signal) // to see the wait end
+	case task.syscalls || tr.watchesCalls(task) || !task.entered.IsZero() || task.history.WantsCalls():
+		_ = tracee.ContinueToSyscall(task.TID, signal)
 	default:
 		_ = tracee.Continue(task.TID, signal)
 	}
@@ -215,22 +235,41 @@ func (tr *Tracer) resume(task *Task, signal unix.Signal) {
 // adopt takes on a task at its first stop, which may come before its creator's event.
 func (tr *Tracer) adopt(tid int) *Task {
 	status, _ := procfs.ReadStatus(tid)
-	task := &Task{TID: tid, PID: status.Int("Tgid")}
-	tr.tasks[tid] = task
+	task := tr.add(status.Int("Tgid"), tid)
 	parent := 0
 	if task.PID == tid {
 		parent = status.Int("PPid")
+		delete(tr.leaving, tid) // that was an earlier process with this number
 	}
 	if parent == 0 {
 		task.history.Started()
 	} else if from := tr.tasks[parent]; from != nil {
 		task.history.Forked(&from.history)
 	}
+	task.parent = parent
 	tr.observer.Started(task, parent)
+	return task
+}
+
+func (tr *Tracer) watchesCalls(task *Task) bool {
+	return tr.waits[task] != nil || task.callsToWatch > 0
+}
+
+func (tr *Tracer) add(pid, tid int) *Task {
+	task := &Task{TID: tid, PID: pid}
+	tr.tasks[tid] = task
+	if tr.threads[pid] == nil {
+		tr.threads[pid] = map[*Task]bool{}
+	}
+	tr.threads[pid][task] = true
 	return task
 }
 
 func (tr *Tracer) forget(task *Task) {
 	delete(tr.tasks, task.TID)
+	delete(tr.threads[task.PID], task)
+	if len(tr.threads[task.PID]) == 0 {
+		delete(tr.threads, task.PID)
+	}
 	tr.endWait(task)
 }

@@ -18,19 +18,17 @@ func (tr *Tracer) Processes() (pids []int) {
 	return pids
 }
 
-// AllStopped returns a test of whether job control has a process stopped, and no task waits for us.
-func (tr *Tracer) AllStopped(pid int) func() bool {
-	return func() bool {
-		if event, _ := tracee.Poll(tracee.Any); event.Kind != tracee.Nothing {
-			return false
-		}
-		for _, task := range tr.tasks {
-			if task.PID == pid && task.Stopped {
-				return true
-			}
-		}
+// AllStopped reports whether job control has a process stopped, and no task waits for us.
+func (tr *Tracer) AllStopped(pid int) bool {
+	if event, _ := tracee.Poll(tracee.Any); event.Kind != tracee.Nothing {
 		return false
 	}
+	for task := range tr.threads[pid] {
+		if task.Stopped {
+			return true
+		}
+	}
+	return false
 }
 
 // Freeze stops the other threads of a task that is about to get a fatal signal,

@@ -38,14 +38,14 @@ func (tr *Tracer) Pass(event tracee.Event, syscalls bool) {
 }
 
 // TimedOut reports whether a task is in a wait that we restarted, and whose time is up.
-// The answer holds until the wait is next mended, however late that is.
+// The answer holds until the wait is next repaired, however late that is.
 func (tr *Tracer) TimedOut(tid int) bool {
-	task := tr.tasks[tid]
-	if !tr.timed[task] {
+	w := tr.waits[tr.tasks[tid]]
+	if w == nil {
 		return false
 	}
-	task.waitGoesOn = time.Now().Before(task.waitEnds)
-	return !task.waitGoesOn
+	w.goesOn = !w.over()
+	return !w.goesOn
 }
 
 // Interrupt asks a task to stop.
@@ -56,17 +56,17 @@ func (tr *Tracer) Interrupt(tid int) {
 	_ = tracee.Interrupt(tid)
 }
 
-// Mend repairs the call that an event has interrupted, and leaves its task stopped.
-func (tr *Tracer) Mend(event tracee.Event) {
+// Repair repairs the call that an event has interrupted, and leaves its task stopped.
+func (tr *Tracer) Repair(event tracee.Event) {
 	if task := tr.tasks[event.TID]; task != nil && event.Kind == tracee.Interrupted && tr.registers.Read(task.TID) == nil {
-		tr.mend(task)
+		tr.repair(task, false)
 	}
 }
 
 // Release stops following a task that is at an event other than a signal. It
 // reports false if the task has been killed; its exit is then the next event.
 func (tr *Tracer) Release(event tracee.Event) bool {
-	tr.Mend(event)
+	tr.Repair(event)
 	if task := tr.tasks[event.TID]; task != nil {
 		tr.forget(task)
 	}

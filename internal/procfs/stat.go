@@ -16,6 +16,7 @@ type Stat struct {
 	IOWorker     bool // a thread that io_uring has added to a process
 	Dying        bool // of a fatal signal; it may be writing its core
 	Forked       bool // and has executed no program since
+	NoExitSignal bool // its parent gets no SIGCHLD for it
 	HasTerminal  bool
 	Foreground   bool // its process group has its terminal
 	User, System time.Duration
@@ -71,14 +72,15 @@ func ParseStat(text []byte) (Stat, error) {
 	childUser, rest := decimal(rest)
 	childSystem, rest := decimal(rest)
 	started, rest := decimal(skipFields(rest, 4))
-	cpu, _ := decimal(skipFields(rest, 16))
+	exitSignal := skipFields(rest, 15)
+	cpu, _ := decimal(skipFields(exitSignal, 1))
 	return Stat{
 		Name: string(text[open+1 : closing]), State: text[closing+2], Parent: int(parent),
 		KernelThread: flags&kernelThreadFlag != 0, Dying: flags&signalledFlag != 0, Forked: flags&forkedFlag != 0,
 		IOWorker: flags&ioWorkerFlag != 0, HasTerminal: terminal != 0, Foreground: group != 0 && group == terminalGroup,
 		User: time.Duration(user) * clockTick, System: time.Duration(system) * clockTick,
 		Children: time.Duration(childUser+childSystem) * clockTick,
-		Started:  started, CPU: int(cpu),
+		Started:  started, CPU: int(cpu), NoExitSignal: bytes.HasPrefix(exitSignal, []byte("0 ")),
 	}, nil
 }
 

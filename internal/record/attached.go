@@ -1,6 +1,7 @@
 package record
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -24,6 +25,7 @@ type attachment struct {
 	tracer    *follow.Tracer
 	running   bool // the command has been executed
 	hazards   access.Hazards
+	aside     aside
 	crashed   map[int]bool // by PID
 	suspected map[int]map[unix.Signal]suspicion
 }
@@ -38,21 +40,39 @@ func (r *recorder) attached(title string) (err error) {
 			a.command.child.Abandon()
 			return
 		}
-		r.job.Stopped = a.tracer.AllStopped(a.command.child.PID)
+		r.job.Stopped = a.rootStopped
 		a.command.child.Release()
 		r.sampler.Start(title)
 		err = a.serve()
 	})
+	a.aside.stopper.end()
 	r.session.Cost.Repaired += a.tracer.Repaired
 	r.session.Cost.Disturbed += a.tracer.Disturbed
 	if err == nil && !a.running {
 		err = a.command.child.ExecError()
 	}
+	if err == nil && a.allAside() {
+		defer adoptOrphans()()
+		r.sampleTree()
+	}
 	return err
 }
 
+// allAside reports whether the command runs on, and there is nothing left of it to follow.
+func (a *attachment) allAside() bool {
+	return !a.command.exited && a.tracer.Empty() && a.aside.pids[a.command.child.PID] && len(a.aside.debuggers) == 0
+}
+
+func (a *attachment) rootStopped() bool {
+	if pid := a.command.child.PID; a.tracer.Follows(pid) {
+		return a.tracer.AllStopped(pid)
+	}
+	event, _ := tracee.Poll(tracee.Any)
+	return event.Kind == tracee.Nothing && a.recorder.rootStopped()
+}
+
 func (a *attachment) serve() error {
-	for !a.command.exited && !a.recorder.over() {
+	for !a.command.exited && !a.allAside() && !a.recorder.over() {
 		if a.running { // until then the child is a copy of us
 			a.recorder.dumpIfOverdue(a.tree, a.hold)
 		}
@@ -63,6 +83,7 @@ func (a *attachment) serve() error {
 			more = a.sampler.Step(a.hold)
 			a.serveWaiting()
 		}
+		a.lookAside()
 	}
 	a.serveWaiting() // the kernel would pass these on when we leave, but repair no call
 	return nil
@@ -80,14 +101,18 @@ func (a *attachment) serveWaiting() {
 
 // tree includes the newest children, whose first event is still to be served.
 func (a *attachment) tree() []int {
-	pids := a.tracer.Processes()
+	pids := slices.AppendSeq(a.tracer.Processes(), maps.Keys(a.aside.pids))
 	slices.Sort(pids)
 	return append(pids, procfs.Descendants(pids)...)
 }
 
 // hold is the Stopper of a thread that is attached already. The tracer repairs and counts its calls.
 func (a *attachment) hold(t *ptrace.Thread, c *ptrace.Capture) error {
-	if task := a.tracer.Task(t.TID); task != nil && a.crashed[task.PID] {
+	task := a.tracer.Task(t.TID)
+	if task == nil && len(a.aside.pids) > 0 {
+		return a.stopAside(t, c)
+	}
+	if task != nil && a.crashed[task.PID] {
 		return ptrace.ErrGone // an interrupt would cut short the core that it is writing
 	}
 	if status, _ := t.Status(); status.Dying { // a seccomp filter kills with no event before the core
@@ -120,9 +145,7 @@ func (a *attachment) Started(t *follow.Task, parent int) {
 func (a *attachment) Execed(t *follow.Task) {
 	a.running = true
 	a.sampler.Execed(t.PID)
-	if hazard := a.hazards.Of(t.PID); hazard != "" {
-		a.recorder.warn(hazard + "; --no-attach samples without staying attached")
-	}
+	a.stepAside(t)
 }
 
 // Signalled implements [follow.Observer].

@@ -42,9 +42,14 @@ func (r *recorder) recordCommand(words []string) (*Recording, error) {
 	r.command.child = child
 	r.job = jobs.Catch(r.rootStopped)
 	title := strings.Join(words, " ")
-	if r.options.NoAttach || r.options.Target.Stop == target.StopNever {
+	r.command.inherited = slices.DeleteFunc(r.tree(), func(pid int) bool { return pid == child.PID })
+	switch {
+	case r.options.NoAttach || r.options.Target.Stop == target.StopNever:
 		err = r.unattached(title)
-	} else {
+	case access.LosesPrivilege(child.PID, child.Path): // it may be unreadable, and then its exec would be too late
+		r.sampler.Notes.Add(asideNote(child.Path, access.Privileged))
+		err = r.unattached(title)
+	default:
 		err = r.attached(title)
 	}
 	if err != nil {
@@ -68,22 +73,30 @@ func (r *recorder) recordCommand(words []string) (*Recording, error) {
 }
 
 func (r *recorder) unattached(title string) error {
-	// Orphans come to us rather than to init, so that they stay in sight and Yama lets us read them.
-	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-	defer func() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0) }() // nothing reaps them afterwards
-	r.command.inherited = slices.DeleteFunc(r.tree(), func(pid int) bool { return pid == r.command.child.PID })
+	defer adoptOrphans()()
 	r.command.child.Release()
 	if err := r.command.child.ExecError(); err != nil {
 		return err
 	}
 	r.sampler.Watch(r.command.child.PID, 0)
 	r.sampler.Start(title)
+	r.sampleTree()
+	return nil
+}
+
+// adoptOrphans has orphans come to us rather than to init, so that they stay in sight and Yama lets us read them.
+func adoptOrphans() (end func()) {
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+	return func() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0) } // nothing reaps them afterwards
+}
+
+// sampleTree samples the command's processes from outside.
+func (r *recorder) sampleTree() {
 	r.fromOutside(func() bool {
 		r.discovering.Run(20, r.adopt)
 		r.dumpIfOverdue(r.tree, nil)
 		return r.poll()
 	})
-	return nil
 }
 
 // adopt watches all that is below us, and reaps the orphans that have exited.

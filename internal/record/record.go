@@ -139,7 +139,7 @@ func (r *recorder) fromOutside(ended func() bool) {
 			if r.options.Target.Follow {
 				r.discovering.Run(20, r.discover)
 			}
-			tracee.Doze(time.Until(r.nextLook()))
+			tracee.RawSleep(time.Until(r.nextLook()))
 			if !r.sampler.Begin() {
 				return true
 			}

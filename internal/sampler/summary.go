@@ -52,7 +52,7 @@ func (s *Sampler) summary(elapsed time.Duration) string {
 		line += "; 100% whole stacks"
 	}
 	if s.session.Cost.Stops == 0 {
-		return line + "; no thread was paused"
+		return line + "; no thread was paused for a sample"
 	}
 	return line + fmt.Sprintf("; paused %v in all, at most %v at once", notes.Brief(s.session.Cost.Paused), notes.Brief(s.session.Cost.Longest))
 }

@@ -131,7 +131,7 @@ func (s *Sampler) read(t *thread, how target.Approach) (err error) {
 	}
 	switch {
 	case t.misses > 0 && t.misses < persistent: // it went into an uninterruptible wait just then
-	case err == nil, errors.Is(err, target.ErrUnwanted), errors.Is(err, target.ErrStale), errors.Is(err, ptrace.ErrGone), errors.Is(err, ptrace.ErrDying):
+	case err == nil, errors.Is(err, target.ErrUnwanted), errors.Is(err, target.ErrStale), errors.Is(err, ptrace.ErrGone), errors.Is(err, ptrace.ErrDying), errors.Is(err, ptrace.ErrInspected):
 	case s.Unread.Has(t.tid()): // only its first cause is kept, and finding one takes long
 	default:
 		s.Unread.Note(w.pid, t.tid(), err)

@@ -94,7 +94,7 @@ func (s *Sampler) visit(cpu int) {
 	s.ownClock.prepare()
 	s.countPreemptions()
 	shortest := min(shortestSleep, s.clock.period/4)
-	tracee.Doze(shortest + rand.N(2*shortest))
+	tracee.RawSleep(shortest + rand.N(2*shortest))
 	woke, paused := s.ownClock.read(), s.session.Cost.Paused
 	t := s.findPreempted(cpu)
 	if t == nil || !s.readRunning(t) {

@@ -75,6 +75,9 @@ func ReadFrame(arch *regs.Arch, base uint64, data []byte) (f Frame, ok bool) {
 // HeaderSize is how much of a frame [ReadFrame] needs.
 func HeaderSize(arch *regs.Arch) int { return headerWords * arch.WordSize }
 
+// TimevalOffset is where in a frame [Builder.Timeval] is.
+func TimevalOffset(arch *regs.Arch) uint64 { return uint64(timevalWord * arch.WordSize) }
+
 // Restore gives a set the registers that the thread had when it made its call.
 func (f *Frame) Restore(set *regs.Set) {
 	set.Put(f.Arch.PC, f.PC)

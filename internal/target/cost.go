@@ -24,7 +24,7 @@ func (c *Cost) addStop(pause time.Duration) {
 func (c *Cost) Harm() []string {
 	var lines []string
 	if c.Repaired > 0 {
-		lines = append(lines, fmt.Sprintf("%s interrupted and restarted; the program saw no EINTR", notes.Count(c.Repaired, "system call")))
+		lines = append(lines, fmt.Sprintf("%s interrupted and restarted or finished", notes.Count(c.Repaired, "system call")))
 	}
 	if c.Disturbed > 0 {
 		lines = append(lines, fmt.Sprintf("%s may have been disturbed by a stop (a short read or write, or EINTR); --stop never avoids that", notes.Count(c.Disturbed, "system call")))

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/fpstack/fpstack/internal/access"
 	"github.com/fpstack/fpstack/internal/follow"
 	"github.com/fpstack/fpstack/internal/jobs"
 	"github.com/fpstack/fpstack/internal/lang"
@@ -34,7 +33,6 @@ type tracer struct {
 	front   *helper.Front
 	job     *jobs.Job
 	command int // the PID of the launched command, or 0
-	hazards access.Hazards
 
 	processes map[int]*traced
 	comms     comms
@@ -110,12 +108,7 @@ func (t *tracer) Remapped(pid int) {
 }
 
 // Execed implements [engine.Observer].
-func (t *tracer) Execed(pid int) {
-	t.drop(pid)
-	if hazard := t.hazards.Of(pid); hazard != "" {
-		t.Warn(hazard)
-	}
-}
+func (t *tracer) Execed(pid int) { t.drop(pid) }
 
 // Exited implements [engine.Observer].
 func (t *tracer) Exited(pid, tid int, last bool) {

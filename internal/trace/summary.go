@@ -29,7 +29,7 @@ func (t *tracer) finish(outcome *engine.Outcome, elapsed time.Duration) *stack.P
 		lines = append(lines, fmt.Sprintf("%s not written, since nothing was reading them", notes.Count(t.streams.events.dropped, "event")))
 	}
 	if outcome.Repaired > 0 {
-		lines = append(lines, fmt.Sprintf("%s interrupted and restarted", notes.Count(outcome.Repaired, "system call")))
+		lines = append(lines, fmt.Sprintf("%s interrupted and restarted or finished", notes.Count(outcome.Repaired, "system call")))
 	}
 	if outcome.Disturbed > 0 {
 		lines = append(lines, fmt.Sprintf("%s may have been disturbed by a stop (a short read or write, or EINTR)", notes.Count(outcome.Disturbed, "system call")))

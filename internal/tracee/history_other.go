@@ -28,7 +28,8 @@ func (*CallHistory) WantsCalls() bool { return false }
 
 func (r *Registers) restartCall(*CallHistory) error { return r.SetResult(-restartUnlessHandled) }
 
-func (r *Registers) ruleOutHandler(*CallHistory, uint64) (checkAltStack bool, err error) {
+// ruleOutHandler has nothing to do, thanks to enterUnlessHandled.
+func (r *Registers) ruleOutHandler(*CallHistory, bool) (checkAltStack bool, err error) {
 	return false, nil
 }
 

@@ -55,6 +55,7 @@ func (r *Registers) inject(s *Stub, f stub.Frame, fill func(*stub.Builder)) erro
 	}
 	r.Put(r.Arch.PC, s.base)
 	r.Put(r.Arch.SP, at)
+	r.Put(r.Arch.Result, 0) // or the next stop could take it for a call that is to be restarted
 	return nil
 }
 
@@ -123,10 +124,4 @@ func newStep(arch *regs.Arch, name string, expect uint64, args ...uint64) stub.S
 	step.Number, _ = syscalls.Number(arch, name)
 	copy(step.Args[:], args)
 	return step
-}
-
-// askTimeout is the step that puts a socket's timeout in the frame.
-func askTimeout(b *stub.Builder, socket uint64, option int) stub.Step {
-	const socketLevel = 1
-	return newStep(b.Arch, "getsockopt", 0, socket, socketLevel, uint64(option), b.Timeval(), b.Words(uint64(2*b.Arch.WordSize)))
 }

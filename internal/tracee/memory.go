@@ -1,6 +1,8 @@
 package tracee
 
 import (
+	"encoding/binary"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/regs"
@@ -43,6 +45,13 @@ func (m Memory) Words(arch *regs.Arch, addr uint64, count int) ([]uint64, error)
 		words[i] = arch.Word(buf[i*arch.WordSize:])
 	}
 	return words, err
+}
+
+// integer reads what the kernel has just read as a call's argument; zero if that is gone.
+func (m Memory) integer(addr uint64, size int) uint64 {
+	var word [8]byte
+	_, _ = m.ReadAt(word[:size], int64(addr))
+	return binary.LittleEndian.Uint64(word[:])
 }
 
 // write writes where the thread itself could.

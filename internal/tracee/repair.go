@@ -3,9 +3,6 @@ package tracee
 import (
 	"errors"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/syscalls"
 )
 
@@ -45,24 +42,12 @@ func (r *Registers) Repair(history *CallHistory, s *Stub) Effect {
 }
 
 // AvoidRestartSyscall has an interrupted sleep start afresh if the thread has a seccomp
-// filter, which may punish restart_syscall with death. It is for a sleep that has just begun.
+// filter of its own, which may punish restart_syscall with death. It is for a sleep that has just begun.
 func (r *Registers) AvoidRestartSyscall() {
 	const byRestartSyscall = 516 // ERESTART_RESTARTBLOCK
-	if r.Call.Number == syscalls.None || r.Result() != -byRestartSyscall {
-		return
-	}
-	if status, _ := procfs.ReadStatus(r.tid); status.Int("Seccomp") != 0 {
+	if r.Call.Number != syscalls.None && r.Result() == -byRestartSyscall && !allowsOurCalls(r.tid) {
 		_ = r.SetResult(-restartUnlessHandled)
 	}
-}
-
-// signalInHand returns the bit of the signal that the thread is stopped to receive, if any.
-func (r *Registers) signalInHand() uint64 {
-	var info Siginfo
-	if info.Read(r.tid) != nil || info.Code()>>8 == unix.PTRACE_EVENT_STOP {
-		return 0
-	}
-	return 1 << (info.Signal() - 1)
 }
 
 // followsNativeCall reports whether the instruction before the pc is the architecture's own for a

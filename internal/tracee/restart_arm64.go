@@ -44,9 +44,20 @@ func (r *Registers) restartCall(h *CallHistory) error {
 	return r.Write()
 }
 
-// ruleOutHandler fails if a short result may be one that a handler has just returned to, as the call's first
+// ruleOutHandler fails if a handler is about to end a transfer, or may just have returned to it, as the call's first
 // argument is then lost. If only a handler on another stack is left, the stub must check that the thread has none.
-func (r *Registers) ruleOutHandler(h *CallHistory, caught uint64) (checkAltStack bool, err error) {
+func (r *Registers) ruleOutHandler(h *CallHistory, wasInStub bool) (checkAltStack bool, err error) {
+	status, err := procfs.ReadStatus(r.tid)
+	if err != nil {
+		return false, err
+	}
+	caught := status.Mask("SigCgt")
+	if caught&((status.Mask("SigPnd")|status.Mask("ShdPnd"))&^status.Mask("SigBlk")|r.signalInHand()) != 0 {
+		return false, errNotCut
+	}
+	if wasInStub { // whose frame has the arguments
+		return false, nil
+	}
 	ours, doubtful := h.judge(r)
 	if doubtful || !ours && r.handlerRanHere() {
 		return false, errMayBeGenuine
@@ -79,4 +90,13 @@ func (r *Registers) inEpoll() bool {
 	}
 	file, _ := os.Readlink(procfs.Path(r.tid) + "/fd/" + strconv.Itoa(int(int32(r.Call.Args[0]))))
 	return file == "anon_inode:[eventpoll]"
+}
+
+// signalInHand returns the bit of the signal that the thread is stopped to receive, if any.
+func (r *Registers) signalInHand() uint64 {
+	var info Siginfo
+	if info.Read(r.tid) != nil || info.Code()>>8 == unix.PTRACE_EVENT_STOP {
+		return 0
+	}
+	return 1 << (info.Signal() - 1)
 }

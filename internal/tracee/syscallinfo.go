@@ -5,6 +5,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fpstack/fpstack/regs"
 )
 
 // SyscallInfo is the kernel's struct ptrace_syscall_info.
@@ -51,4 +53,12 @@ func LeavingSyscall(tid int) bool {
 func (r *Registers) peek(addr uint64) (word uint64) {
 	_ = requestInto(unix.PTRACE_PEEKDATA, r.tid, uintptr(addr), unsafe.Pointer(&word))
 	return word
+}
+
+// InStub reports whether the thread is making the call for us.
+func (s *SyscallInfo) InStub(tid int, arch *regs.Arch) bool {
+	r := Registers{Set: regs.Set{Arch: arch}, tid: tid}
+	r.Put(arch.PC, s.pc)
+	r.Put(arch.SP, s.sp)
+	return r.InStub()
 }

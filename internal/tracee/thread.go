@@ -116,10 +116,10 @@ func Sleep(d time.Duration) {
 	}
 }
 
-// Doze is Sleep for a loop that sleeps all the time. It keeps its processor from Go's scheduler,
+// RawSleep is Sleep for a loop that sleeps all the time. It keeps its processor from Go's scheduler,
 // which would otherwise take that away and give it back at a greater cost than a sample's.
 // Other goroutines need another processor, or else they wait for the scheduler to preempt this one.
-func Doze(d time.Duration) {
+func RawSleep(d time.Duration) {
 	if d > 0 {
 		spec := unix.NsecToTimespec(int64(d))
 		_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&spec)), 0, 0)

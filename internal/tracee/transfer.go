@@ -56,21 +56,11 @@ func (r *Registers) finishTransfer(history *CallHistory, s *Stub) error {
 	if err != nil {
 		return err
 	}
-	status, err := procfs.ReadStatus(r.tid)
+	checkAltStack, err := r.ruleOutHandler(history, inStub)
 	if err != nil {
 		return err
 	}
-	caught := status.Mask("SigCgt")
-	if caught&((status.Mask("SigPnd")|status.Mask("ShdPnd"))&^status.Mask("SigBlk")|r.signalInHand()) != 0 {
-		return errNotCut // a handler is about to run, which ends a transfer
-	}
-	checkAltStack := false
-	if !inStub {
-		if checkAltStack, err = r.ruleOutHandler(history, caught); err != nil {
-			return err
-		}
-	}
-	moreCalls := allowsOurCalls(status)
+	moreCalls := (checkAltStack || t.file.blocks()) && allowsOurCalls(r.tid)
 	if checkAltStack && !moreCalls {
 		return errCannotFinish
 	}
@@ -88,9 +78,10 @@ func (r *Registers) finishTransfer(history *CallHistory, s *Stub) error {
 
 // allowsOurCalls reports whether a thread may be given calls other than its own. A seccomp filter cannot be
 // read, and may punish them with death. One that we have too is a container's, which allows everyday calls.
-func allowsOurCalls(status procfs.Status) bool {
-	if status.Int("Seccomp") == 0 {
-		return true
+func allowsOurCalls(tid int) bool {
+	status, err := procfs.ReadStatus(tid)
+	if err != nil || status.Int("Seccomp") == 0 {
+		return err == nil
 	}
 	ours, _ := procfs.ReadStatus(os.Getpid())
 	filters := status.Int("Seccomp_filters")

@@ -92,7 +92,7 @@ func (e *engine) syncImages(t *task, when occasion) {
 		e.note(b.place, e.arm(s, b, resolved[b], hardware))
 	}
 	for _, i := range fresh {
-		e.placeGuards(s, i, hardware)
+		e.placeGuards(t.process, i, hardware)
 	}
 	if len(fresh) > 0 {
 		e.guardPrctl(s)

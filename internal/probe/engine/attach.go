@@ -43,9 +43,9 @@ func (e *engine) seizeChild() error {
 
 // seizeAll traces every thread of the PIDs, and stops none.
 func (e *engine) seizeAll() (err error) {
-	rescue := startRescue()
+	rescue := new(tracee.ExecRescue)
 	defer func() {
-		if rescue.end() {
+		if rescue.End() {
 			err = errExecuting
 		}
 	}()
@@ -76,7 +76,7 @@ func (e *engine) seizeAll() (err error) {
 	return nil
 }
 
-func (e *engine) seize(id int, rescue *rescue) error {
+func (e *engine) seize(id int, rescue *tracee.ExecRescue) error {
 	if status, _ := procfs.ReadStatus(id); status.Int("CoreDumping") != 0 {
 		return ptrace.ErrDying
 	}
@@ -84,13 +84,14 @@ func (e *engine) seize(id int, rescue *rescue) error {
 	if err != nil {
 		return err
 	}
-	p := &process{pid: s.process.PID(), space: s}
+	hazard, _ := e.hazards.Of(s.process.PID())
+	p := &process{pid: s.process.PID(), space: s, checksLeaks: hazard == access.LeakCheck}
 	defer func() {
 		if p.tasks == 0 {
 			s.close()
 		}
 	}()
-	rescue.watch(p.pid)
+	rescue.Watch(p.pid)
 	const passingRefusals = 5
 	refusals := 0
 	// A thread that we trace brings those that it starts, so the list soon stops growing.

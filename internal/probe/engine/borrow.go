@@ -15,7 +15,7 @@ import (
 
 // borrow lets work run code in a thread that is held. The thread then goes back to such a stop.
 func (e *engine) borrow(t *task, work func(*stop) error) error {
-	e.follower.Mend(*t.held) // on arm64, another system call would overwrite this one's first argument
+	e.follower.Repair(*t.held) // on arm64, another system call would overwrite this one's first argument
 	st, err := e.begin(t)
 	if err != nil {
 		t.held = nil // it has been killed

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/access"
 	"github.com/fpstack/fpstack/internal/follow"
 	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/launch"
@@ -109,9 +110,12 @@ type engine struct {
 	arming   bool // new programs and modules get their probes
 	halting  bool // a task that has stopped for our interrupt is kept stopped
 
-	files   fileLimit
-	crowded bool  // we are nearly out of them, and leaving
-	broken  error // a panic, for which we are leaving
+	hazards   access.Hazards
+	handovers []handover
+
+	files  fileLimit
+	ending bool  // the trace cannot go on, as when we are nearly out of descriptors
+	broken error // a panic, for which we are leaving
 
 	stop stop
 	hit  Hit
@@ -169,7 +173,7 @@ func (e *engine) trace() error {
 		return err
 	}
 	e.Observer.Armed()
-	for len(e.tasks)+len(e.newborn) > 0 && !e.Exited && !e.crowded && e.broken == nil && e.Observer.Resumed() {
+	for len(e.tasks)+len(e.newborn) > 0 && !e.Exited && !e.ending && e.broken == nil && e.Observer.Resumed() {
 		e.serve(50 * time.Millisecond)
 	}
 	return nil

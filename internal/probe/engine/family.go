@@ -14,8 +14,11 @@ type process struct {
 	tasks int
 	// unwatched is a child that was not asked for. It is traced only while it shares a probed space.
 	unwatched bool
-	// stranger is one that has nothing of ours in it, and is let go at its next stop.
-	stranger bool
+	// releasing says that each of its threads is let go at its next stop.
+	releasing bool
+	// checksLeaks says that it has LeakSanitizer, and wants is the processes that it is about to trace.
+	checksLeaks bool
+	wants       []*process
 
 	onTrap sigaction
 	// actionLost says that the kernel has the default in its place, until it is safe to put it back.
@@ -33,6 +36,7 @@ type task struct {
 
 	masks
 	calls
+	exiting   bool         // it may start a leak check with any system call
 	loading   bool         // it is in the dynamic loader, where any system call may map or unmap a module
 	resolving []resolution // the IFUNC resolvers that it is in
 	// repeat is where it was put back to after a hit, so that it hits once more for the same call.
@@ -64,7 +68,7 @@ func (e *engine) forget(t *task) {
 	if p.space.tasks--; p.space.tasks == 0 {
 		p.space.close()
 	}
-	if p.tasks == 0 && !p.stranger {
+	if p.tasks == 0 && !p.releasing {
 		e.lastEnded = p
 	}
 	e.survive(func() { e.Observer.Exited(p.pid, t.tid, p.tasks == 0) })
@@ -91,22 +95,25 @@ func (e *engine) execed(pid int) *task {
 			e.forget(t)
 		}
 	}
-	p.space, p.stranger = &space{}, true
+	p.space, p.releasing = &space{}, true
 	p.actionLost = p.lacksAction(pid)
 	wanted := !p.unwatched && e.arming
 	if wanted {
 		e.survive(func() { e.Observer.Execed(pid) })
 	}
+	if !p.unwatched && e.mustStepAside(p) {
+		wanted, p.actionLost = false, false
+	}
 	if wanted || p.actionLost {
 		if s, err := e.openSpace(pid); err != nil {
 			e.warn("process %d is no longer probed, since its program cannot be read: %v", pid, err)
 		} else {
-			p.space, p.stranger = s, !wanted
+			p.space, p.releasing = s, !wanted
 		}
 	}
 	t := e.addTask(pid, p)
 	t.interrupted = p.actionLost
-	if !p.stranger {
+	if !p.releasing {
 		t.learnMask()
 		e.sync(t, atExec)
 		t.loading = p.space.dynamic
@@ -130,18 +137,18 @@ func (e *engine) spawned(parent *task) {
 func (e *engine) adopt(tid int, p *process, isThread, sharesMemory bool) {
 	parent := p
 	if !isThread {
-		p = &process{pid: tid, space: p.space, unwatched: p.unwatched || !e.Follow, onTrap: p.onTrap}
+		p = &process{pid: tid, space: p.space, unwatched: p.unwatched || !e.Follow, onTrap: p.onTrap, checksLeaks: p.checksLeaks}
 		if !sharesMemory {
 			var err error
 			if p.space, err = parent.space.forked(tid); err != nil && len(p.space.patches) > 0 && exists(tid) {
 				e.warn("process %d has inherited breakpoints that cannot be removed, and may die of them: %v", tid, err)
 			}
-			p.stranger = p.unwatched || !e.arming || err != nil
+			p.releasing = p.unwatched || !e.arming || err != nil
 		}
 		p.actionLost = p.lacksAction(tid)
 	}
 	t := e.addTask(tid, p)
-	if p.space != parent.space && !p.stranger && len(parent.space.withdrawn) > 0 {
+	if p.space != parent.space && !p.releasing && len(parent.space.withdrawn) > 0 {
 		e.sync(t, whileLoading) // it may have a module that its parent has unloaded
 	}
 	status, _ := procfs.ReadStatus(tid)
@@ -170,7 +177,7 @@ func (e *engine) adoptOrphans() {
 			}
 		}
 		if family == nil {
-			family = &process{space: &space{}, stranger: true}
+			family = &process{space: &space{}, releasing: true}
 		}
 		e.adopt(tid, family, isThread, false)
 	}

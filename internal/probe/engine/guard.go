@@ -20,6 +20,7 @@ const (
 	actionGuard       // C's sigaction
 	signalGuard       // any other function that may change a signal's action or the mask
 	prctlGuard        // C's prctl
+	exitGuard         // a function that may lead to a leak check
 )
 
 // guards says which of them a space has. For lack of one, all its system calls are watched.
@@ -31,7 +32,8 @@ type guards struct {
 	blindToLoader, blindToSignals bool
 }
 
-func (e *engine) placeGuards(s *space, i image, hardware bool) {
+func (e *engine) placeGuards(p *process, i image, hardware bool) {
+	s := p.space
 	lookup := i.Exported
 	if i.Main {
 		lookup = i.Lookup // it may be linked statically
@@ -63,6 +65,11 @@ func (e *engine) placeGuards(s *space, i image, hardware bool) {
 		place(signalGuard, &s.blindToSignals, "sigprocmask")
 	}
 	s.seesSignals = s.seesSignals || inC
+	if p.checksLeaks {
+		for _, name := range []string{"exit", "__lsan_do_leak_check", "__lsan_do_recoverable_leak_check"} {
+			place(exitGuard, &s.blindToSignals, name)
+		}
+	}
 	if info, _ := i.Section(".go.buildinfo"); info == nil {
 		return
 	}
@@ -102,6 +109,8 @@ func (e *engine) guarded(st *stop, kind guard) {
 			e.warn("process %d is making itself undumpable, so its probes have been taken out", st.process.pid)
 			s.disarm()
 		}
+	case exitGuard:
+		st.exiting = true
 	case actionGuard:
 		if unix.Signal(st.argument(0)) != unix.SIGTRAP {
 			return

@@ -100,7 +100,7 @@ func (e *engine) anyAtRisk() bool {
 // one, an ignored signal for a task that is still held would fail the wait of one that is not.
 func (e *engine) abandon(t *task) {
 	e.syncHardware(t)
-	e.follower.Mend(*t.held)
+	e.follower.Repair(*t.held)
 	e.forget(t)
 }
 

@@ -30,7 +30,7 @@ func (e *engine) armRunning() error {
 	}
 	e.halt()
 	for _, t := range e.oneInEachProcess() {
-		if !t.space().synced && !t.process.stranger {
+		if !t.space().synced && !t.process.releasing {
 			e.sync(t, whileRunning)
 		}
 	}
@@ -53,7 +53,7 @@ func (e *engine) armRunning() error {
 func (e *engine) clearLoaders() {
 	loaders := map[*space]image{}
 	for _, t := range e.oneInEachProcess() {
-		if t.process.stranger {
+		if t.process.releasing {
 			continue
 		}
 		present, _ := t.space().remap()

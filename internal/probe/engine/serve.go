@@ -36,6 +36,7 @@ func (e *engine) serve(patience time.Duration) {
 		}
 	}
 	e.adoptOrphans()
+	e.finishHandovers()
 }
 
 // spin polls for as long as a busy thread takes to come round to its probe, which spares it the
@@ -57,7 +58,7 @@ func (e *engine) spin() (found bool) {
 func (e *engine) handle(event tracee.Event) {
 	if e.arming && !e.halting && e.files.nearlyOut() {
 		e.warn("the trace ends here, since %s", e.files.advice())
-		e.crowded, e.arming = true, false
+		e.ending, e.arming = true, false
 	}
 	t := e.tasks[event.TID]
 	switch {
@@ -83,6 +84,10 @@ func (e *engine) handle(event tracee.Event) {
 		e.interrupted(t, event)
 		return
 	}
+	if len(t.process.wants) > 0 {
+		e.handOver(t, event)
+		return
+	}
 	e.resume(t, event)
 }
 
@@ -99,7 +104,7 @@ func (e *engine) interrupted(t *task, event tracee.Event) {
 			event.Signal = 0
 		}
 		e.resume(t, event)
-	case (e.halting || p.actionLost) && t.trapPending():
+	case (e.halting || p.actionLost || p.releasing) && t.trapPending():
 		// A trap is queued behind this stop, and would be fatal once we are gone.
 		t.interrupted = true
 		_ = tracee.Continue(t.tid, 0)
@@ -116,7 +121,7 @@ func (e *engine) interrupted(t *task, event tracee.Event) {
 // resume lets a stopped task go on, or go altogether if it is none of our business.
 func (e *engine) resume(t *task, event tracee.Event) {
 	t.held = nil
-	if t.process.stranger && !t.process.actionLost && event.Pass() == 0 {
+	if t.process.releasing && !t.process.actionLost && !t.interrupted && event.Pass() == 0 {
 		t.space().disarm()
 		e.release(t, event)
 		return
@@ -148,7 +153,7 @@ func (e *engine) report(t *task, places []binding, fill func(*Hit)) {
 		}
 	}()
 	for _, b := range places {
-		if !t.process.unwatched && !e.crowded {
+		if !t.process.unwatched && !e.ending {
 			e.hit = Hit{PID: t.process.pid, TID: t.tid, Place: b.place}
 			e.hit.Memory, e.hit.Bias = t.space().process, b.bias
 			fill(&e.hit)

@@ -51,7 +51,7 @@ func (a *sigaction) delivered(arch *regs.Arch) {
 // learnAction asks a process that we have just attached to for its action, unless that is the default.
 func (e *engine) learnAction(t *task) error {
 	status, _ := procfs.ReadStatus(t.tid)
-	if !hasAction(status) || !e.needsBreakpoints() || t.process.stranger || t.process.onTrap != (sigaction{}) {
+	if !hasAction(status) || !e.needsBreakpoints() || t.process.releasing || t.process.onTrap != (sigaction{}) {
 		return nil
 	}
 	err := errors.New("all its threads are in uninterruptible sleep")

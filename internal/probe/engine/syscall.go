@@ -25,7 +25,7 @@ type calls struct {
 func (t *task) watchesCalls() bool {
 	s := t.space()
 	guessing := len(s.sites) > 0 && (!s.seesSignals || s.blindToSignals) || s.blindToLoader
-	return len(s.calls) > 0 || guessing || t.loading || t.watch > 0 || t.inHandler
+	return len(s.calls) > 0 || guessing || t.loading || t.exiting || t.watch > 0 || t.inHandler
 }
 
 // abis has the AUDIT_ARCH value of each architecture's own calls. A 64-bit program can make 32-bit ones too.
@@ -63,6 +63,13 @@ func (e *engine) enterCall(t *task, info *tracee.SyscallInfo) {
 		return
 	}
 	t.calls = calls{watch: t.watch, entered: true, number: int(info.Value), args: info.Args, inCall: true}
+	if t.startsOwnTracer(name) {
+		t.process.wants = []*process{t.process}
+	}
+	// The stub's transfers are the rest of the program's own. Its other calls are ours.
+	if (name == "ppoll" || name == "getsockopt" || name == "sigaltstack") && info.InStub(t.tid, s.arch) {
+		t.inCall = false
+	}
 	switch name {
 	case "rt_sigaction":
 		if unix.Signal(int32(t.args[0])) == unix.SIGTRAP {
@@ -100,7 +107,7 @@ func (e *engine) leaveCall(t *task, result int64) {
 		t.learnMask()
 	case "close", "munmap":
 		// A loader closes a module once it has mapped all of it, and before it relocates it.
-		if t.loading || s.blindToLoader {
+		if t.loading || t.exiting || s.blindToLoader {
 			e.sync(t, whileLoading)
 		}
 	}

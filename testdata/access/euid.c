@@ -1,4 +1,0 @@
-// Built with LeakSanitizer or made set-uid by the tests.
-#include "../target.h"
-
-int main(void) { say("euid %d", geteuid()); }
