@@ -44,7 +44,7 @@ function chooseNext(menu) {
 /** @param {boolean} [dark] the other theme if not given */
 function setTheme(dark) {
   document.documentElement.classList.toggle("dark", dark);
-  paint(true);
+  repaint();
 }
 
 /** @param {string} key */
@@ -161,7 +161,7 @@ canvas.onclick = onGraphClick;
 scroller.onwheel = scroller.ontouchmove = () => point(undefined);
 scroller.onscroll = () => graph.draw();
 byId("activity").onpointerdown = onStripPress;
-byId("tracks").onscroll = () => strip?.draw(graph.colors, matches, view.thread);
+byId("tracks").onscroll = drawStrip;
 prefersDark.onchange = () => setTheme(prefersDark.matches);
 document.onkeydown = onKey;
 document.onpointerdown = (event) => {
@@ -179,7 +179,7 @@ show(viewOfURL(), true);
 giveKeysBack();
 window.onresize = () => {
   strip?.layOut(selectSpan);
-  strip?.draw(graph.colors, matches, view.thread);
+  drawStrip();
 };
 new ResizeObserver(() => {
   graph.layOut();

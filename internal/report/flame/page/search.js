@@ -62,16 +62,19 @@ class Matches {
     this.sites = new Uint8Array(profile.data.sites.length / 3).map((_, site) => Number(functions.has(profile.functionAt(site))));
     /** Which stacks hold a match, by index. */
     this.stacks = new Uint8Array(profile.stacks.length);
+    const { frames } = profile, { sites, stacks } = this;
     for (const { index, start, length } of profile.stacks) {
       let i = start;
-      while (i < start + length && !this.sites[profile.frames[i]]) i++;
-      this.stacks[index] = Number(i < start + length);
+      while (i < start + length && !sites[frames[i]]) i++;
+      if (i < start + length) stacks[index] = 1;
     }
   }
 
   /** @param {Box} box @returns {Weight} of its stacks that hold a match, each counted once */
   weightIn(box) {
-    return weigh(box.stacks.filter(({ index }) => this.stacks[index]));
+    const weight = { value: 0, base: 0 };
+    for (const stack of box.stacks) if (this.stacks[stack.index]) addTo(weight, stack.value);
+    return weight;
   }
 
   /** @param {Tree} tree @param {Box} box @returns {Box[]} its children that match, or have a match under them */

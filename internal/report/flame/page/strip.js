@@ -13,6 +13,8 @@ class Strip {
     /** Each thread's runs, as indexes into the timeline's. */
     this.runs = profile.data.threads.map(() => /** @type {number[]} */ ([]));
     for (let i = 0; i < timeline.runs.length; i += 4) this.runs[profile.stacks[timeline.runs[i]].thread].push(i);
+    this.activities = new Uint8Array(profile.stacks.length);
+    for (const { index, activity } of profile.stacks) this.activities[index] = activity;
   }
 
   /** Where time begins, in pixels from the left. */
@@ -118,7 +120,7 @@ class Strip {
     for (const own of thread < 0 ? this.runs : [this.runs[thread]]) {
       for (const i of own) {
         const first = runs[i + 1], end = first + runs[i + 2];
-        const layer = matches?.stacks[runs[i]] ? 0 : 1 + this.profile.stacks[runs[i]].activity;
+        const layer = matches?.stacks[runs[i]] ? 0 : 1 + this.activities[runs[i]];
         for (let column = Math.floor(first / wide); column * wide < end; column++) {
           const from = column * wide, to = Math.min(from + wide, bins);
           columns[column][layer] += (runs[i + 3] * (Math.min(end, to) - Math.max(first, from))) / runs[i + 2] / (to - from);

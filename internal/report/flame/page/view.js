@@ -29,6 +29,8 @@ const FIRST_VIEW = {
 };
 
 let view = FIRST_VIEW;
+/** @type {Stack[]} */
+let stacksInSpan;
 /** @type {Graph} */
 let graph;
 /** @type {Strip | undefined} */
@@ -88,12 +90,15 @@ function show(next, anew) {
   scroller.hidden = view.table;
   byId("functions").hidden = !view.table;
   if (changed("profile")) showProfile();
+  if (changed("profile", "span")) showSpan();
   if (changed("profile", "search", "regex")) search();
   const rebuilt = changed("profile", "thread", "span", "invert");
   if (rebuilt) rebuild();
   showControls();
+  if (rebuilt || changed("color", "search", "regex")) recolor();
   if (rebuilt || changed("zoom", "table")) showZoom();
-  paint(rebuilt || changed("search", "regex"));
+  if (changed("profile", "thread", "search", "regex")) drawStrip();
+  draw();
 }
 
 function showProfile() {
@@ -122,17 +127,23 @@ function rankThreads(stacks) {
   return [...weights.entries()].sort((a, b) => running[b[0]] - running[a[0]] || b[1] - a[1]);
 }
 
-function rebuild() {
-  const profile = shownProfile(), { threads } = profile.data, stacks = profile.during(shownSpan()), total = weigh(stacks).value;
+function showSpan() {
+  const { threads } = shownProfile().data;
+  stacksInSpan = shownProfile().during(shownSpan());
+  const ranked = rankThreads(stacksInSpan), total = ranked.reduce((sum, [, weight]) => sum + weight, 0);
   threadMenu.replaceChildren(new Option(`All ${threads.length} threads`, "-1"));
-  for (const [thread, weight] of rankThreads(stacks)) threadMenu.add(new Option(`${threads[thread]} · ${percent(weight, total, 1)}`, String(thread)));
+  for (const [thread, weight] of ranked) threadMenu.add(new Option(`${threads[thread]} · ${percent(weight, total, 1)}`, String(thread)));
   threadMenu.hidden = threads.length < 2;
+  strip?.showSelection(shownSpan());
+}
+
+function rebuild() {
+  const profile = shownProfile(), stacks = stacksInSpan;
   const tree = new Tree(profile, view.invert, view.thread < 0 ? stacks : stacks.filter(({ thread }) => thread === view.thread));
   graph = new Graph(scroller, canvas, byId("extent"), tree, chooseColors());
   functionTable = visited = undefined;
   byId("empty").hidden = tree.root.size > 0;
   byId("summary").textContent = byId("summary").title = summary(tree.root);
-  strip?.showSelection(shownSpan());
 }
 
 /** @param {Weight} shown @returns {string} */
@@ -158,7 +169,7 @@ function search() {
     if (signal.aborted) return;
     searchStatus = typeof found === "string" ? found : "";
     matches = typeof found === "string" ? null : new Matches(profile, found);
-    paint(true);
+    repaint();
   });
 }
 
@@ -191,12 +202,23 @@ function chooseColors() {
   return new Colors(shownProfile().data, by, document.documentElement.classList.contains("dark"), matches?.functions ?? null);
 }
 
-/** @param {boolean} withStrip */
-function paint(withStrip) {
+function recolor() {
   graph.colors = chooseColors();
   showLegend();
+}
+
+function drawStrip() {
+  strip?.draw(graph.colors, matches, view.thread);
+}
+
+function repaint() {
+  recolor();
+  drawStrip();
+  draw();
+}
+
+function draw() {
   showMatches();
-  if (withStrip) strip?.draw(graph.colors, matches, view.thread);
   if (view.table) (functionTable ??= new FunctionTable(graph.tree, update)).show(view, matches);
   else graph.draw();
 }
