@@ -1,6 +1,7 @@
 package report
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -99,6 +100,18 @@ func TestARecordingTellsStaticFunctionsApart(t *testing.T) {
 		if !regexp.MustCompile(want).MatchString(got.Stdout) {
 			t.Errorf("%v: no %s in %.2000s\n%s", flags, want, got.Stdout, got.Stderr)
 		}
+	}
+}
+
+func TestTheSummaryHasTheCountThatReportsShow(t *testing.T) {
+	p := testprog.Start(t, testprog.C(t, "report/twins.c", testprog.Path("testdata/report/twin.c")))
+	// Nothing keeps up with this rate, so each sample stands for several periods.
+	got, total := testprog.Fpstack(t, "record", "-p", p.PID, "--mode", "wall", "-F", 100_000, "-d", "100ms", "--no-lines", "--format", "folded"), 0
+	for _, count := range testprog.Folded(t, got.Stdout) {
+		total += count
+	}
+	if !regexp.MustCompile(fmt.Sprintf(`count as %d;|: %[1]d samples in [^,;]*;`, total)).MatchString(got.Stderr) {
+		t.Errorf("the profile counts %d: %s", total, got.Stderr)
 	}
 }
 

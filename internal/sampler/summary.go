@@ -27,7 +27,8 @@ func (s *Sampler) Finish(elapsed time.Duration) *stack.Profile {
 	p := s.profile.Finish()
 	p.Duration = elapsed
 	s.Notes.Add(s.session.Names.Warnings...)
-	lines := []string{s.summary(elapsed)}
+	quality := s.quality() // of what was sampled, before the time that was not is added
+	var lines []string
 	if s.clock.kept() < 0.9 && s.Taken > 0 {
 		lines = append(lines, fmt.Sprintf("could not keep up with %.0f Hz, so samples are weighted by the real time that they stand for",
 			1/s.clock.period.Seconds()))
@@ -40,12 +41,24 @@ func (s *Sampler) Finish(elapsed time.Duration) *stack.Profile {
 	case !s.wall:
 		lines = append(lines, s.cpuNotes(p)...)
 	}
-	p.Notes = slices.Concat(lines, s.Unread.Warnings(), s.session.Cost.Harm(), s.Notes, p.Notes)
+	p.Notes = slices.Concat([]string{s.amount(p) + quality}, lines, s.Unread.Warnings(), s.session.Cost.Harm(), s.Notes, p.Notes)
 	return p
 }
 
-func (s *Sampler) summary(elapsed time.Duration) string {
-	line := fmt.Sprintf("%s in %v at %.0f Hz", notes.Count(s.Taken, "sample"), notes.Brief(elapsed), s.clock.kept()/s.clock.period.Seconds())
+// amount gives the samples that were taken and, if it differs, the count that reports show for them.
+func (s *Sampler) amount(p *stack.Profile) string {
+	line := fmt.Sprintf("%s in %v at %.0f Hz", notes.Count(s.Taken, "sample"), notes.Brief(p.Duration), s.clock.kept()/s.clock.period.Seconds())
+	var periods int64
+	for _, sample := range p.Samples {
+		periods += sample.Values[0]
+	}
+	if periods != int64(s.Taken) {
+		line += fmt.Sprintf(", weighted to count as %d", periods)
+	}
+	return line
+}
+
+func (s *Sampler) quality() (line string) {
 	if share, otherwise := s.profile.Whole(); otherwise != "" {
 		line += fmt.Sprintf("; %.1f%% whole stacks (else mostly: %s)", math.Floor(1000*share)/10, otherwise)
 	} else if s.Taken > 0 {
