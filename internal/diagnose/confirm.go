@@ -44,7 +44,14 @@ func confirm(suspects []suspect) []suspect {
 			}
 		}
 	}
-	return proven
+	// A long queue that moves has waiters that do not.
+	moving := map[lockKey]bool{}
+	for _, s := range suspects {
+		if w := s.waiters[0]; s.kind == stack.Stuck && !still[w] {
+			moving[w.lock()] = true
+		}
+	}
+	return slices.DeleteFunc(proven, func(s suspect) bool { return s.kind == stack.Stuck && moving[s.waiters[0].lock()] })
 }
 
 func (s suspect) live() bool { return s.waiters[0].target.Live() }

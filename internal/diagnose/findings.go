@@ -78,9 +78,9 @@ func (s suspect) summary() string {
 }
 
 func (s suspect) stuckSummary() string {
-	locks := map[string]bool{}
+	locks := map[lockKey]bool{}
 	for _, w := range s.waiters {
-		locks[w.wait.What] = true
+		locks[w.lock()] = true
 	}
 	what := s.waiters[0].wait.What + ", whose owner is not known"
 	if len(locks) > 1 {

@@ -37,6 +37,20 @@ type waiter struct {
 	switches            uint64 // the thread's count when a proof began
 }
 
+// A lockKey names a lock among all the processes of a dump.
+type lockKey struct {
+	target *target
+	addr   uint64
+	what   string // if its address is not known
+}
+
+func (w *waiter) lock() lockKey {
+	if w.wait.Address == 0 {
+		return lockKey{target: w.target, what: w.wait.What}
+	}
+	return lockKey{target: w.target, addr: w.wait.Address}
+}
+
 // add adds the waiters of a process.
 func (g *graph) add(t *target) {
 	put := func(w waiter) bool {
@@ -93,16 +107,12 @@ type suspect struct {
 }
 
 func (g *graph) suspects() []suspect {
-	type lockKey struct {
-		target *target
-		addr   uint64
-	}
 	found := g.cycles()
 	abandoned := map[lockKey]int{} // indexes of found
 	for _, w := range g.waiters {
 		switch {
 		case w.wait.OwnerGone != "":
-			lock := lockKey{w.target, w.wait.Address}
+			lock := w.lock()
 			if _, ok := abandoned[lock]; !ok {
 				abandoned[lock] = len(found)
 				found = append(found, suspect{kind: stack.Abandoned})

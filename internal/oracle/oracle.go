@@ -40,7 +40,7 @@ type run struct {
 
 	space    *symbols.Space
 	walker   *unwind.Walker
-	runtime  *golang.Runtime // nil unless the program is Go
+	runtime  lang.Runtime // nil unless the program is Go
 	snapshot vmem.Snapshot
 	frames   []uint64
 
@@ -80,12 +80,12 @@ func (r *run) prepare(options Options) error {
 	target := symbols.Target{Arch: r.Arch(), Memory: r.Process, Proc: r.Dir()}
 	r.machine, r.space = machines[r.Arch()], symbols.NewCache(symbols.Options{NoLines: true}).NewSpace(target, mappings)
 	var steppers []unwind.Stepper
-	r.runtime, _ = golang.Detect(&lang.Process{
+	r.runtime = golang.Detect(&lang.Process{
 		PID: r.PID(), Arch: r.Arch(), Space: r.space, Memory: r.Process,
 		LocalID: func(tid int) int { return tid }, Warn: func(string) {},
-	}).(*golang.Runtime)
+	})
 	if r.runtime != nil {
-		steppers = append(steppers, r.runtime)
+		steppers = append(steppers, r.runtime.Stepper())
 	}
 	r.walker = unwind.NewCache().NewWalker(r.space, unwind.Options{Method: options.Method}, steppers...)
 	if options.NewThread {

@@ -125,6 +125,7 @@ const (
 	WaitRWLock   WaitKind = "rwlock"
 	WaitFileLock WaitKind = "file-lock"
 	WaitFutex    WaitKind = "futex" // a condition variable, a semaphore, or a lock that records no owner
+	WaitChannel  WaitKind = "channel"
 	WaitJoin     WaitKind = "join"
 	WaitChild    WaitKind = "child"
 	WaitIO       WaitKind = "io"

@@ -43,7 +43,8 @@ func (m *machine) calculate(code op.Opcode) bool {
 		m.pushTyped(m.unsigned(), m.pop().bits, nil)
 	case opConvert:
 		from, to := m.popInteger(), m.baseType(m.unsigned())
-		if to.bits = from.bits; from.encoding.isSigned() {
+		to.bits = from.bits
+		if from.encoding.isSigned() {
 			to.bits = uint64(from.signed())
 		}
 		if to.encoding == encodingFloat {

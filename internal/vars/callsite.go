@@ -53,7 +53,8 @@ func (s *scope) entryValue(register []byte) (uint64, bool) {
 	defer func() { s.steps = caller.steps }()
 	if call := caller.pendingCall(); call != nil && caller.calls(call, s) {
 		for _, parameter := range call.children() {
-			if caller.steps--; bytes.Equal(plainRegister(parameter.block(dwarf.AttrLocation)), plainRegister(register)) {
+			caller.steps--
+			if bytes.Equal(plainRegister(parameter.block(dwarf.AttrLocation)), plainRegister(register)) {
 				return caller.computeFirst(parameter, dwarf.AttrCallValue, attrGNUCallValue)
 			}
 		}

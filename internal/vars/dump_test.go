@@ -105,7 +105,8 @@ func TestAgreesWithGDB(t *testing.T) {
 						}
 					}
 				}
-				if t.Logf("%d values agree", agreed); agreed < 5 {
+				t.Logf("%d values agree", agreed)
+				if agreed < 5 {
 					t.Error("that is too few")
 				}
 			})
@@ -168,7 +169,8 @@ func wantKnown(t *testing.T, p stack.Process, except map[string]string) {
 		}
 	}
 	for name, want := range known {
-		if want = cmp.Or(except[name], want); got[name] != want {
+		want = cmp.Or(except[name], want)
+		if got[name] != want {
 			t.Errorf("%s: got %s, want %s", name, got[name], want)
 		}
 	}
@@ -284,7 +286,8 @@ func TestNeverAWrongArgument(t *testing.T) {
 					}
 				}
 			}
-			if t.Logf("%d instructions: %d values right, %d missing", steps, right, missing); right < steps {
+			t.Logf("%d instructions: %d values right, %d missing", steps, right, missing)
+			if right < steps {
 				t.Error("that is too few")
 			}
 		})

@@ -62,7 +62,8 @@ func (s *scope) locate(expression []byte) place {
 	m := machine{scope: s, whole: expression, code: expression}
 	var pieces place
 	for len(m.code) > 0 {
-		if s.steps--; s.steps < 0 {
+		s.steps--
+		if s.steps < 0 {
 			return nowhere(errLimit)
 		}
 		switch code := standard(op.Opcode(m.fixed(1))); code {
@@ -120,7 +121,8 @@ func (m *machine) execute(code op.Opcode) bool {
 		m.pushWord(uint64(code-op.DW_OP_lit0), nil)
 	case op.DW_OP_const1u <= code && code <= op.DW_OP_const8s:
 		n := number{size: 1 << ((code - op.DW_OP_const1u) / 2)}
-		if n.bits = m.fixed(n.size); (code-op.DW_OP_const1u)%2 == 1 {
+		n.bits = m.fixed(n.size)
+		if (code-op.DW_OP_const1u)%2 == 1 {
 			n.bits = uint64(n.signed())
 		}
 		m.pushWord(n.bits, nil)

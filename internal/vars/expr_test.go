@@ -125,7 +125,8 @@ func FuzzEntries(f *testing.F) {
 	start, end := headers.Section(".debug_info").Offset, headers.Section(".symtab").Offset
 	damaged := slices.Clone(whole)
 	f.Fuzz(func(t *testing.T, which uint8, script []byte) {
-		for copy(damaged, whole); len(script) >= 3; script = script[3:] {
+		copy(damaged, whole)
+		for ; len(script) >= 3; script = script[3:] {
 			damaged[start+littleEndian(script[:2])%(end-start)] = script[2]
 		}
 		view, _ := elfview.Parse(damaged)

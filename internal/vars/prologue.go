@@ -22,7 +22,8 @@ func (e *entry) partAt(vaddr uint64) part {
 				bodyStart, marked = row.Address, row.PrologueEnd
 			}
 			if row.Address <= vaddr {
-				if found = body; row.EpilogueBegin {
+				found = body
+				if row.EpilogueBegin {
 					found = epilogue
 				}
 			}

@@ -35,7 +35,8 @@ func (e *entry) encoding() encoding {
 // underlying returns the type of e, without typedefs and qualifiers; nil for void.
 func (e *entry) underlying() *entry {
 	for range maxNesting {
-		if e = e.follow(dwarf.AttrType); e == nil {
+		e = e.follow(dwarf.AttrType)
+		if e == nil {
 			return nil
 		}
 		if definition := e.follow(dwarf.AttrSignature); definition != nil {

@@ -27,7 +27,8 @@ type value struct {
 
 // describe puts a value in words, or says why there is nothing to show of it.
 func (s *scope) describe(v value) (string, error) {
-	if s.steps--; s.steps < 0 {
+	s.steps--
+	if s.steps < 0 {
 		return "", errLimit
 	}
 	if len(v.where) == 1 && v.where[0].missing != nil {
@@ -117,7 +118,8 @@ func (s *scope) structure(v value) (string, error) {
 // addMembers lists the members of a structure, those of its base classes among them.
 func (s *scope) addMembers(members *list, v value, generation int) bool {
 	for _, e := range v.kind.children() {
-		if s.steps--; s.steps < 0 || generation > maxNesting || e.tag == dwarf.TagVariantPart {
+		s.steps--
+		if s.steps < 0 || generation > maxNesting || e.tag == dwarf.TagVariantPart {
 			members.parts, members.missing = append(members.parts, "..."), nil
 			return false
 		}
@@ -128,7 +130,8 @@ func (s *scope) addMembers(members *list, v value, generation int) bool {
 		member := value{e.underlying(), v.where, v.offset + offset, v.depth + 1}
 		label := e.name()
 		if e.tag == dwarf.TagInheritance {
-			if member.depth--; fixed && member.kind != nil && !member.kind.has(dwarf.AttrDeclaration) {
+			member.depth--
+			if fixed && member.kind != nil && !member.kind.has(dwarf.AttrDeclaration) {
 				if !s.addMembers(members, member, generation+1) {
 					return false
 				}

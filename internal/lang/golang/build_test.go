@@ -14,15 +14,16 @@ import (
 
 var everyBuild = flag.Bool("every-build", false, "test every installed Go in every mode, and sample for longer")
 
-// A build is a way to compile a program of testdata/golang. All are stripped.
+// A build is a way to compile a program of testdata/golang. It is stripped unless it has flags.
 type build struct {
 	version string // such as "1.21"; empty for the go on PATH
 	arch    string // empty for this machine's
 	mode    string // for -buildmode
+	flags   string // in place of those that strip it
 }
 
 func (b build) String() string {
-	return strings.Join(strings.Fields("go"+b.version+" "+b.arch+" "+b.mode), "-")
+	return strings.Join(strings.Fields("go"+b.version+" "+b.arch+" "+b.mode+" "+b.flags), "-")
 }
 
 func tools() string { return cmp.Or(os.Getenv("FPSTACK_TOOLS"), "/opt/fpstack-tools") }
@@ -60,7 +61,7 @@ func (b build) compile(t testing.TB, program string) string {
 		cmd := exec.Command(compiler, args...)
 		cmd.Dir = dir
 		cmd.Env = append(os.Environ(), "GOROOT=", "GOFLAGS=", "GOTOOLCHAIN=local", "GOARCH="+b.arch, "CC=cc", "CGO_ENABLED=0")
-		if program == "mixed" {
+		if program == "mixed" || strings.HasPrefix(program, "plugin") {
 			cmd.Env = append(cmd.Env, "CGO_ENABLED=1", "CGO_CPPFLAGS=-idirafter /usr/include/x86_64-linux-gnu") // for -m32 without gcc-multilib
 		}
 		return cmd
@@ -77,6 +78,9 @@ func (b build) compile(t testing.TB, program string) string {
 	strip := "-ldflags=-s -w"
 	if program == "mixed" {
 		strip = "-ldflags=-w" // the names of C functions are in the symbol table alone
+	}
+	if b.flags != "" {
+		strip = b.flags
 	}
 	return testprog.Cached(t, program, append(key, strip), func(output string) {
 		testprog.Must(t, command("build", "-buildvcs=false", strip, "-buildmode="+cmp.Or(b.mode, "default"), "-o", output))

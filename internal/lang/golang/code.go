@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// maxPlaces bounds the cache of places; a full one starts again.
-	maxPlaces = 1 << 20
-	// maxPlaceText bounds the names and paths in that cache, since a few bytes of a table can stand for megabytes of them.
-	maxPlaceText = 256 << 20
-	callSize     = 48 // what each call takes besides
+	// maxInfos bounds the cache of addresses; a full one starts again.
+	maxInfos = 1 << 20
+	// maxInfoText bounds the names and paths in that cache, since a few bytes of a table can stand for megabytes of them.
+	maxInfoText = 256 << 20
+	callSize    = 48 // what each call takes besides
 )
 
 // A role is the part that a function plays in a walk.
@@ -79,46 +79,70 @@ func roleOf(f function) role {
 	return writesSP
 }
 
-// A place is what is known of one address in Go code.
-type place struct {
+// A pcInfo is what is known of one address in Go code.
+type pcInfo struct {
+	addr      uint64
+	serial    int32 // tells it from every other
+	module    *module
 	code      span // of its function
 	frameSize int32
 	role      role
 	startsM   bool // it is runtime.mstart
+	defers    bool // its function has a defer statement
 	// spoilsLink marks a leaf that overwrites its saved return address, so only the link register has that.
 	spoilsLink bool
 
 	calls []call        // nil until it is named
 	sites [2]*lang.Site // without wrappers; and with one that is innermost
+	// These are nil until they are needed.
+	openDefers *openDefers
+	wrapped    *string
+	locking    *locking
 }
 
-// place returns nil if addr is not in Go code.
-func (r *Runtime) place(addr uint64) *place {
-	text := r.module.text
-	if !text.holds(addr) {
-		return nil
-	}
-	if p, ok := r.places[addr]; ok {
+// function returns the name of the physical function, once the address is named.
+func (p *pcInfo) function() string { return p.calls[len(p.calls)-1].function }
+
+// infoAt returns nil if addr is not in Go code.
+func (r *Runtime) infoAt(addr uint64) *pcInfo {
+	if p, ok := r.infos[addr]; ok {
 		return p
 	}
-	var p *place
-	r.readFile(func() {
-		if f, ok := r.module.table.find(addr - text.lo); ok {
-			if size, ok := f.frameSize(addr - text.lo); ok {
-				p = &place{code: span{text.lo + f.start, text.lo + f.end}, frameSize: size, role: roleOf(f), startsM: f.name() == "runtime.mstart"}
-				p.spoilsLink = r.arch == regs.ARM64 && f.name() == "internal/chacha8rand.block"
-				if p.role == systemCall && r.hasPopped(addr) {
-					p.role, p.frameSize = ordinary, 0
-				}
-			}
+	m := r.moduleAt(addr)
+	if m == nil || !m.text.holds(addr) {
+		return nil
+	}
+	var p *pcInfo
+	r.withFunction(m, addr, func(f function) {
+		size, ok := f.frameSize(addr - m.text.lo)
+		if !ok {
+			return
+		}
+		r.serial++
+		p = &pcInfo{
+			addr: addr, serial: r.serial, module: m, code: span{m.text.lo + f.start, m.text.lo + f.end}, frameSize: size,
+			role: roleOf(f), startsM: f.name() == "runtime.mstart", defers: u32(f.record, funcDeferReturn) != 0,
+			spoilsLink: r.arch == regs.ARM64 && f.name() == "internal/chacha8rand.block",
+		}
+		if p.role == systemCall && r.hasPopped(addr) {
+			p.role, p.frameSize = ordinary, 0
 		}
 	})
-	if len(r.places) >= maxPlaces {
-		clear(r.places)
-		r.placeText = 0
+	if len(r.infos) >= maxInfos {
+		clear(r.infos)
+		r.infoText = 0
 	}
-	r.places[addr] = p
+	r.infos[addr] = p
 	return p
+}
+
+// withFunction calls use with the function at addr, if there is one.
+func (r *Runtime) withFunction(m *module, addr uint64, use func(function)) {
+	r.readFile(func() {
+		if f, ok := m.table.find(addr - m.text.lo); ok {
+			use(f)
+		}
+	})
 }
 
 // hasPopped reports whether systemstack has taken its frame down for a tail call, which on arm64 its table misses.
@@ -128,53 +152,49 @@ func (r *Runtime) hasPopped(addr uint64) bool {
 	return r.arch == regs.ARM64 && len(code) >= 8 && (string(code[4:8]) == pop || string(code[:8]) == pop+setFP)
 }
 
-// placeOf looks a frame up. For a return address that is the call before it, unless it
+// frameInfo looks a frame up. For a return address that is the call before it, unless it
 // is the start of a function: then no call was made, and the runtime put it there.
-func (r *Runtime) placeOf(pc uint64, exact bool) (p *place, addr uint64) {
+func (r *Runtime) frameInfo(pc uint64, exact bool) *pcInfo {
 	if !exact {
-		if p := r.place(pc - 1); p != nil && pc < p.code.hi {
-			return p, pc - 1
+		if p := r.infoAt(pc - 1); p != nil && pc < p.code.hi {
+			return p
 		}
 	}
-	if p = r.place(pc); p != nil && (exact || pc == p.code.lo) {
-		return p, pc
+	if p := r.infoAt(pc); p != nil && (exact || pc == p.code.lo) {
+		return p
 	}
-	return nil, pc
+	return nil
 }
 
-// callsAt names a place.
-func (r *Runtime) callsAt(p *place, addr uint64) []call {
-	if p.calls == nil {
-		if p.calls = []call{{}}; r.placeText > maxPlaceText {
-			r.target.Warn(fmt.Sprintf("%s has more than %d MiB of names, so some of its frames have none", r.image.Path, maxPlaceText>>20))
-			return p.calls
-		}
-		r.readFile(func() {
-			if f, ok := r.module.table.find(addr - r.module.text.lo); ok {
-				p.calls = f.calls(addr - r.module.text.lo)
-			}
-		})
-		for _, c := range p.calls {
-			r.placeText += callSize + len(c.function) + len(c.file)
-		}
+// callsAt names an address.
+func (r *Runtime) callsAt(p *pcInfo) []call {
+	if p.calls != nil {
+		return p.calls
+	}
+	p.calls = []call{{}}
+	if r.infoText > maxInfoText {
+		r.target.Warn(fmt.Sprintf("%s has more than %d MiB of names, so some of its frames have none", r.image.Path, maxInfoText>>20))
+		return p.calls
+	}
+	r.withFunction(p.module, p.addr, func(f function) { p.calls = f.calls(p.addr - p.module.text.lo) })
+	for _, c := range p.calls {
+		r.infoText += callSize + len(c.function) + len(c.file)
 	}
 	return p.calls
 }
 
 // functionName returns the name of the physical function at addr, or "".
 func (r *Runtime) functionName(addr uint64) (name string) {
-	r.readFile(func() {
-		if f, ok := r.module.table.find(addr - r.module.text.lo); ok {
-			name = f.name()
-		}
-	})
+	if m := r.moduleAt(addr); m != nil {
+		r.withFunction(m, addr, func(f function) { name = f.name() })
+	}
 	return name
 }
 
-// locate says where in the program a frame of a goroutine is.
-func (r *Runtime) locate(frame stack.Frame, pc uint64) stack.Frame {
+// locate says where in the module a frame of a goroutine is.
+func (m *module) locate(frame stack.Frame, pc uint64) stack.Frame {
 	frame.PC, frame.Via = stack.Hex(pc), unwind.ViaRuntime.String()
-	frame.Module, frame.Offset, frame.BuildID = r.image.Path, stack.Hex(pc-r.image.Bias), r.image.BuildID()
+	frame.Module, frame.Offset, frame.BuildID = m.image.Path, stack.Hex(pc-m.image.Bias), m.image.BuildID()
 	return frame
 }
 
@@ -188,7 +208,7 @@ func (c call) frame() stack.Frame {
 }
 
 // isWrapper reports whether the compiler made a function only to pass a call on.
-func (r *Runtime) isWrapper(c call) bool { return c.id == r.wrapperID }
+func (m *module) isWrapper(c call) bool { return c.id == m.wrapperID }
 
 // wrapperID returns the mark of wrappers, which is the last of the runtime's function IDs.
 func wrapperID(t *table) (id byte) {

@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/fpstack/fpstack/internal/elfview"
+	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 )
@@ -27,6 +28,13 @@ func Symbols(file *symbols.Module, arch *regs.Arch) iter.Seq[symbols.Symbol] {
 	}
 }
 
+// unloaded is the memory that a file would give a process.
+type unloaded struct{ file *symbols.Module }
+
+func (u unloaded) ReadAt(data []byte, addr int64) (int, error) {
+	return bytes.NewReader(u.file.Bytes(uint64(addr))).ReadAt(data, 0)
+}
+
 // strippedModule reads the module data as it is in the file, or returns nil.
 func strippedModule(file *symbols.Module, arch *regs.Arch) *module {
 	has := func(section string) bool {
@@ -36,8 +44,8 @@ func strippedModule(file *symbols.Module, arch *regs.Arch) *module {
 	if !has(".go.buildinfo") || !has(".text") || !has(".noptrdata") || has(".symtab") {
 		return nil
 	}
-	m := memory{arch: arch, process: bytes.NewReader(nil), image: &symbols.Image{Module: file}, file: file.Bytes}
-	minor := minorVersion(buildVersion(nil, m.image))
+	m := goFile{arch: arch, memory: remote.New(unloaded{file}, arch), image: &symbols.Image{Module: file}, file: file.Bytes}
+	minor := minorVersion(buildVersion(buildInfo(nil, m.image)))
 	if minor < oldestMinor || minor > newestMinor {
 		return nil
 	}
@@ -46,10 +54,9 @@ func strippedModule(file *symbols.Module, arch *regs.Arch) *module {
 }
 
 func (m *module) functions(yield func(symbols.Symbol) bool) {
-	wrapper := wrapperID(m.table)
 	for i := range m.table.count {
 		f := function{m.table, m.table.entry(i), m.table.entry(i + 1), m.table.record(i)}
-		if !f.isGo() || f.record[funcID] == wrapper || f.end <= f.start {
+		if !f.isGo() || f.record[funcID] == m.wrapperID || f.end <= f.start {
 			continue
 		}
 		if !yield(symbols.Symbol{Name: f.name(), Addr: m.text.lo + f.start, Size: f.end - f.start, Kind: symbols.Function}) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/lang/langtest"
+	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/unwind"
@@ -56,11 +57,11 @@ func FuzzDescriptors(f *testing.F) {
 		return segments[end][len(segments[end])-len(data):]
 	}
 	var read []uint64
-	m := sound.memory
+	m := sound.goFile
 	m.file = func(addr uint64) []byte { read = append(read, addr); return file(addr) }
 	load := func(minor int) (l *layout) {
 		if module, err := m.findModule(minor); err == nil {
-			l, _ = m.readLayout(module)
+			l, _ = module.readLayout()
 		}
 		return l
 	}
@@ -90,15 +91,15 @@ func FuzzRuntime(f *testing.F) {
 	target.Memory, seal = langtest.Remember(target.Memory)
 	sound := loaded(f, target)
 	sound.Prepare(target.PID)
-	system, _ := sound.word(sound.threads.of(target.PID) + sound.layout.m.system)
-	sp, _ := sound.word(system + sound.layout.g.sp)
+	system, _ := sound.memory.Word(sound.threads.of(target.PID) + sound.layout.m.system)
+	sp, _ := sound.memory.Word(system + sound.layout.g.sp)
 	// Finding the runtime's variables takes most of a dump's time, so the search starts where they are.
 	reasons, goroutines, threads := sound.findWaitReasons(), sound.findGoroutineList(), sound.threads.head
 	sound.module.data.lo = sound.module.data.hi - uint64(len(reasons))
 	sound.module.data.hi, sound.module.bss = sound.module.data.lo+1024, span{goroutines, goroutines + 64}
 	var switches []span
 	for i := range sound.module.table.count {
-		if p := sound.place(sound.module.text.lo + sound.module.table.entry(i)); p != nil && p.role != ordinary {
+		if p := sound.infoAt(sound.module.text.lo + sound.module.table.entry(i)); p != nil && p.role != ordinary {
 			switches = append(switches, p.code)
 		}
 	}
@@ -111,7 +112,8 @@ func FuzzRuntime(f *testing.F) {
 	held.Copy(target.Memory, sp-1024, 3072)
 	sound.Capture(target.PID, &regs.Set{Arch: target.Arch}, &held)
 	var whole snapshot.Process
-	if sound.Describe(&whole); len(whole.Tasks) == 0 {
+	sound.Describe(&whole)
+	if len(whole.Tasks) == 0 {
 		f.Fatal("with no damage, there are no goroutines")
 	}
 	seal()
@@ -119,7 +121,7 @@ func FuzzRuntime(f *testing.F) {
 		p := target
 		p.Memory = &langtest.Damaged{ReaderAt: target.Memory, Edits: script}
 		r := new(*sound) // FuzzDescriptors has the loading
-		r.target, r.process, r.threads, r.onThread = &p, p.Memory, threadList{head: threads}, nil
+		r.target, r.memory, r.threads, r.onThread = &p, remote.New(p.Memory, p.Arch), threadList{head: threads}, nil
 		r.Prepare(p.PID)
 
 		held.Reset(1 << 20)
@@ -131,7 +133,8 @@ func FuzzRuntime(f *testing.F) {
 
 		var frames []lang.Frame
 		walker := tables.NewWalker(p.Space, unwind.Options{}, r)
-		for walker.Start(&set, &held); walker.Next(); {
+		walker.Start(&set, &held)
+		for walker.Next() {
 			frames = append(frames, lang.Frame{Frame: walker.Frame()})
 		}
 		r.Frames(&lang.Thread{TID: p.PID, Regs: &set, Stack: &held, Frames: frames})

@@ -37,14 +37,19 @@ func (r *Runtime) mayFollow(addr uint64) bool {
 	return m == nil || !strings.HasPrefix(m.Path, "/") || m.Path == r.image.Path
 }
 
-// follow reads a pointer that lies at an offset from a candidate address.
-func (r *Runtime) follow(candidate, offset uint64) uint64 {
-	if r.mayFollow(candidate) {
-		if word, ok := r.word(candidate + offset); ok {
-			return word
+// leadsTo reports whether following a pointer at each offset in turn, from a candidate address, ends at want.
+func (r *Runtime) leadsTo(want, candidate uint64, offsets ...uint64) bool {
+	for _, offset := range offsets {
+		if !r.mayFollow(candidate) {
+			return false
 		}
+		next, ok := r.memory.Word(candidate + offset)
+		if !ok {
+			return false
+		}
+		candidate = next
 	}
-	return 0
+	return candidate == want
 }
 
 // search returns the address of the first pointer in the runtime's zeroed data that
@@ -53,8 +58,9 @@ func (r *Runtime) search(matches func(words []byte) bool) uint64 {
 	const piece, overlap = 16 << 10, 3 * 8
 	bss, budget := r.module.bss, maxCandidates
 	for lo := bss.lo; lo < bss.hi && lo-bss.lo < maxSection; lo += piece {
-		for at, words := range r.pointers(r.bytes(span{lo, min(lo+piece+overlap, bss.hi)})) {
-			if budget--; budget < 0 {
+		for at, words := range r.pointers(r.section(span{lo, min(lo+piece+overlap, bss.hi)})) {
+			budget--
+			if budget < 0 {
 				return 0
 			}
 			if matches(words) {
@@ -69,7 +75,7 @@ func (r *Runtime) search(matches func(words []byte) bool) uint64 {
 func (r *Runtime) findThreadList() uint64 {
 	return r.search(func(words []byte) bool {
 		thread := r.arch.Word(words)
-		return r.follow(r.follow(thread, r.layout.m.system), r.layout.g.m) == thread
+		return r.leadsTo(thread, thread, r.layout.m.system, r.layout.g.m)
 	})
 }
 
@@ -82,8 +88,8 @@ func (r *Runtime) findGoroutineList() uint64 {
 			return false
 		}
 		isG := func(index uint64) bool {
-			g := r.follow(r.arch.Word(words), index*uint64(size))
-			return g != 0 && r.follow(g, r.layout.g.self) == g
+			g, ok := r.memory.Follow(r.arch.Word(words), index*uint64(size))
+			return ok && r.leadsTo(g, g, r.layout.g.self)
 		}
 		return isG(0) && isG((length-1)/2)
 	})
@@ -93,7 +99,7 @@ func (r *Runtime) findGoroutineList() uint64 {
 // numbering changes with most releases, but it always opens with the same words.
 func (r *Runtime) findWaitReasons() []byte {
 	const first, second = "GC assist marking", "IO wait"
-	data, size := r.bytes(r.module.data), r.arch.WordSize
+	data, size := r.section(r.module.data), r.arch.WordSize
 	for at := 0; at+6*size <= len(data); at += size {
 		if r.arch.Word(data[at+3*size:]) == uint64(len(first)) &&
 			r.stringAt(data[at:], 1) == first && r.stringAt(data[at:], 2) == second {

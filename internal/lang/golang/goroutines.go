@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
 )
@@ -43,11 +44,13 @@ func (g *g) alive() bool {
 // parked reports whether a g holds the position of its goroutine.
 func (g *g) parked() bool { return g.status != statusRunning && g.status != statusCopyStack }
 
+func (g *g) waits() bool { return g.status == statusWaiting || g.status == statusLeaked }
+
 // A lister makes the list of goroutines. The program runs on meanwhile, so
 // each g is read before and after its stack, and must not have changed.
 type lister struct {
 	*Runtime
-	reader   batch
+	reader   remote.Batch
 	stacks   stackSet
 	reasons  []byte
 	states   map[[2]uint32]string // by status and wait reason
@@ -55,13 +58,26 @@ type lister struct {
 	budget   uint64 // stack bytes that may yet be read
 	unread   int    // goroutines whose g could not be read
 	list     []snapshot.Task
+	found    []goroutine // beside each task of the list
 }
 
-// Describe implements [lang.Runtime].
+// A goroutine is what was read of one, beyond its task.
+type goroutine struct {
+	runningG
+	trace   *trace
+	objects []uint64 // what it waits on: see [trace.blocker]
+}
+
+// Describe lists the goroutines.
 func (r *Runtime) Describe(p *snapshot.Process) {
 	if !r.load() {
-		r.warnUnloaded()
+		r.warnUnloaded(&r.lazyModule)
 		return
+	}
+	for _, plugin := range r.plugins {
+		if r.loadModule(plugin) == nil {
+			r.warnUnloaded(plugin)
+		}
 	}
 	r.readFile(func() { r.listGoroutines(p) })
 }
@@ -72,12 +88,12 @@ func (r *Runtime) listGoroutines(p *snapshot.Process) {
 		r.target.Warn(fmt.Sprintf("goroutines of %s are missing: %v", r.image.Path, err))
 	}
 	l := lister{
-		Runtime: r, reader: batch{memory: r.memory}, stacks: newStackSet(r), reasons: r.findWaitReasons(),
+		Runtime: r, reader: remote.Batch{Memory: r.target.Memory}, stacks: newStackSet(r), reasons: r.findWaitReasons(),
 		states: map[[2]uint32]string{}, creators: map[uint64]*stack.Frame{},
-		budget: maxStackBytes, list: make([]snapshot.Task, 0, len(pending)),
+		budget: maxStackBytes, list: make([]snapshot.Task, 0, len(pending)), found: make([]goroutine, 0, len(pending)),
 	}
 	for i := range p.Threads {
-		p.Threads[i].System = isIdle(&p.Threads[i])
+		p.Threads[i].System = p.Threads[i].System || isIdle(&p.Threads[i])
 	}
 	pending = l.addRunning(p.Threads, pending)
 	slices.Sort(pending)
@@ -87,13 +103,17 @@ func (r *Runtime) listGoroutines(p *snapshot.Process) {
 		for group := range slices.Chunk(pending, groupSize) {
 			again = l.addGroup(group, last, again)
 		}
-		if pending = again; len(again) > 0 {
+		pending = again
+		if len(again) > 0 {
 			time.Sleep(retryPause)
 		}
 	}
 	if l.unread > 0 {
 		r.target.Warn(fmt.Sprintf("%d goroutines are missing: their memory could not be read", l.unread))
 	}
+	l.addWaits()
+	l.addTimes()
+	l.addLabels()
 	slices.SortFunc(l.list, func(a, b snapshot.Task) int { return cmp.Compare(a.ID, b.ID) })
 	p.Tasks = append(p.Tasks, l.list...)
 }
@@ -110,10 +130,10 @@ func (r *Runtime) allGoroutines() ([]uint64, error) {
 	size := uint64(r.arch.WordSize)
 	slice := r.findGoroutineList()
 	// The length first: append stores it before it stores the pointer to a longer array.
-	length, _ := r.word(slice + size)
-	first, _ := r.word(slice)
-	raw := r.bytes(span{first, first + size*min(length, maxGoroutines)})
-	if slice == 0 || raw == nil {
+	length, _ := r.memory.Word(slice + size)
+	first, _ := r.memory.Word(slice)
+	raw, ok := r.memory.Bytes(first, size*min(length, maxGoroutines))
+	if slice == 0 || !ok {
 		return nil, errors.New("the runtime's list was not found; it may not have started yet")
 	}
 	all := make([]uint64, 0, uint64(len(raw))/size)
@@ -135,9 +155,7 @@ func (l *lister) addRunning(threads []snapshot.Thread, all []uint64) []uint64 {
 		t := &threads[i]
 		if on, ok := l.onThread[t.TID]; ok && !listed[on.addr] {
 			listed[on.addr] = true
-			goroutine := l.describe(&on.g, l.stacks.ofThread(&on.g, t))
-			goroutine.TID = t.TID
-			l.list = append(l.list, goroutine)
+			l.add(goroutine{runningG: on, trace: l.stacks.ofThread(&on.g, t)}).TID = t.TID
 		}
 	}
 	return slices.DeleteFunc(all, func(addr uint64) bool { return listed[addr] })
@@ -147,57 +165,73 @@ func (l *lister) addRunning(threads []snapshot.Thread, all []uint64) []uint64 {
 // on the last attempt it lists them too, marked, and without frames that may be wrong.
 func (l *lister) addGroup(group []uint64, last bool, again []uint64) []uint64 {
 	var (
-		records, stacks [groupSize]span
-		before          [groupSize]g
-		traces          [groupSize]*trace
+		records, stacks [groupSize]remote.Range
+		found           [groupSize]goroutine
 	)
 	for i, addr := range group {
-		records[i] = span{addr, addr + l.layout.g.size}
+		records[i] = remote.Range{Start: addr, End: addr + l.layout.g.size}
 	}
-	l.reader.each(records[:len(group)], func(i int, raw []byte) {
-		var ok bool
-		if before[i], ok = l.decodeG(raw); !ok {
+	l.reader.Each(records[:len(group)], func(i int, raw []byte) {
+		before, ok := l.decodeG(raw)
+		found[i].addr, found[i].g = group[i], before
+		if !ok {
 			l.unread++
 		}
-		if !before[i].alive() {
-			records[i] = span{}
-		} else if before[i].parked() {
-			stacks[i] = l.allow(before[i].inUse())
+		if !before.alive() {
+			records[i] = remote.Range{}
+		} else if before.parked() {
+			stacks[i] = l.allow(before.inUse())
 		}
 	})
-	l.reader.each(stacks[:len(group)], func(i int, data []byte) {
-		traces[i] = l.stacks.walk(&before[i], data)
+	l.reader.Each(stacks[:len(group)], func(i int, data []byte) {
+		f := &found[i]
+		f.trace = l.stacks.walk(&f.g, data)
+		if b := f.trace.blocker; b.argument != 0 && f.g.waits() {
+			if object, ok := l.stacks.window.Word(stacks[i].Start + b.argument); ok {
+				f.objects = []uint64{object - b.offset}
+			}
+		}
 	})
-	l.reader.each(records[:len(group)], func(i int, raw []byte) {
+	l.readSelects(found[:len(group)])
+	l.reader.Each(records[:len(group)], func(i int, raw []byte) {
 		after, _ := l.decodeG(raw)
-		still := after == before[i] && after.parked()
+		still := after == found[i].g && after.parked()
 		switch {
-		case still && traces[i] != nil:
-			l.list = append(l.list, l.describe(&after, traces[i]))
+		case still && found[i].trace != nil:
+			l.add(found[i])
 		case !last:
 			again = append(again, group[i])
 		case after.alive():
-			goroutine := l.describe(&after, l.stacks.missing(&after, still))
-			goroutine.Moved = !still && l.target.PID != 0
-			l.list = append(l.list, goroutine)
+			task := l.add(goroutine{runningG: runningG{addr: group[i], g: after}, trace: l.stacks.missing(&after, still)})
+			task.Moved = !still && l.target.PID != 0
 		}
 	})
 	return again
 }
 
 // allow charges a read of a stack to the budget; past that, it is not read.
-func (l *lister) allow(s span) span {
+func (l *lister) allow(s span) remote.Range {
 	if s.hi-s.lo > l.budget {
-		return span{}
+		return remote.Range{}
 	}
 	l.budget -= s.hi - s.lo
-	return s
+	return remote.Range{Start: s.lo, End: s.hi}
 }
 
-func (l *lister) describe(g *g, t *trace) snapshot.Task {
-	return snapshot.Task{
-		Kind: stack.KindGoroutine, ID: g.id, State: l.state(g), End: t.end, Frames: t.frames, System: t.system, Creator: l.creator(g),
-	}
+func (l *lister) add(found goroutine) *snapshot.Task {
+	g, t := &found.g, found.trace
+	l.found = append(l.found, found)
+	l.list = append(l.list, snapshot.Task{
+		Kind: l.kind, ID: g.id, State: l.state(g), End: t.end, Frames: t.frames, System: t.system, Creator: l.creator(g),
+	})
+	return &l.list[len(l.list)-1]
+}
+
+// hasNotRun reads a g anew, and reports whether it has been parked since it was listed. Its stack may have shrunk.
+func (r *Runtime) hasNotRun(addr uint64, then *g) (now g, still bool) {
+	now, ok := r.decodeG(r.memory.Prefix(addr, r.layout.g.size))
+	return now, ok && now.parked() && now.id == then.id && now.status == then.status &&
+		now.switches == then.switches && now.pc == then.pc && now.syscallPC == then.syscallPC && now.waiting == then.waiting
 }
 
 // state is what runtime.Stack prints in brackets, without the time waited.
@@ -228,8 +262,8 @@ func (l *lister) state(g *g) string {
 func (l *lister) creator(g *g) *stack.Frame {
 	creator, ok := l.creators[g.createdAt]
 	if !ok {
-		if p, addr := l.placeOf(g.createdAt, false); p != nil && p.role != bottom {
-			frame := l.locate(l.callsAt(p, addr)[0].frame(), g.createdAt)
+		if p := l.frameInfo(g.createdAt, false); p != nil && p.role != bottom {
+			frame := p.module.locate(l.callsAt(p)[0].frame(), g.createdAt)
 			creator = &frame
 		}
 		l.creators[g.createdAt] = creator

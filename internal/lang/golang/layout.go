@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"sort"
+	"strings"
 )
 
 // A layout is the offsets of the fields that we read of the runtime's g (a
@@ -13,12 +14,17 @@ type layout struct {
 	g struct {
 		stack, m, sp, pc, link, self, syscallSP, syscallPC uint64
 		status, id, waitReason, switches, createdAt, entry uint64
+		waiting, since, labels, defers                     uint64
 		size                                               uint64 // up to the last of these
 	}
 	m struct {
 		system, tid, signal, current, extra, cgoCalls, next, vdsoSP uint64
 		size                                                        uint64
 	}
+	// A sudog is a goroutine's place in the queue of a channel.
+	sudog struct{ channel, next, size uint64 }
+	// A _defer is the record of a deferred call.
+	deferred struct{ sp, closure, next, size uint64 }
 }
 
 const (
@@ -32,13 +38,12 @@ type field struct{ offset, typ uint64 }
 // A typeReader reads type descriptors. Each starts with two words, eight bytes, two
 // more words and the offset of its name; what is particular to its kind comes after.
 type typeReader struct {
-	memory
 	*module
 	missing string // a field that was asked for in vain
 }
 
-func (m memory) readLayout(module *module) (*layout, error) {
-	t := &typeReader{memory: m, module: module}
+func (m *module) readLayout() (*layout, error) {
+	t := &typeReader{module: m}
 	gFields := t.fields(t.pointee(t.pointerType("*runtime.g")))
 	mFields := t.fields(t.pointee(gFields["m"].typ))
 	saved := t.fields(gFields["sched"].typ)
@@ -59,6 +64,17 @@ func (m memory) readLayout(module *module) (*layout, error) {
 	thread := func(name string) uint64 { return t.offset(mFields, name, &l.m.size) }
 	l.m.system, l.m.tid, l.m.signal, l.m.current = thread("g0"), thread("procid"), thread("gsignal"), thread("curg")
 	l.m.extra, l.m.cgoCalls, l.m.next, l.m.vdsoSP = thread("isextra"), thread("ncgo"), thread("alllink"), thread("vdsoSP")
+
+	l.g.waiting, l.g.since, l.g.labels, l.g.defers = g("waiting"), g("waitsince"), g("labels"), g("_defer")
+	sudog, deferred := t.fields(t.pointee(gFields["waiting"].typ)), t.fields(t.pointee(gFields["_defer"].typ))
+	s, d := &l.sudog, &l.deferred
+	s.channel, s.next = t.offset(sudog, "c", &s.size), t.offset(sudog, "waitlink", &s.size)
+	d.sp, d.closure, d.next = t.offset(deferred, "sp", &d.size), t.offset(deferred, "fn", &d.size), t.offset(deferred, "link", &d.size)
+	// From Go 1.26 the pointer is hidden from the collector at times, so it is kept as a number too.
+	if pointer := sudog["c"].typ; !strings.HasPrefix(t.typeName(pointer), "*") {
+		s.channel += t.offset(t.fields(t.fields(pointer)["maybeTraceablePtr"].typ), "vu", new(uint64))
+		s.size = max(s.size, s.channel+8)
+	}
 	if t.missing != "" {
 		return nil, fmt.Errorf("its runtime's types have no field %s", t.missing)
 	}
@@ -129,7 +145,7 @@ func (t *typeReader) name(addr uint64) string {
 // particular returns word i of what follows the common part of a descriptor; zero if unreadable.
 func (t *typeReader) particular(typ, i uint64) uint64 {
 	size := uint64(t.arch.WordSize)
-	word, ok := t.word(typ + 4*size + 16 + i*size)
+	word, ok := t.memory.Word(typ + 4*size + 16 + i*size)
 	if !ok {
 		return 0
 	}
@@ -143,7 +159,7 @@ func (t *typeReader) fields(typ uint64) map[string]field {
 	size := uint64(t.arch.WordSize)
 	first, count := t.particular(typ, 1), min(t.particular(typ, 2), maxFields)
 	fields := make(map[string]field, count)
-	for list := t.bytes(span{first, first + 3*size*count}); len(list) > 0; list = list[3*size:] {
+	for list, _ := t.memory.Bytes(first, 3*size*count); len(list) > 0; list = list[3*size:] {
 		fields[t.name(t.arch.Word(list))] = field{typ: t.arch.Word(list[size:]), offset: t.arch.Word(list[2*size:])}
 	}
 	return fields
@@ -157,6 +173,9 @@ type g struct {
 	syscallSP, syscallPC uint64 // nonzero in a system call or in C
 	id                   uint64
 	createdAt, entry     uint64
+	waiting              uint64 // its first sudog
+	defers, labels       uint64
+	since                int64 // when a collection first found it waiting, by the monotonic clock
 	status               uint32
 	waitReason           byte
 	switches             byte // counts the times that it stopped running
@@ -184,6 +203,8 @@ func (r *Runtime) decodeG(raw []byte) (g, bool) {
 		syscallSP: word(raw[at.syscallSP:]), syscallPC: word(raw[at.syscallPC:]),
 		id:        binary.LittleEndian.Uint64(raw[at.id:]),
 		createdAt: word(raw[at.createdAt:]), entry: word(raw[at.entry:]),
+		waiting: word(raw[at.waiting:]), defers: word(raw[at.defers:]), labels: word(raw[at.labels:]),
+		since:      int64(binary.LittleEndian.Uint64(raw[at.since:])),
 		status:     u32(raw, at.status) &^ beingScanned,
 		waitReason: raw[at.waitReason], switches: raw[at.switches],
 	}, true

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/fpstack/fpstack/internal/lang/langtest"
+	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/vmem"
@@ -27,7 +28,7 @@ func over(t *testing.T, memory madeUp) (r *Runtime, warnings *string) {
 	p, warnings := self(t), new(string)
 	p.Warn = func(line string) { *warnings += line }
 	r = loaded(t, p)
-	r.process = memory
+	r.target.Memory, r.memory = memory, remote.New(memory, r.arch)
 	return r, warnings
 }
 
@@ -49,7 +50,8 @@ func TestEndlessListsAreCutOff(t *testing.T) {
 	})
 	r, warnings := over(t, func(addr uint64) uint64 { return addr + 8 })
 	r.threads.head = nowhere
-	if testprog.Capped(t, 24, r.readThreads); len(r.threads.all) != maxThreads || !strings.Contains(*warnings, "first 65536 threads") {
+	testprog.Capped(t, 24, r.readThreads)
+	if len(r.threads.all) != maxThreads || !strings.Contains(*warnings, "first 65536 threads") {
 		t.Errorf("%d threads, and the warnings %q", len(r.threads.all), *warnings)
 	}
 }
@@ -57,7 +59,7 @@ func TestEndlessListsAreCutOff(t *testing.T) {
 func TestEndlessStacksEndEarly(t *testing.T) {
 	r, _ := over(t, nil)
 	pc := r.module.text.lo
-	for p := r.place(pc); p == nil || p.role != ordinary || p.frameSize != 16 || r.place(pc+1) == nil; p = r.place(pc) {
+	for p := r.infoAt(pc); p == nil || p.role != ordinary || p.frameSize != 16 || r.infoAt(pc+1) == nil; p = r.infoAt(pc) {
 		pc++
 	}
 	pc++ // a return address
@@ -73,14 +75,15 @@ func TestEndlessStacksEndEarly(t *testing.T) {
 			t.Errorf("%d frames of %d, and then %s", len(got.frames), len(s.path), got.end)
 		}
 	})
-	if s.steps = 10; s.walk(parked, data).end != "too deep" || len(s.path) != 10 {
+	s.steps, s.budget = 10, 1000
+	if s.walk(parked, data).end != "too deep" || len(s.path) != 10 {
 		t.Errorf("it took %d steps", len(s.path))
 	}
 }
 
 func TestStacksAreReadOnlySoFar(t *testing.T) {
 	l, allowed := lister{budget: maxStackBytes}, 0
-	for l.allow(span{0, maxGoroutineStack}) != (span{}) {
+	for l.allow(span{0, maxGoroutineStack}) != (remote.Range{}) {
 		allowed++
 	}
 	r, _ := over(t, func(uint64) uint64 { return 0 })
@@ -99,13 +102,14 @@ func TestEndlessNamesAreCutWithAMark(t *testing.T) {
 		t.Fatal(err)
 	}
 	table.names, r.module.table = bytes.Repeat([]byte("x"), 2*maxText), table
-	name := func() []call { return r.callsAt(&place{}, r.module.text.lo) }
+	name := func() []call { return r.callsAt(&pcInfo{addr: r.module.text.lo, module: r.module}) }
 	testprog.Capped(t, 24, func() {
 		if calls := name(); len(calls) != maxInlined+2 || calls[maxInlined].function != "…" || calls[0].function != strings.Repeat("x", maxText)+"…" {
 			t.Errorf("%d calls", len(calls))
 		}
-		r.placeText *= maxPlaceText / r.placeText // as after many such places
-		if name(); name()[0].function != "" || !strings.Contains(*warnings, "256 MiB of names") {
+		r.infoText *= maxInfoText / r.infoText // as after many such places
+		name()
+		if name()[0].function != "" || !strings.Contains(*warnings, "256 MiB of names") {
 			t.Errorf("the warnings are %q", *warnings)
 		}
 	})
@@ -126,11 +130,13 @@ func TestNoLineWhereInliningIsUnknown(t *testing.T) {
 }
 
 func TestNoRoomIsMadeForAStackThatIsNotThere(t *testing.T) {
-	b := batch{memory: loaded(t, self(t)).memory}
+	b := remote.Batch{Memory: self(t).Memory}
 	testprog.Capped(t, 1, func() {
-		if data := b.fetch(span{nowhere, nowhere + maxGoroutineStack}); data != nil {
-			t.Errorf("%d bytes", len(data))
-		}
+		b.Each([]remote.Range{{Start: nowhere, End: nowhere + maxGoroutineStack}}, func(_ int, data []byte) {
+			if data != nil {
+				t.Errorf("%d bytes", len(data))
+			}
+		})
 	})
 }
 

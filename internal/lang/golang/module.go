@@ -7,6 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/remote"
+	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/vmem"
 )
@@ -42,22 +45,43 @@ type span struct{ lo, hi uint64 }
 
 func (s span) holds(addr uint64) bool { return s.lo <= addr && addr < s.hi }
 
+// A goFile is an ELF file that holds Go code, at its place in a process.
+type goFile struct {
+	arch   *regs.Arch
+	memory remote.Reader
+	space  *symbols.Space
+	image  *symbols.Image
+	// file returns the image's bytes from addr on, as they are before relocation.
+	file func(addr uint64) []byte
+}
+
+func newGoFile(p *lang.Process, image *symbols.Image) goFile {
+	file := func(addr uint64) []byte { return image.Bytes(addr - image.Bias) }
+	return goFile{arch: p.Arch, memory: remote.New(p.Memory, p.Arch), space: p.Space, image: image, file: file}
+}
+
+// section reads some of the program's static data, up to maxSection of it.
+func (m *goFile) section(s span) []byte {
+	return m.memory.Prefix(s.lo, min(s.hi-min(s.lo, s.hi), maxSection))
+}
+
 // A module is what the linker tells the runtime about its own program.
 type module struct {
+	*goFile
 	table                  *table
+	wrapperID              byte
 	text, data, bss, types span
 	typeLinks              uint64
 	typeCount              int // zero if there are no links
 }
 
-// buildVersion returns the toolchain that built an image, such as "go1.24.3", or "" if it is not Go.
-func buildVersion(space *symbols.Space, image *symbols.Image) string {
+// buildVersion returns the toolchain in a build record, such as "go1.24.3", or "" if it is not Go.
+func buildVersion(info []byte) string {
 	const (
 		flags, header = 15, 32
 		inlineStrings = 2 // from Go 1.18
 		maxVersion    = 200
 	)
-	info := buildInfo(space, image)
 	if len(info) < header {
 		return ""
 	}
@@ -81,7 +105,7 @@ func buildInfo(space *symbols.Space, image *symbols.Image) []byte {
 	for _, area := range writableAreas(space, image) {
 		data := image.Bytes(area.lo - image.Bias)
 		if at := bytes.Index(data[:min(len(data), nearStart)], []byte(magic)); at >= 0 {
-			return data[at:]
+			return data[at:min(len(data), at+nearStart)]
 		}
 	}
 	return nil
@@ -108,10 +132,10 @@ func minorVersion(version string) int {
 
 // findModule searches the program's data for runtime.moduledata, which starts with
 // a pointer to the function table. It reads the process, where pointers are relocated.
-func (m memory) findModule(minor int) (*module, error) {
+func (m *goFile) findModule(minor int) (*module, error) {
 	size := uint64(m.arch.WordSize)
 	for _, area := range m.moduleAreas() {
-		data := m.bytes(area)
+		data := m.section(area)
 		for at := uint64(0); at+moduleWords*size <= uint64(len(data)); at += size {
 			word := func(i uint64) uint64 { return m.arch.Word(data[at+i*size:]) }
 			const maxHeader = 256
@@ -127,7 +151,7 @@ func (m memory) findModule(minor int) (*module, error) {
 }
 
 // moduleAreas returns where runtime.moduledata can be.
-func (m memory) moduleAreas() []span {
+func (m *goFile) moduleAreas() []span {
 	for _, name := range []string{".go.module", ".noptrdata"} {
 		if data, vaddr := m.image.Section(name); len(data) > 0 {
 			return []span{{vaddr + m.image.Bias, vaddr + m.image.Bias + uint64(len(data))}}
@@ -136,12 +160,13 @@ func (m memory) moduleAreas() []span {
 	return writableAreas(m.space, m.image)
 }
 
-func (m memory) decodeModule(word func(uint64) uint64, minor int) (*module, error) {
+func (m *goFile) decodeModule(word func(uint64) uint64, minor int) (*module, error) {
 	found := &module{
-		text:  span{word(moduleText), word(moduleMaxPC)},
-		data:  span{word(moduleData), word(moduleData + 1)},
-		bss:   span{word(moduleBSS), word(moduleBSS + 1)},
-		types: span{word(moduleTypes), word(moduleTypes + 1)},
+		goFile: m,
+		text:   span{word(moduleText), word(moduleMaxPC)},
+		data:   span{word(moduleData), word(moduleData + 1)},
+		bss:    span{word(moduleBSS), word(moduleBSS + 1)},
+		types:  span{word(moduleTypes), word(moduleTypes + 1)},
 	}
 	funcData := word(moduleFuncData)
 	links := func(at uint64) { found.typeLinks, found.typeCount = word(at), int(min(word(at+1), maxSection/4)) }
@@ -153,7 +178,8 @@ func (m memory) decodeModule(word func(uint64) uint64, minor int) (*module, erro
 	default:
 		found.types.hi += found.types.lo
 		// These data lie between the function table and the end of pclntab, which is the next word.
-		if funcData = word(moduleFuncDataFrom27); !(span{word(moduleTable), word(moduleFuncDataFrom27 + 1)}).holds(funcData) {
+		funcData = word(moduleFuncDataFrom27)
+		if !(span{word(moduleTable), word(moduleFuncDataFrom27 + 1)}).holds(funcData) {
 			return nil, errors.New("its runtime's module data is not laid out as expected")
 		}
 	}
@@ -164,6 +190,6 @@ func (m memory) decodeModule(word func(uint64) uint64, minor int) (*module, erro
 	if text := found.text; word(moduleMinPC) != text.lo+table.entry(0) || text.hi != text.lo+table.entry(table.count) {
 		return nil, errors.New("its code is not in one piece where its function table says")
 	}
-	found.table = table
+	found.table, found.wrapperID = table, wrapperID(table)
 	return found, nil
 }

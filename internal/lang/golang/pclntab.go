@@ -21,19 +21,22 @@ const (
 
 // Where things are in a function's record, which is the same on every architecture.
 const (
-	funcName       = 4
-	funcSPTable    = 16
-	funcFileTable  = 20
-	funcLineTable  = 24
-	funcTableCount = 28
-	funcUnit       = 32
-	funcID         = 40
-	funcFlags      = 41
-	funcDataCount  = 43
-	funcSize       = 44 // then come the offsets of its further tables, and of its data
+	funcName        = 4
+	funcDeferReturn = 12
+	funcSPTable     = 16
+	funcFileTable   = 20
+	funcLineTable   = 24
+	funcTableCount  = 28
+	funcUnit        = 32
+	funcID          = 40
+	funcFlags       = 41
+	funcDataCount   = 43
+	funcSize        = 44 // then come the offsets of its further tables, and of its data
 
 	inlineIndexTable = 2 // among the further tables
 	inlineTreeData   = 3 // among the data
+	openDeferData    = 4
+	wrappedData      = 7
 	inlineEntrySize  = 16
 
 	flagTop      = 1 << 0 // nothing called it
@@ -165,12 +168,19 @@ func (f function) calls(pc uint64) []call {
 
 // inlining returns the table of indexes into the tree of inlined calls, and that tree.
 func (f function) inlining() (indexes uint32, tree []byte) {
-	tables := uint64(u32(f.record, funcTableCount))
-	if tables <= inlineIndexTable || f.record[funcDataCount] <= inlineTreeData {
+	if u32(f.record, funcTableCount) <= inlineIndexTable || f.record[funcDataCount] <= inlineTreeData {
 		return 0, nil
 	}
-	at := u32(f.record, funcSize+4*(tables+inlineTreeData))
-	return u32(f.record, funcSize+4*inlineIndexTable), from(f.data, uint64(at))
+	return u32(f.record, funcSize+4*inlineIndexTable), f.funcData(inlineTreeData)
+}
+
+// funcData returns one of the function's data and all that follows it; nothing if it has none.
+func (f function) funcData(index byte) []byte {
+	if f.record[funcDataCount] <= index {
+		return nil
+	}
+	tables := uint64(u32(f.record, funcTableCount))
+	return from(f.data, uint64(u32(f.record, funcSize+4*(tables+uint64(index)))))
 }
 
 func (f function) callAt(pc uint64, name string, id byte) call {
@@ -191,7 +201,8 @@ func from(b []byte, offset uint64) []byte {
 
 // u32 returns the number at offset. Out of range it is all ones, the table's own mark for "none".
 func u32(b []byte, offset uint64) uint32 {
-	if b = from(b, offset); len(b) >= 4 {
+	b = from(b, offset)
+	if len(b) >= 4 {
 		return binary.LittleEndian.Uint32(b)
 	}
 	return ^uint32(0)

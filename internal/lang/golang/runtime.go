@@ -3,7 +3,7 @@
 // A Go program carries pclntab, a table that gives for each instruction its
 // function, line, inlined calls and frame size. The runtime needs it, so it
 // survives stripping, as do the descriptors of the runtime's own types. Symbols
-// and DWARF are never used.
+// give only the names of locks, and DWARF only the values of variables.
 //
 // The runtime has a g for each goroutine, listed in allgs, and an m for each
 // thread, listed in allm. A thread moves among three stacks, each described by a
@@ -22,104 +22,94 @@ import (
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/symbols"
-	"github.com/fpstack/fpstack/unwind"
-	"github.com/fpstack/fpstack/vmem"
 )
 
-// maxLoads bounds the attempts to read a runtime. The first can come before the
-// dynamic linker has relocated the program.
+// maxLoads bounds the attempts to read a module. The first can come before the
+// dynamic linker has relocated it.
 const maxLoads = 64
 
-// A Runtime is the Go runtime of one process.
+// A Runtime is one copy of the Go runtime, with all the code that runs on it.
 type Runtime struct {
-	lang.Base
-	memory
-	target  *lang.Process
-	minor   int
-	machine *machine
+	lazyModule // the one that holds the runtime
+	target     *lang.Process
+	kind       stack.TaskKind
+	minor      int
+	machine    *machine
+	layout     *layout // nil until all is loaded
+	plugins    []*lazyModule
 
+	infos    map[uint64]*pcInfo
+	infoText int // bytes
+	serial   int32
+	threads  threadList
+	walk     walkState
+	onThread lang.Cache[int, runningG] // by TID, at its last capture
+	path     []position                // room for the walk of one goroutine
+}
+
+// A lazyModule is a file whose module data is read on first use.
+type lazyModule struct {
+	goFile
 	module    *module
-	layout    *layout // nil until all is loaded
-	wrapperID byte
 	loads     int
 	loadError error
-
-	places    map[uint64]*place
-	placeText int // bytes
-	threads   threadList
-	trail     trail
-	onThread  lang.Cache[int, runningG] // by TID, at its last capture
 }
 
 // A runningG is a goroutine as it was when its thread was captured.
 type runningG struct {
-	addr uint64
-	g    g
+	addr    uint64
+	g       g
+	unlocks []pendingUnlock
 }
 
-// Detect implements [lang.Detector].
-func Detect(p *lang.Process) lang.Runtime {
-	var image *symbols.Image
-	var version string
-	if elfview.Guard(func() { image, version = findImage(p.Space) }) != nil || image == nil {
-		return nil
-	}
-	minor := minorVersion(version)
-	if minor < oldestMinor || minor > newestMinor {
-		p.Warn(fmt.Sprintf("%s was built with %s, and only Go 1.%d to 1.%d are known: its frames are read as native code, and goroutines are not listed",
-			image.Path, version, oldestMinor, newestMinor))
-		return nil
-	}
-	file := func(addr uint64) []byte { return image.Bytes(addr - image.Bias) }
+func newRuntime(p *lang.Process, image *symbols.Image, minor int) *Runtime {
 	return &Runtime{
-		memory: memory{arch: p.Arch, process: p.Memory, space: p.Space, image: image, file: file},
-		target: p, minor: minor, machine: machineOf(p.Arch, minor),
-		places: map[uint64]*place{},
+		lazyModule: lazyModule{goFile: newGoFile(p, image)},
+		target:     p, kind: stack.KindGoroutine, minor: minor, machine: machineOf(p.Arch, minor), infos: map[uint64]*pcInfo{},
 	}
-}
-
-// findImage returns the program if it is Go, or else a library that is.
-func findImage(space *symbols.Space) (*symbols.Image, string) {
-	if main := space.Main(); main != nil {
-		if version := buildVersion(space, main); version != "" {
-			return main, version
-		}
-	}
-	// Opening every library would slow every dump. Go's allocator starts by reserving a large range.
-	const reservation, smallestText = 128 << 20, 256 << 10
-	if !slices.ContainsFunc(space.Map(), func(m vmem.Mapping) bool {
-		return m.Perm&(vmem.Read|vmem.Write) == 0 && m.End-m.Start >= reservation
-	}) {
-		return nil, ""
-	}
-	for _, m := range space.Map() {
-		if m.Perm&vmem.Exec == 0 || m.Path == "" || m.End-m.Start < smallestText {
-			continue
-		}
-		if image := space.Find(m.Start); image != nil {
-			if version := buildVersion(space, image); version != "" {
-				return image, version
-			}
-		}
-	}
-	return nil, ""
 }
 
 // load reads the runtime's description of itself, and reports whether it has it.
-func (r *Runtime) load() bool {
-	if r.layout == nil && r.loads < maxLoads {
-		r.loads++
-		fault := elfview.Guard(func() {
-			if r.module, r.loadError = r.findModule(r.minor); r.loadError == nil {
-				r.wrapperID, r.module.table.searching.Warn = wrapperID(r.module.table), r.target.Warn
-				r.layout, r.loadError = r.readLayout(r.module)
-			}
-		})
-		if r.loadError = cmp.Or(fault, r.loadError); r.layout == nil && r.loads == maxLoads {
-			r.warnUnloaded()
+func (r *Runtime) load() bool { return r.loadModule(&r.lazyModule) != nil }
+
+func (r *Runtime) loadModule(m *lazyModule) *module {
+	if m.module != nil || m.loads == maxLoads {
+		return m.module
+	}
+	m.loads++
+	fault := elfview.Guard(func() {
+		found, err := m.findModule(r.minor)
+		if err == nil && r.layout == nil {
+			r.layout, err = found.readLayout()
+		}
+		m.loadError = err
+		if err == nil {
+			m.module, found.table.searching.Warn = found, r.target.Warn
+		}
+	})
+	m.loadError = cmp.Or(fault, m.loadError)
+	if m.module == nil && m.loads == maxLoads {
+		r.warnUnloaded(m)
+	}
+	return m.module
+}
+
+// moduleAt returns the module whose file holds addr, or nil. The runtime must be loaded.
+func (r *Runtime) moduleAt(addr uint64) *module {
+	if r.image.Start <= addr && addr < r.image.End {
+		return r.module
+	}
+	for _, plugin := range r.plugins {
+		if plugin.image.Start <= addr && addr < plugin.image.End {
+			return r.loadModule(plugin)
 		}
 	}
-	return r.layout != nil
+	return nil
+}
+
+// owns reports whether an image's Go code runs on this runtime.
+func (r *Runtime) owns(image *symbols.Image) bool {
+	return image == r.image || slices.ContainsFunc(r.plugins, func(m *lazyModule) bool { return m.image == image })
 }
 
 // readFile runs a function that reads the program's mapped file, which may have been cut short since.
@@ -129,43 +119,44 @@ func (r *Runtime) readFile(read func()) {
 	}
 }
 
-func (r *Runtime) warnUnloaded() {
-	r.target.Warn(fmt.Sprintf("%s is Go, but %v: its frames are read as native code, and goroutines are not listed", r.image.Path, r.loadError))
+func (r *Runtime) warnUnloaded(m *lazyModule) {
+	lost := "its frames are read as native code"
+	if r.layout == nil {
+		lost += ", and goroutines are not listed"
+	}
+	r.target.Warn(fmt.Sprintf("%s is Go, but %v: %s", m.image.Path, m.loadError, lost))
 }
 
-// Stepper implements [lang.Runtime].
-func (r *Runtime) Stepper() unwind.Stepper { return r }
-
-// Frames implements [lang.Runtime].
+// Frames names a thread's Go frames.
 func (r *Runtime) Frames(t *lang.Thread) {
-	if r.layout == nil && (!slices.ContainsFunc(t.Frames, func(f lang.Frame) bool { return f.Image == r.image }) || !r.load()) {
+	if r.layout == nil && (!slices.ContainsFunc(t.Frames, func(f lang.Frame) bool { return r.owns(f.Image) }) || !r.load()) {
 		return
 	}
-	r.noteGoroutine(t)
-	callee := ""
+	callee, defers := "", false
 	for i := range t.Frames {
 		f := &t.Frames[i]
-		if p, addr := r.placeOf(f.PC, f.Exact); p != nil {
-			f.Site = r.site(p, addr, callee)
-			callee = p.calls[len(p.calls)-1].function
+		if p := r.frameInfo(f.PC, f.Exact); p != nil {
+			f.Site = r.site(p, callee)
+			callee, defers = p.function(), defers || p.defers
 		} else {
 			callee = stack.Native
 		}
 	}
+	r.noteGoroutine(t, defers)
 }
 
-// site names a place, given the function that it has called, if any. Wrappers are left
+// site names an instruction, given the function that it has called, if any. Wrappers are left
 // out, as Go's own tracebacks leave them out, so the site may have no calls.
-func (r *Runtime) site(p *place, addr uint64, callee string) *lang.Site {
-	calls, variant := r.callsAt(p, addr), 0
+func (r *Runtime) site(p *pcInfo, callee string) *lang.Site {
+	calls, variant := r.callsAt(p), 0
 	keepFirst := callee == "" || panics(callee)
-	if keepFirst && r.isWrapper(calls[0]) {
+	if keepFirst && p.module.isWrapper(calls[0]) {
 		variant = 1
 	}
 	if p.sites[variant] == nil {
 		site := &lang.Site{InFile: true}
 		for i, c := range calls {
-			if r.target.Plumbing || !r.isWrapper(c) || i == 0 && keepFirst {
+			if r.target.Plumbing || !p.module.isWrapper(c) || i == 0 && keepFirst {
 				site.Calls = append(site.Calls, c.frame())
 				site.Calls[len(site.Calls)-1].Inlined = true
 			}
@@ -179,7 +170,7 @@ func (r *Runtime) site(p *place, addr uint64, callee string) *lang.Site {
 }
 
 // noteGoroutine remembers which goroutine a thread was running, for the list of goroutines.
-func (r *Runtime) noteGoroutine(t *lang.Thread) {
+func (r *Runtime) noteGoroutine(t *lang.Thread, defers bool) {
 	delete(r.onThread, t.TID)
 	var on thread
 	if r.target.PID == 0 {
@@ -189,7 +180,18 @@ func (r *Runtime) noteGoroutine(t *lang.Thread) {
 	}
 	current := &on.current
 	reached := slices.ContainsFunc(t.Frames, func(f lang.Frame) bool { return current.stack.holds(f.SP) })
-	if reached && (!current.parked() || current.status == statusSyscall) {
-		r.onThread.Put(t.TID, runningG{on.m.current, *current})
+	if !reached || current.parked() && current.status != statusSyscall {
+		return
 	}
+	noted := runningG{addr: on.m.current, g: *current}
+	if defers {
+		r.path = r.path[:0]
+		for i := range t.Frames {
+			if f := &t.Frames[i]; current.stack.holds(f.SP) {
+				r.path = append(r.path, position{pc: f.PC, sp: f.SP, exact: f.Exact})
+			}
+		}
+		noted.unlocks = r.pendingUnlocks(current, r.path, frozenWords{t.Stack, r.arch})
+	}
+	r.onThread.Put(t.TID, noted)
 }

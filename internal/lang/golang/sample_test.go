@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fpstack/fpstack/internal/lang/langtest"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
@@ -33,37 +34,29 @@ func followsChain(names []string) bool {
 }
 
 // sample records a program until it has enough stacks, and one that matches wanted.
-// It fails if over 1% are cut short, or if any other is not right.
 func sample(t *testing.T, pid int, wanted string, right func(names []string) bool) {
 	t.Helper()
 	enough := 200
 	if *everyBuild {
 		enough = 2000
 	}
-	total, cut, seen := 0, 0, false
-	testprog.Eventually(t, "a stack matches "+wanted, func() bool {
-		result := testprog.Fpstack(t, "record", "-p", pid, "-F", 2000, "-d", "250ms", "--format", "folded")
-		if result.Status != 0 {
-			t.Fatal(result.Stderr)
+	const seen = "(the wanted stack)"
+	pattern := regexp.MustCompile(`(?m)^.*?` + strings.Replace(wanted, "$", " ", 1))
+	langtest.CheckSamples(t, enough, []string{seen}, func() string {
+		folded := testprog.Must(t, testprog.FpstackCommand(t, "record", "-p", pid, "-F", 2000, "-d", "250ms", "--format", "folded"))
+		if pattern.MatchString(folded) {
+			folded += seen + " 0\n"
 		}
-		for stack, count := range testprog.Folded(t, result.Stdout) {
-			total += count
-			switch {
-			case strings.HasPrefix(stack, "[incomplete"):
-				cut += count
-				t.Logf("%d cut short: %s", count, stack)
-			case !right(strings.Split(stack, ";")):
-				t.Errorf("%d wrong: %s", count, stack)
-			default:
-				seen = seen || regexp.MustCompile(wanted).MatchString(stack)
-			}
+		return folded
+	}, func(stack string) langtest.Verdict {
+		switch {
+		case langtest.Admits(stack):
+			return langtest.Short
+		case stack == seen || right(strings.Split(stack, ";")):
+			return langtest.Right
 		}
-		return seen && !testprog.Undecided(cut, total, enough)
+		return langtest.Wrong
 	})
-	t.Logf("%d of %d samples whole", total-cut, total)
-	if cut*100 > total {
-		t.Error("that is under 99%")
-	}
 }
 
 func TestSampling(t *testing.T) {

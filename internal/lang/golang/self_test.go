@@ -19,10 +19,11 @@ func self(t testing.TB) lang.Process { return langtest.Describe(t, os.Getpid()) 
 
 func loaded(t testing.TB, p lang.Process) *Runtime {
 	t.Helper()
-	r, ok := Detect(&p).(*Runtime)
+	c, ok := Detect(&p).(*copies)
 	if !ok {
 		t.Fatalf("%s was not detected", runtime.Version())
 	}
+	r := c.runtimes[0]
 	if !r.load() {
 		t.Fatal(r.loadError)
 	}
@@ -33,11 +34,11 @@ func TestNamesMatchTheRuntimes(t *testing.T) {
 	r := loaded(t, self(t))
 	checked, inlined := 0, 0
 	for addr := r.module.text.lo; addr < r.module.text.hi; addr += 101 {
-		p := r.place(addr)
+		p := r.infoAt(addr)
 		if p == nil {
 			continue
 		}
-		calls := r.callsAt(p, addr)
+		calls := r.callsAt(p)
 		f := runtime.FuncForPC(uintptr(addr))
 		file, line := f.FileLine(uintptr(addr))
 		if line == 0 || f.Name() == "" { // the runtime takes the first name in the table for none
@@ -60,7 +61,7 @@ func TestSearchFindsWhatTheTypeLinksDo(t *testing.T) {
 	r := loaded(t, self(t))
 	unlinked := *r.module
 	unlinked.typeCount = 0
-	if searched, err := r.readLayout(&unlinked); err != nil || *searched != *r.layout {
+	if searched, err := unlinked.readLayout(); err != nil || *searched != *r.layout {
 		t.Errorf("got %+v and %v, want %+v", searched, err, r.layout)
 	}
 }
@@ -80,7 +81,7 @@ func TestFileCutShortIsReported(t *testing.T) {
 	p.Warn = func(string) { warned = true }
 	r := loaded(t, p)
 	r.module.table.functions = beyondEnd
-	if place := r.place(r.module.text.lo); place != nil || !warned {
+	if place := r.infoAt(r.module.text.lo); place != nil || !warned {
 		t.Errorf("got %+v (warned: %v)", place, warned)
 	}
 }

@@ -3,6 +3,7 @@ package golang
 import (
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/unwind"
+	"github.com/fpstack/fpstack/vmem"
 )
 
 // A position is all that Go's tables need to know of a frame.
@@ -18,7 +19,7 @@ type words interface {
 }
 
 // caller steps out of a frame whose sp is where the function's table expects it.
-func (r *Runtime) caller(p *place, at position, stack words) (position, unwind.End, bool) {
+func (r *Runtime) caller(p *pcInfo, at position, stack words) (position, unwind.End, bool) {
 	if p.frameSize < 0 {
 		return at, unwind.End{Reason: unwind.NoUnwindInfo, Addr: at.pc}, false
 	}
@@ -40,22 +41,32 @@ func (r *Runtime) caller(p *place, at position, stack words) (position, unwind.E
 	return next, unwind.End{Reason: unwind.NotCopied, Addr: slot}, ok
 }
 
-// A trail is what the walk of a thread has learnt from its inner frames.
-type trail struct {
+// frozenWords reads from the copy of a thread.
+type frozenWords struct {
+	vmem.Frozen
+	arch *regs.Arch
+}
+
+func (f frozenWords) Word(addr uint64) (uint64, bool) {
+	if data := f.Bytes(addr); len(data) >= f.arch.WordSize {
+		return f.arch.Word(data), true
+	}
+	return 0, false
+}
+
+// A walkState is what the walk of a thread has learnt from its inner frames.
+type walkState struct {
 	rescheduled bool   // the thread's goroutine is no longer the one that left for the system stack
 	outerSystem uint64 // where the next callback left the system stack; zero before the first
 }
 
 // Step implements [unwind.Stepper].
 func (r *Runtime) Step(c *unwind.Cursor) unwind.Verdict {
-	if c.Depth() == 0 {
-		r.trail = trail{}
-	}
 	frame := c.Frame()
-	if frame.Image != r.image || !r.load() {
+	if !r.owns(frame.Image) || !r.load() {
 		return unwind.NotMine
 	}
-	p, _ := r.placeOf(frame.PC, frame.Exact)
+	p := r.frameInfo(frame.PC, frame.Exact)
 	if p == nil {
 		return unwind.NotMine
 	}
@@ -64,7 +75,7 @@ func (r *Runtime) Step(c *unwind.Cursor) unwind.Verdict {
 	switch p.role {
 	case ordinary, injected:
 	case scheduler:
-		r.trail.rescheduled = true
+		r.walk.rescheduled = true
 	case bottom:
 		if !r.calledByBottom(c, p, at) {
 			return end(c, unwind.Root)
@@ -78,12 +89,12 @@ func (r *Runtime) Step(c *unwind.Cursor) unwind.Verdict {
 }
 
 // calledByBottom finds rt0_go under mstart on the main thread. Both are marked as having no caller.
-func (r *Runtime) calledByBottom(c *unwind.Cursor, p *place, at position) bool {
+func (r *Runtime) calledByBottom(c *unwind.Cursor, p *pcInfo, at position) bool {
 	if !p.startsM || r.arch.Link != regs.None {
 		return false
 	}
 	next, _, ok := r.caller(p, at, c)
-	outer, _ := r.placeOf(next.pc, false)
+	outer := r.frameInfo(next.pc, false)
 	return ok && outer != nil && outer.role == bottom
 }
 
@@ -92,14 +103,14 @@ func end(c *unwind.Cursor, reason unwind.Reason) unwind.Verdict {
 }
 
 // leave steps out of a frame that is at the given position.
-func (r *Runtime) leave(c *unwind.Cursor, p *place, at position) unwind.Verdict {
+func (r *Runtime) leave(c *unwind.Cursor, p *pcInfo, at position) unwind.Verdict {
 	next, failure, ok := r.caller(p, at, c)
 	if !ok {
 		return c.End(failure)
 	}
 	// Go preserves no register, but the few routines that C calls directly do.
 	set := c.Regs()
-	if r.module.text.holds(next.pc) || !at.exact {
+	if !at.exact || r.isGo(next.pc) {
 		set.Keep(1 << regs.ThreadPointer)
 	} else {
 		set.Keep(1<<regs.ThreadPointer | r.arch.CalleeSaved)
@@ -108,8 +119,13 @@ func (r *Runtime) leave(c *unwind.Cursor, p *place, at position) unwind.Verdict 
 	return r.arrive(c, next)
 }
 
+func (r *Runtime) isGo(pc uint64) bool {
+	m := r.moduleAt(pc)
+	return m != nil && m.text.holds(pc)
+}
+
 // restoreFramePointer undoes the push that the assembler adds to a function on x86-64.
-func (r *Runtime) restoreFramePointer(c *unwind.Cursor, p *place, at position) {
+func (r *Runtime) restoreFramePointer(c *unwind.Cursor, p *pcInfo, at position) {
 	if !r.machine.framed || r.arch.Link != regs.None || p.frameSize == 0 {
 		return
 	}
@@ -131,7 +147,7 @@ func (r *Runtime) arrive(c *unwind.Cursor, next position) unwind.Verdict {
 }
 
 // returnToC steps out of crosscall2, giving C back the registers that its own unwinding may need.
-func (r *Runtime) returnToC(c *unwind.Cursor, p *place, at position) unwind.Verdict {
+func (r *Runtime) returnToC(c *unwind.Cursor, p *pcInfo, at position) unwind.Verdict {
 	set, size := c.Regs(), uint64(r.arch.WordSize)
 	keep := uint64(1 << regs.ThreadPointer)
 	saved := p.frameSize >= r.machine.crossFrame

@@ -7,7 +7,7 @@ import (
 
 // crossStacks steps out of a function that sets sp itself. Most have a frame on one
 // stack and run on another, so the job is to find the frame's own sp: its home.
-func (r *Runtime) crossStacks(c *unwind.Cursor, p *place, at position) unwind.Verdict {
+func (r *Runtime) crossStacks(c *unwind.Cursor, p *pcInfo, at position) unwind.Verdict {
 	switch {
 	case at.exact && at.pc == p.code.lo:
 		return r.leave(c, p, at)
@@ -57,7 +57,7 @@ func (r *Runtime) crossStacks(c *unwind.Cursor, p *place, at position) unwind.Ve
 }
 
 // leaveFrom steps out of a frame whose home is elsewhere than its sp.
-func (r *Runtime) leaveFrom(c *unwind.Cursor, p *place, at position, home uint64) unwind.Verdict {
+func (r *Runtime) leaveFrom(c *unwind.Cursor, p *pcInfo, at position, home uint64) unwind.Verdict {
 	if home == 0 {
 		return end(c, unwind.NoUnwindInfo)
 	}
@@ -66,7 +66,7 @@ func (r *Runtime) leaveFrom(c *unwind.Cursor, p *place, at position, home uint64
 }
 
 // leaveByFramePointer serves the functions that align sp, or switch stacks, to call C in passing.
-func (r *Runtime) leaveByFramePointer(c *unwind.Cursor, p *place, at position) unwind.Verdict {
+func (r *Runtime) leaveByFramePointer(c *unwind.Cursor, p *pcInfo, at position) unwind.Verdict {
 	if !r.machine.framed {
 		return end(c, unwind.NoUnwindInfo)
 	}
@@ -92,10 +92,10 @@ func (r *Runtime) leaveByFramePointer(c *unwind.Cursor, p *place, at position) u
 
 // leaveFramelessSwitch steps out of morestack or mcall. Each saves its caller in the
 // g and never returns. From mcall the goroutine may go to another thread at any moment.
-func (r *Runtime) leaveFramelessSwitch(c *unwind.Cursor, p *place, at position, t *thread) unwind.Verdict {
+func (r *Runtime) leaveFramelessSwitch(c *unwind.Cursor, p *pcInfo, at position, t *thread) unwind.Verdict {
 	switched := t.justSwitched(at.sp)
 	switch {
-	case switched && (p.role == leaveStack || t.m.current == 0 || r.trail.rescheduled):
+	case switched && (p.role == leaveStack || t.m.current == 0 || r.walk.rescheduled):
 		return end(c, unwind.Root)
 	case switched, r.arch.Link != regs.None && (!at.exact || p.code.holds(at.link)):
 		return r.enterSaved(c, &t.current, 0)
@@ -125,12 +125,12 @@ func (r *Runtime) enterSaved(c *unwind.Cursor, saved *g, link uint64) unwind.Ver
 
 // savedPosition reads a saved pc, which is a return address unless the goroutine has yet to start.
 func (r *Runtime) savedPosition(pc, sp, link uint64) position {
-	_, addr := r.placeOf(pc, false)
-	return position{pc: pc, sp: sp, link: link, exact: addr == pc}
+	p := r.frameInfo(pc, false)
+	return position{pc: pc, sp: sp, link: link, exact: p == nil || p.addr == pc}
 }
 
 // leaveVDSOCall uses the caller's sp, which the m holds for as long as sp is away from home.
-func (r *Runtime) leaveVDSOCall(c *unwind.Cursor, p *place, at position, t *thread) unwind.Verdict {
+func (r *Runtime) leaveVDSOCall(c *unwind.Cursor, p *pcInfo, at position, t *thread) unwind.Verdict {
 	inHandler := t.signal.stack.holds(at.sp)
 	switch {
 	case t.vdsoSP == 0, inHandler && !t.signal.stack.holds(t.vdsoSP):
@@ -147,7 +147,7 @@ func (r *Runtime) leaveVDSOCall(c *unwind.Cursor, p *place, at position, t *thre
 }
 
 // leaveCCall steps out of asmcgocall on the system stack.
-func (r *Runtime) leaveCCall(c *unwind.Cursor, p *place, at position, t *thread) unwind.Verdict {
+func (r *Runtime) leaveCCall(c *unwind.Cursor, p *pcInfo, at position, t *thread) unwind.Verdict {
 	if !at.exact {
 		home, ok := r.homeOfCCall(c, at.sp)
 		if !ok {
@@ -176,15 +176,16 @@ func (r *Runtime) homeOfCCall(c *unwind.Cursor, sp uint64) (uint64, bool) {
 
 // leaveCallback steps out of cgocallback, which has a frame on both stacks. The one on
 // the goroutine's leads past the C frames, so a thread's walk takes the other.
-func (r *Runtime) leaveCallback(c *unwind.Cursor, p *place, at position, t *thread) unwind.Verdict {
+func (r *Runtime) leaveCallback(c *unwind.Cursor, p *pcInfo, at position, t *thread) unwind.Verdict {
 	if t.current.stack.holds(at.sp) {
-		if at.sp = r.trail.outerSystem; at.sp == 0 {
+		at.sp = r.walk.outerSystem
+		if at.sp == 0 {
 			at.sp = t.system.sp
 		}
 	}
 	// Until this callback has put its own sp in the g, the g still has the outer one's.
-	if at.sp == t.system.sp || at.sp == r.trail.outerSystem {
-		r.trail.outerSystem, _ = c.Word(at.sp + r.machine.callbackOuter)
+	if at.sp == t.system.sp || at.sp == r.walk.outerSystem {
+		r.walk.outerSystem, _ = c.Word(at.sp + r.machine.callbackOuter)
 	}
 	return r.leaveFrom(c, p, at, at.sp)
 }

@@ -46,9 +46,12 @@ func (r *Runtime) readThreads() {
 		r.readFile(func() { list.head = r.findThreadList() })
 	}
 	list.all, list.byTID = list.all[:0], map[uint64]uint64{}
-	raw, seen := make([]byte, r.layout.m.size), map[uint64]bool{}
-	for at, _ := r.word(list.head); len(seen) < maxThreads && !seen[at] && r.read(at, raw); {
-		thread, _ := r.decodeM(raw)
+	seen := map[uint64]bool{}
+	for at, _ := r.memory.Word(list.head); at != 0 && len(seen) < maxThreads && !seen[at]; {
+		thread, ok := r.decodeM(r.memory.Prefix(at, r.layout.m.size))
+		if !ok {
+			break
+		}
 		if thread.tid == 0 && thread.next == 0 { // the first m learns its TID only after the runtime is set up
 			thread.tid = uint64(r.target.LocalID(r.target.PID))
 		}
@@ -60,7 +63,7 @@ func (r *Runtime) readThreads() {
 	}
 }
 
-// Prepare implements [lang.Runtime].
+// Prepare finds the m of a thread that is about to be captured.
 func (r *Runtime) Prepare(tid int) {
 	if !r.load() {
 		return
@@ -69,26 +72,27 @@ func (r *Runtime) Prepare(tid int) {
 	if list.of(tid) != 0 {
 		return
 	}
-	if list.local.Put(tid, uint64(r.target.LocalID(tid))); list.of(tid) == 0 {
+	list.local.Put(tid, uint64(r.target.LocalID(tid)))
+	if list.of(tid) == 0 {
 		r.readThreads()
 	}
 }
 
-// Capture implements [lang.Runtime]. A thread has three stacks: its goroutine's, the
-// system's and the signal handler's. It adds those that the walk may cross to.
+// Capture adds the stacks that the walk may cross to. A thread has three: its
+// goroutine's, the system's and the signal handler's.
 func (r *Runtime) Capture(tid int, set *regs.Set, into *vmem.Snapshot) {
 	at := r.threads.of(tid)
 	if at == 0 {
 		return
 	}
-	thread, ok := r.decodeM(into.Copy(r.process, at, int(r.layout.m.size)))
+	thread, ok := r.decodeM(into.Copy(r.target.Memory, at, int(r.layout.m.size)))
 	if local := r.threads.local[tid]; !ok || thread.tid != local && (thread.tid != 0 || thread.next != 0) {
 		delete(r.threads.byTID, local)
 		return
 	}
 	copyG := func(addr uint64) (copied g) {
 		if addr != 0 {
-			copied, _ = r.decodeG(into.Copy(r.process, addr, int(r.layout.g.size)))
+			copied, _ = r.decodeG(into.Copy(r.target.Memory, addr, int(r.layout.g.size)))
 		}
 		return copied
 	}
@@ -130,7 +134,7 @@ func (r *Runtime) copyStack(into *vmem.Snapshot, stack span, sp uint64) {
 	if stack.holds(sp) {
 		lo = sp - min(sp-stack.lo, switchFrame)
 	}
-	into.Copy(r.process, lo, int(min(stack.hi-lo, maxOtherStack)))
+	into.Copy(r.target.Memory, lo, int(min(stack.hi-lo, maxOtherStack)))
 }
 
 // A thread is an m and its stacks, as they were captured. What was not captured is zero.
@@ -140,7 +144,8 @@ type thread struct {
 }
 
 func (r *Runtime) frozenThread(frozen vmem.Frozen, addr uint64) (t thread, ok bool) {
-	if t.m, ok = r.decodeM(frozen.Bytes(addr)); ok {
+	t.m, ok = r.decodeM(frozen.Bytes(addr))
+	if ok {
 		t.current, _ = r.decodeG(frozen.Bytes(t.m.current))
 		t.system, _ = r.decodeG(frozen.Bytes(t.m.system))
 		t.signal, _ = r.decodeG(frozen.Bytes(t.m.signal))

@@ -1,12 +1,12 @@
 package golang
 
 import (
-	"encoding/binary"
 	"slices"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/stack/intern"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/unwind"
 )
@@ -17,6 +17,9 @@ const (
 	maxListFrames     = 1 << 22  // named frames of all distinct stacks together
 	maxListSteps      = 1 << 28  // physical frames of all goroutines together
 )
+
+// unreadC stands for the frames between a call to C and the callback in which a goroutine is parked.
+const unreadC = "[C frames, not read]"
 
 // start returns the pc and sp at which a parked goroutine's stack begins.
 func (g *g) start() (pc, sp uint64) {
@@ -37,25 +40,28 @@ func (g *g) inUse() span {
 
 // A trace is a named stack, shared by all the goroutines that have it.
 type trace struct {
-	frames []stack.Frame
-	end    string
-	system bool
+	frames  []stack.Frame
+	end     string
+	system  bool
+	blocker blocker
+	defers  bool // one of its functions has a defer statement
 }
 
 // A stackSet walks goroutines, and names each distinct stack once.
 type stackSet struct {
 	*Runtime
-	traces map[string]*trace
-	budget int // named frames left
-	steps  int // physical frames left
+	stacks  intern.Stacks
+	entries intern.Table[uint64]
+	traces  []*trace // by the number of the stack
+	budget  int      // named frames left
+	steps   int      // physical frames left
 
 	window window
-	path   []position
-	key    []byte
+	key    []int32
 }
 
 func newStackSet(r *Runtime) stackSet {
-	return stackSet{Runtime: r, traces: map[string]*trace{}, budget: maxListFrames, steps: maxListSteps}
+	return stackSet{Runtime: r, budget: maxListFrames, steps: maxListSteps}
 }
 
 // A window is a copy of a goroutine's stack.
@@ -74,37 +80,29 @@ func (w *window) Word(addr uint64) (uint64, bool) {
 
 // walk returns the stack of a parked goroutine, given a copy of the part in use.
 func (s *stackSet) walk(g *g, data []byte) *trace {
-	pc, sp := g.start()
-	at := s.savedPosition(pc, sp, g.link)
-	s.window, s.path = window{s.arch, sp, data}, s.path[:0]
-	reason := s.follow(at)
-
-	s.key = append(binary.LittleEndian.AppendUint64(s.key[:0], g.entry), byte(reason))
-	for _, at := range s.path {
-		s.key = binary.LittleEndian.AppendUint64(s.key, at.pc)
+	reason := s.follow(g, data)
+	if s.budget < 0 { // no more frames are named, so all stacks are alike
+		s.key, s.path, reason = s.key[:0], s.path[:0], unwind.TooDeep
 	}
-	t, ok := s.traces[string(s.key)]
-	if !ok {
-		frames, whole := s.name()
-		if !whole {
-			reason = unwind.TooDeep
-		}
-		t = s.newTrace(g, frames, reason.String())
-		if s.budget > 0 {
-			s.traces[string(s.key)] = t
-		}
+	s.key = append(s.key, s.entries.ID(g.entry), int32(reason))
+	id := s.stacks.ID(s.key)
+	if int(id) < len(s.traces) {
+		return s.traces[id]
 	}
-	return t
+	s.traces = append(s.traces, s.name(g, reason))
+	return s.traces[id]
 }
 
-// follow fills the path. It stays on the goroutine's stack, where a callback's frame leads past those of C.
-func (s *stackSet) follow(at position) unwind.Reason {
-	for ; len(s.path) < maxTraceFrames && s.steps > 0; s.steps-- {
-		p, _ := s.placeOf(at.pc, at.exact)
+// follow fills the path and its key. It stays on the goroutine's stack, where a callback's frame leads past those of C.
+func (s *stackSet) follow(g *g, data []byte) unwind.Reason {
+	pc, sp := g.start()
+	s.window, s.path, s.key = window{s.arch, sp, data}, s.path[:0], s.key[:0]
+	for at := s.savedPosition(pc, sp, g.link); len(s.path) < maxTraceFrames && s.steps > 0; s.steps-- {
+		p := s.frameInfo(at.pc, at.exact)
 		if p == nil {
 			return unwind.NoUnwindInfo
 		}
-		s.path = append(s.path, at)
+		s.path, s.key = append(s.path, at), append(s.key, p.serial<<1|int32(at.pc-p.addr))
 		if p.role == bottom {
 			return unwind.Root
 		}
@@ -118,19 +116,27 @@ func (s *stackSet) follow(at position) unwind.Reason {
 }
 
 // name expands the path, for as long as the budget lasts.
-func (s *stackSet) name() (frames []stack.Frame, whole bool) {
-	frames, callee := make([]stack.Frame, 0, min(len(s.path), max(s.budget, 0))), ""
+func (s *stackSet) name(g *g, reason unwind.Reason) *trace {
+	frames, callee, defers := make([]stack.Frame, 0, min(len(s.path), max(s.budget, 0))), "", false
 	for _, at := range s.path {
-		p, addr := s.placeOf(at.pc, at.exact)
-		if s.budget -= len(s.callsAt(p, addr)); s.budget < 0 {
-			return frames, false
+		p := s.frameInfo(at.pc, at.exact)
+		s.budget -= len(s.callsAt(p))
+		if s.budget < 0 {
+			return s.newTrace(g, frames, unwind.TooDeep.String())
 		}
-		for _, frame := range s.site(p, addr, callee).Calls {
-			frames = append(frames, s.locate(frame, at.pc))
+		if p.role == callback {
+			frames = append(frames, stack.Frame{Function: unreadC, Lang: stack.Native, Via: unwind.ViaRuntime.String()})
 		}
-		callee = p.calls[len(p.calls)-1].function
+		for _, frame := range s.site(p, callee).Calls {
+			frames = append(frames, p.module.locate(frame, at.pc))
+		}
+		callee, defers = p.function(), defers || p.defers
 	}
-	return frames, true
+	t := s.newTrace(g, frames, reason.String())
+	if !t.system {
+		t.blocker, t.defers = s.blockerOf(s.path), defers
+	}
+	return t
 }
 
 // ofThread returns the stack of a goroutine that was caught on a thread, C frames and all.
@@ -160,7 +166,7 @@ func (s *stackSet) newTrace(g *g, frames []stack.Frame, end string) *trace {
 	if !system && !s.target.Plumbing && slices.ContainsFunc(frames, func(f stack.Frame) bool { return !isInternal(f) }) {
 		frames = slices.DeleteFunc(frames, isInternal)
 	}
-	return &trace{frames, end, system}
+	return &trace{frames: frames, end: end, system: system}
 }
 
 // isInternal reports whether a frame is of a part of the runtime that programs cannot name.

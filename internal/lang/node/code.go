@@ -31,7 +31,8 @@ type code struct {
 func (r *runtime) codeAt(addr uint64) *code {
 	key, ok := r.readCode(r.streams[addr], addr)
 	if !ok {
-		if key, ok = r.searchCode(addr); !ok {
+		key, ok = r.searchCode(addr)
+		if !ok {
 			return nil
 		}
 		r.streams.Put(addr, key.start)
@@ -156,7 +157,8 @@ func (r *runtime) optimisedSite(c *code, frame *lang.Frame) *lang.Site {
 			}
 			entry, f := inlinings[at.inlining()*inliningSize:], outer
 			if index := int32(binary.LittleEndian.Uint32(entry[word:])); index >= 0 {
-				if f = r.function(h.element(h.element(c.data, r.deopt.literals), int64(index))); f == nil {
+				f = r.function(h.element(h.element(c.data, r.deopt.literals), int64(index)))
+				if f == nil {
 					return nil
 				}
 			}

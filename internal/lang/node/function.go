@@ -59,7 +59,8 @@ func (r *runtime) function(shared ref) *function {
 	case noType:
 		return nil
 	case r.types.script:
-		if key = (functionKey{r.script(object), h.int32(shared, r.sharedLiteralID)}); key.script == nil {
+		key = (functionKey{r.script(object), h.int32(shared, r.sharedLiteralID)})
+		if key.script == nil {
 			return nil
 		}
 		if f := r.functions[key]; f != nil {
@@ -191,7 +192,8 @@ func (r *runtime) unwrapBytecode(data ref) ref {
 func (r *runtime) owner(bytecode, closure ref) *function {
 	shared := r.owners[bytecode]
 	if r.bytecodeOf(shared) != bytecode {
-		if shared = r.heap.field(closure, r.functionShared); r.bytecodeOf(shared) != bytecode {
+		shared = r.heap.field(closure, r.functionShared)
+		if r.bytecodeOf(shared) != bytecode {
 			return nil
 		}
 		r.owners.Put(bytecode, shared)

@@ -42,7 +42,8 @@ func open(t testing.TB, pid int) *subject {
 func (s *subject) names(r lang.Runtime) (names []string, end unwind.End) {
 	var frames []lang.Frame
 	walker := s.rules.NewWalker(s.Space, unwind.Options{}, r.Stepper())
-	for walker.Start(&s.capture.Regs, &s.capture.Stack); walker.Next(); {
+	walker.Start(&s.capture.Regs, &s.capture.Stack)
+	for walker.Next() {
 		frames = append(frames, lang.Frame{Frame: walker.Frame()})
 	}
 	s.physical = slices.Clone(frames)
@@ -100,7 +101,8 @@ func heapTrial(f *testing.F, node string) func(*testing.T, []byte, uint16, int32
 		key := keys[int(constant)%len(keys)]
 		constants[key] ^= int64(flip)
 		layout, err := newLayout(constants)
-		if constants[key] ^= int64(flip); err != nil {
+		constants[key] ^= int64(flip)
+		if err != nil {
 			return
 		}
 		memory := &langtest.Damaged{ReaderAt: s.Memory, Edits: edits}
@@ -170,7 +172,8 @@ func BenchmarkWarmStack(b *testing.B) {
 	r := Detect(&s.Process).(*runtime).afresh(memory)
 	names, _ := s.names(r)
 	b.Log(len(names), "frames")
-	for memory.Reads = 0; b.Loop(); {
+	memory.Reads = 0
+	for b.Loop() {
 		s.names(r)
 	}
 	b.ReportMetric(float64(memory.Reads)/float64(b.N), "reads/op")

@@ -75,7 +75,8 @@ func (s shape) step(c *unwind.Cursor) unwind.Verdict {
 	pc, ok := c.Regs().Get(s.register)
 	if s.slot != noSlot {
 		at := sp + uint64(s.slot)
-		if pc, ok = c.Word(at); !ok {
+		pc, ok = c.Word(at)
+		if !ok {
 			return c.End(unwind.End{Reason: unwind.NotCopied, Addr: at})
 		}
 		sp = at + word

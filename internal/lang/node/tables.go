@@ -36,7 +36,8 @@ func parsePositions(data []byte, flagged bool) positionTable {
 		}
 		data = data[n+m:]
 		// The lowest bit says whether a statement starts here, and the next whether one may break here.
-		if step >>= 1; flagged {
+		step >>= 1
+		if flagged {
 			step >>= 1
 		}
 		entry.offset += int64(step)
@@ -67,7 +68,8 @@ func baselineOffset(table, bytecode, sizes []byte, offset int64) int64 {
 		if n <= 0 {
 			return noPosition
 		}
-		if table, end = table[n:], end+length; end > uint64(offset) {
+		table, end = table[n:], end+length
+		if end > uint64(offset) {
 			return int64(current)
 		}
 		current = next

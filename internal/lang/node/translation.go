@@ -47,7 +47,8 @@ func (f translationFormat) decode(data []byte, at int64, earlier []instruction) 
 		return nil
 	}
 	run := byte(len(f.operands) - 1)
-	for data = data[at:]; len(data) > 0; {
+	data = data[at:]
+	for len(data) > 0 {
 		i := instruction{opcode: data[0]}
 		if begins := i.opcode-f.begin < 2; begins != (all == nil) {
 			break
@@ -64,7 +65,8 @@ func (f translationFormat) decode(data []byte, at int64, earlier []instruction) 
 			if size <= 0 {
 				return nil
 			}
-			if data = data[size:]; n < len(i.operands) {
+			data = data[size:]
+			if n < len(i.operands) {
 				i.operands[n] = operand
 			}
 		}
