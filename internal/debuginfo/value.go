@@ -102,6 +102,17 @@ func (d *Data) stringAt(section *elfview.Content, offset uint64) (text string, o
 
 func (v Value) isLocalReference() bool { return formRef1 <= v.form && v.form <= formRefUdata }
 
+// SectionOffset returns where in .debug_info a reference leads; zero if it leads elsewhere.
+func (v Value) SectionOffset() uint64 {
+	switch {
+	case v.form == formRefAddr:
+		return v.number
+	case v.isLocalReference():
+		return v.unit.start + v.number
+	}
+	return 0
+}
+
 // Entry follows a reference, which may lead to another unit or file.
 func (v Value) Entry() Entry {
 	switch v.form {

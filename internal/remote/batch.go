@@ -42,19 +42,20 @@ func (b *Batch) Each(ranges []Range, visit func(i int, data []byte)) {
 			}
 			joined.End = max(joined.End, next.End)
 		}
-		data := b.read(joined)
+		data := b.Read(joined)
 		for _, i := range rest[:n] {
 			if r := ranges[i]; data != nil {
 				visit(i, data[r.Start-joined.Start:r.End-joined.Start])
 			} else {
-				visit(i, b.read(r))
+				visit(i, b.Read(r))
 			}
 		}
 		rest = rest[n:]
 	}
 }
 
-func (b *Batch) read(r Range) []byte {
+// Read returns one range, which is valid until the next read; nil if it cannot be read.
+func (b *Batch) Read(r Range) []byte {
 	size := r.End - r.Start
 	if size > MaxRead || int64(r.End) < 0 {
 		return nil

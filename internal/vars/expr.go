@@ -58,9 +58,9 @@ type machine struct {
 }
 
 // locate evaluates a location description.
-func (s *scope) locate(expression []byte) place {
+func (s *scope) locate(expression []byte) location {
 	m := machine{scope: s, whole: expression, code: expression}
-	var pieces place
+	var pieces location
 	for len(m.code) > 0 {
 		s.steps--
 		if s.steps < 0 {
@@ -82,7 +82,7 @@ func (s *scope) locate(expression []byte) place {
 		}
 	}
 	if pieces == nil {
-		return place{m.finish(unbounded)}
+		return location{m.finish(unbounded)}
 	}
 	return pieces
 }

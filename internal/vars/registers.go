@@ -29,6 +29,9 @@ func layout(arch *regs.Arch) (general uint64, banks []bank) {
 func (f *frame) register(number uint64) ([]byte, error) {
 	arch := f.regs.Arch
 	general, banks := layout(arch)
+	if f.clobbered {
+		return nil, errNotSaved
+	}
 	if number < general {
 		r := regs.Reg(number)
 		// After a call, any other register holds something of the callee's.

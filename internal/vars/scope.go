@@ -27,8 +27,8 @@ func (s *scope) wrap(bits uint64) uint64 {
 	return number{bits: bits, size: s.wordSize()}.truncated().bits
 }
 
-// placeOf finds a variable.
-func (s *scope) placeOf(e *entry) place {
+// locationOf finds a variable.
+func (s *scope) locationOf(e *entry) location {
 	expression, err := e.location(dwarf.AttrLocation, s.vaddr)
 	if err != nil {
 		return nowhere(err)
@@ -37,13 +37,13 @@ func (s *scope) placeOf(e *entry) place {
 		return s.locate(expression)
 	}
 	if value, ok := e.number(dwarf.AttrConstValue); ok {
-		return place{{size: unbounded, data: binary.LittleEndian.AppendUint64(nil, value)}}
+		return location{{size: unbounded, data: binary.LittleEndian.AppendUint64(nil, value)}}
 	}
 	if data := e.block(dwarf.AttrConstValue); data != nil {
-		return place{{size: unbounded, data: data}}
+		return location{{size: unbounded, data: data}}
 	}
 	if text := e.attribute(dwarf.AttrConstValue).Text(); text != "" && e.underlying() != nil && e.underlying().tag == dwarf.TagArrayType {
-		return place{{size: unbounded, data: append([]byte(text), 0)}}
+		return location{{size: unbounded, data: append([]byte(text), 0)}}
 	}
 	return nowhere(errOptimisedOut)
 }

@@ -31,6 +31,7 @@ type siteKey struct {
 
 // A level is the variables in scope in one call.
 type level struct {
+	call         *entry
 	args, locals []*entry
 }
 
@@ -52,13 +53,14 @@ func (r *Reader) siteOf(f *frame) *site {
 
 func (r *Reader) reset() {
 	r.sites, r.pool, r.reentrant = map[siteKey]*site{}, pool{}, map[*entry]bool{}
+	r.goTypes = map[*symbols.Module]*goTypes{}
 }
 
 func (r *Reader) newSite(data *debuginfo.Data, vaddr uint64) *site {
 	const maxInlined = 1024
 	s := &site{vaddr: vaddr, function: r.pool.entry(data.FunctionAt(vaddr))}
 	for call := s.function; call != nil && len(s.levels) < maxInlined; {
-		l := &level{}
+		l := &level{call: call}
 		s.levels = append(s.levels, l)
 		call = l.collect(call, vaddr, 0)
 	}

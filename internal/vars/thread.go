@@ -17,7 +17,9 @@ type frame struct {
 	cfa  uint64 // 0 if unknown
 	// vectors is the NT_PRFPREG set (on i386, NT_PRXFPREG) of an innermost frame; else nil.
 	vectors []byte
-	caller  *frame // its call site may tell the arguments that this frame has overwritten
+	// clobbered says that no register is left of it, as in Go once it has called anything.
+	clobbered bool
+	caller    *frame // its call site may tell the arguments that this frame has overwritten
 }
 
 // A Thread reads the variables of one stack.

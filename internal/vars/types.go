@@ -173,7 +173,7 @@ func (s *scope) counts(array *entry) (counts []uint64, ok bool) {
 	for _, dimension := range dimensions(array) {
 		count, ok := elementCount(dimension, func(attr dwarf.Attr) (uint64, bool) {
 			if variable := dimension.follow(attr); variable != nil {
-				data, err := s.placeOf(variable).read(s.memory, 0, min(8, s.scalarSize(variable.underlying())))
+				data, err := s.locationOf(variable).read(s.memory, 0, min(8, s.scalarSize(variable.underlying())))
 				return littleEndian(data), err == nil && len(data) > 0
 			}
 			if expression := dimension.block(attr); expression != nil {

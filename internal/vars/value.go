@@ -17,10 +17,10 @@ const (
 	maxText     = 1024 // bytes, after which no further element is begun
 )
 
-// A value is an object of some type, at an offset in a place.
+// A value is an object of some type, at an offset in a location.
 type value struct {
 	kind   *entry // without typedefs and qualifiers
-	where  place
+	where  location
 	offset uint64
 	depth  int
 }

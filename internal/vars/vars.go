@@ -31,19 +31,21 @@ type Reader struct {
 	sites     map[siteKey]*site
 	pool      pool
 	reentrant map[*entry]bool // see mayReenter
+	goTypes   map[*symbols.Module]*goTypes
+	goSteps   int // taken so far
 }
 
 // fill adds the variables of one call, and reports false if the thread's allowance has run out.
 func (t *Thread) fill(s *scope, call *stack.Frame, l *level) bool {
 	for _, e := range l.args {
 		if t.reader.Args && t.steps > 0 {
-			call.Args = append(call.Args, t.variable(s, e, s.placeOf))
+			call.Args = append(call.Args, t.variable(s, e, s.locationOf))
 		}
 	}
 	for _, e := range l.locals {
-		find := s.placeOf
+		find := s.locationOf
 		if line, _ := e.number(dwarf.AttrDeclLine); call.Line != 0 && line > uint64(call.Line) && hasStackSlot(e) {
-			find = func(*entry) place { return nowhere(errUndeclared) } // the slot holds what an earlier call left there
+			find = func(*entry) location { return nowhere(errUndeclared) } // the slot holds what an earlier call left there
 		}
 		if t.reader.Locals && t.steps > 0 {
 			call.Locals = append(call.Locals, t.variable(s, e, find))
@@ -52,7 +54,7 @@ func (t *Thread) fill(s *scope, call *stack.Frame, l *level) bool {
 	return t.steps > 0
 }
 
-func (t *Thread) variable(s *scope, e *entry, find func(*entry) place) stack.Variable {
+func (t *Thread) variable(s *scope, e *entry, find func(*entry) location) stack.Variable {
 	s.steps = maxSteps
 	text, err := s.describe(value{kind: e.underlying(), where: find(e)})
 	t.steps -= maxSteps - s.steps

@@ -135,6 +135,13 @@ func (c *copies) Frames(t *lang.Thread) {
 	}
 }
 
+// Values implements [lang.Runtime].
+func (c *copies) Values(t *lang.Thread, f *lang.Frame, calls []stack.Frame, _ lang.Wanted) {
+	for _, r := range c.runtimes {
+		r.Values(t, f, calls)
+	}
+}
+
 // Describe implements [lang.Runtime].
 func (c *copies) Describe(p *snapshot.Process) {
 	for _, r := range c.runtimes {

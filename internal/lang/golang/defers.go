@@ -52,10 +52,7 @@ func (r *Runtime) pendingUnlocks(g *g, path []position, memory words) (found []p
 		if p == nil || !p.defers || p.frameSize <= int32(word) { // that small, its frame is not set up
 			continue
 		}
-		top, open := at.sp+uint64(p.frameSize), r.openDefersOf(p)
-		if r.machine.framed {
-			top -= word
-		}
+		top, open := at.sp+r.localsTop(p), r.openDefersOf(p)
 		bits, _ := memory.Word(top - open.bits)
 		for bit, slot := range open.slots {
 			if bits>>bit&1 != 0 {
@@ -78,6 +75,14 @@ func (r *Runtime) pendingUnlocks(g *g, path []position, memory words) (found []p
 		record, _ = memory.Word(record + at.next)
 	}
 	return found
+}
+
+// localsTop returns how far above sp a frame's locals end.
+func (r *Runtime) localsTop(p *pcInfo) uint64 {
+	if r.machine.framed && p.frameSize > 0 {
+		return uint64(p.frameSize) - uint64(r.arch.WordSize)
+	}
+	return uint64(p.frameSize)
 }
 
 func (r *Runtime) openDefersOf(p *pcInfo) *openDefers {

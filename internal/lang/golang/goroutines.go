@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
@@ -114,6 +115,9 @@ func (r *Runtime) listGoroutines(p *snapshot.Process) {
 	l.addWaits()
 	l.addTimes()
 	l.addLabels()
+	if r.target.Wanted != (lang.Wanted{}) {
+		l.addValues()
+	}
 	slices.SortFunc(l.list, func(a, b snapshot.Task) int { return cmp.Compare(a.ID, b.ID) })
 	p.Tasks = append(p.Tasks, l.list...)
 }

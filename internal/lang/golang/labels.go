@@ -17,8 +17,8 @@ const (
 	maxLabelText = 256
 )
 
-// addTimes says for how long goroutines have waited. The runtime notes the start of the first
-// collection that finds one waiting, so it is a lower bound. A core has no clock to compare it with.
+// addTimes says for how long goroutines have waited. A collection that finds one waiting gives
+// it the time of the collection before, so this is only as fine as those. A core has no clock to compare it with.
 func (l *lister) addTimes() {
 	var now unix.Timespec
 	if l.target.PID == 0 || unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) != nil {

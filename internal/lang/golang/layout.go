@@ -175,7 +175,7 @@ type g struct {
 	createdAt, entry     uint64
 	waiting              uint64 // its first sudog
 	defers, labels       uint64
-	since                int64 // when a collection first found it waiting, by the monotonic clock
+	since                int64 // about when it began to wait, by the monotonic clock
 	status               uint32
 	waitReason           byte
 	switches             byte // counts the times that it stopped running

@@ -122,9 +122,13 @@ func TestDeadlockInAStrippedProgramAndItsCore(t *testing.T) {
 
 func TestServersDeadlockIsOnTheFirstScreen(t *testing.T) {
 	testprog.Slow(t)
-	program, _, _ := startScene(t, build{flags: named}, "server", 2+20+2*22) // each request has two goroutines of the client's in a select
+	program := build{flags: named}.start(t, "server")
+	testprog.Eventually(t, "every request waits", func() bool {
+		goroutines := testprog.Dump(t, program.PID).Goroutines
+		return len(slices.DeleteFunc(goroutines, func(g stack.Coroutine) bool { return g.State != "sync.Mutex.Lock" })) == 22
+	})
 	text := testprog.Fpstack(t, "dump", program.PID).Stdout
-	want := regexp.MustCompile(`^.*\n\nDEADLOCK of 2 goroutines.*\n(  goroutine \d+ +main\.(audit|transfer) main.go:\d+ +waiting for mutex main\.(ledger|accounts), held by goroutine \d+\n){2}`)
+	want := regexp.MustCompile(`^.*\n\nDEADLOCK of 2 goroutines; 20 more wait behind it\n(  goroutine \d+ +main\.(audit|transfer) main.go:\d+ +waiting for mutex main\.(ledger|accounts), held by goroutine \d+\n){2}`)
 	if !want.MatchString(text) {
 		t.Errorf("%.2000s", text)
 	}

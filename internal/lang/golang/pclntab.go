@@ -22,6 +22,7 @@ const (
 // Where things are in a function's record, which is the same on every architecture.
 const (
 	funcName        = 4
+	funcArgsSize    = 8
 	funcDeferReturn = 12
 	funcSPTable     = 16
 	funcFileTable   = 20
@@ -33,8 +34,11 @@ const (
 	funcDataCount   = 43
 	funcSize        = 44 // then come the offsets of its further tables, and of its data
 
-	inlineIndexTable = 2 // among the further tables
-	inlineTreeData   = 3 // among the data
+	stackMapTable    = 1 // among the further tables
+	inlineIndexTable = 2
+	argMapsData      = 0 // among the data
+	localMapsData    = 1
+	inlineTreeData   = 3
 	openDeferData    = 4
 	wrappedData      = 7
 	inlineEntrySize  = 16

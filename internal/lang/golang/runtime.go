@@ -21,6 +21,7 @@ import (
 	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/vars"
 	"github.com/fpstack/fpstack/symbols"
 )
 
@@ -44,6 +45,7 @@ type Runtime struct {
 	threads  threadList
 	walk     walkState
 	onThread lang.Cache[int, runningG] // by TID, at its last capture
+	values   *vars.Reader              // nil until it is needed
 	path     []position                // room for the walk of one goroutine
 }
 

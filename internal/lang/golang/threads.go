@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/vmem"
 )
@@ -46,9 +47,9 @@ func (r *Runtime) readThreads() {
 		r.readFile(func() { list.head = r.findThreadList() })
 	}
 	list.all, list.byTID = list.all[:0], map[uint64]uint64{}
-	seen := map[uint64]bool{}
+	reader, seen := remote.Batch{Memory: r.target.Memory}, map[uint64]bool{}
 	for at, _ := r.memory.Word(list.head); at != 0 && len(seen) < maxThreads && !seen[at]; {
-		thread, ok := r.decodeM(r.memory.Prefix(at, r.layout.m.size))
+		thread, ok := r.decodeM(reader.Read(remote.Range{Start: at, End: at + r.layout.m.size}))
 		if !ok {
 			break
 		}

@@ -166,13 +166,17 @@ func labelText(labels map[string]string) string {
 	return printable.Text(strings.Join(pairs, " "))
 }
 
-// waited gives the time for which tasks have waited at the least, or "" if that is unknown.
+// waited gives the time for which tasks have waited, or "" if that is unknown.
 func waited(tasks []*stack.Coroutine) string {
 	shortest, longest := tasks[0].Waited, tasks[0].Waited
 	for _, t := range tasks {
 		shortest, longest = min(shortest, t.Waited), max(longest, t.Waited)
 	}
-	from, to := shortest.Truncate(time.Second), longest.Truncate(time.Second)
+	unit := time.Second
+	if kindOf(tasks[0]) == stack.KindGoroutine { // its runtime looks at the clock only when it collects garbage
+		unit = time.Minute
+	}
+	from, to := shortest.Truncate(unit), longest.Truncate(unit)
 	switch {
 	case to == 0:
 		return ""

@@ -4,8 +4,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"net"
-	"net/http"
 	"os"
 	"runtime"
 	"runtime/pprof"
@@ -156,36 +154,6 @@ func healthy(n int) {
 	}
 }
 
-func transfer(http.ResponseWriter, *http.Request) {
-	ledger.Lock()
-	defer ledger.Unlock()
-	meet()
-	accounts.Lock()
-	defer accounts.Unlock()
-}
-
-func audit(http.ResponseWriter, *http.Request) {
-	accounts.Lock()
-	defer accounts.Unlock()
-	meet()
-	ledger.Lock()
-	defer ledger.Unlock()
-}
-
-func serve() {
-	listener, _ := net.Listen("tcp", "127.0.0.1:0")
-	get := func(path string) { _, _ = http.Get("http://" + listener.Addr().String() + path) }
-	http.HandleFunc("/transfer", transfer)
-	http.HandleFunc("/audit", audit)
-	go http.Serve(listener, nil)
-	go get("/transfer")
-	go get("/audit")
-	met.Wait()
-	for i := 0; i < 20; i++ {
-		go get("/transfer")
-	}
-}
-
 func main() {
 	met.Add(2)
 	done.Add(3)
@@ -231,14 +199,13 @@ func main() {
 		for i := 0; i < 8; i++ {
 			go healthy(i)
 		}
-	case "server":
-		serve()
 	}
 	fmt.Printf("ready\nat %p %p %p\n", &ledger, other, jobs)
 	for {
 		if n, _ := syscall.Read(0, make([]byte, 1)); n <= 0 {
 			return
 		}
+		runtime.GC()
 		runtime.GC()
 		fmt.Println("collected")
 	}

@@ -28,8 +28,8 @@ var (
 
 const unbounded = math.MaxUint64
 
-// A place is where the bytes of a value are, in order.
-type place []piece
+// A location is where the bytes of a value are, in order.
+type location []piece
 
 // A piece is size bytes that are missing, or else are data, or else are at addr.
 type piece struct {
@@ -39,12 +39,27 @@ type piece struct {
 	addr    uint64
 }
 
-func nowhere(why error) place { return place{{size: unbounded, missing: why}} }
+func nowhere(why error) location { return location{{size: unbounded, missing: why}} }
 
-func inMemory(addr uint64) place { return place{{size: unbounded, addr: addr}} }
+func inMemory(addr uint64) location { return location{{size: unbounded, addr: addr}} }
+
+// address returns where in memory the byte at an offset is; zero if it is elsewhere.
+func (where location) address(offset uint64) uint64 {
+	for _, p := range where {
+		switch {
+		case offset >= p.size:
+			offset -= p.size
+		case p.data == nil && p.missing == nil:
+			return p.addr + offset
+		default:
+			return 0
+		}
+	}
+	return 0
+}
 
 // read returns size bytes from an offset, or why any of them is missing.
-func (where place) read(from *memory, offset, size uint64) ([]byte, error) {
+func (where location) read(from *memory, offset, size uint64) ([]byte, error) {
 	var out []byte
 	for _, p := range where {
 		if size == 0 {
