@@ -33,6 +33,9 @@ type Frame struct {
 	Via      string `json:"via"` // the stepper that found the physical frame
 	Lang     string `json:"lang"`
 
+	// Signature is a Java method's parameter types, in parentheses.
+	Signature string `json:"signature,omitempty"`
+
 	BuildID string     `json:"build_id,omitempty"`
 	Args    []Variable `json:"args,omitempty"`
 	Locals  []Variable `json:"locals,omitempty"`

@@ -1,124 +1,132 @@
-// Package hotspot walks the Java frames of a HotSpot JVM by the frame pointer.
+// Package hotspot reads a HotSpot JVM, from JDK 8 to 25, with no flag, agent or safepoint.
 //
-// The native walker cannot do that alone. The interpreter makes return addresses
-// that follow no call. And without -XX:+PreserveFramePointer compiled code leaves
-// the register pointing at some older frame, so that a walk would skip frames and
-// still reach the root. The VM's tables for debuggers say whether the flag is on,
-// and where the interpreter is.
+// libjvm.so exports tables that give the offsets of its own structures' fields (vmstructs.go).
+// Each file here reads one structure through them, under the name that the VM has for it.
 //
-// A JVM's perf map has one name for the whole interpreter, and is out of date as soon
-// as more is compiled. But an interpreted frame holds its Method, and so does the blob
-// around compiled code; a name from there overrules the map's.
+// # Stacks
+//
+// Java frames lie on the thread's ordinary stack, among native ones. All their code is in the code cache,
+// as CodeBlobs. An interpreted frame has a frame pointer, with its Method and its bytecode just below.
+// A compiled method, an nmethod, keeps no frame pointer, but its frame has a fixed size, and a PcDesc
+// at each call lists the methods that are inlined there. Those rules hold for a frame that is in a call.
+// The innermost frame may be anywhere: half made, half gone, or in a stub with no frame at all. From
+// there we run the code ahead, on a copy of the registers, to a place where they do hold (lookahead.go).
+//
+// A thread that leaves Java code notes its last frame in a JavaFrameAnchor, which gives the frame
+// pointer that a blocked thread does not show. A virtual thread may have its older frames in the heap.
+//
+// # What is read late
+//
+// A capture holds the stack, the JavaThread, the code at the pc, a virtual thread's frozen frames, and the
+// count of unloaded classes. The rest is read when the thread has moved on. A class that was on a stack cannot
+// be freed before that count moves, so if it has not, each Method is the one that was there. An nmethod must
+// still have the captured code at the pc, or a PcDesc at the very return address. Otherwise the frame is unknown.
+//
+// # The heap
+//
+// Threads' names, the classes of locks and parked virtual threads are in objects, which a collector moves.
+// Each chain of reads lies between two looks at the collector's state, and counts only if those agree (heap.go).
 package hotspot
 
 import (
-	"cmp"
-	"fmt"
+	"bytes"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
 	"github.com/fpstack/fpstack/vmem"
 )
 
-const word = 8
+// capturedCode is how many bytes at the pc show that the code there is still the same.
+const capturedCode = 64
 
 type runtime struct {
 	lang.Base
-	memory
-	vm       *vm    // nil until it has been read
-	nextLook uint64 // in stacks
-	cutShort bool   // the last walk ended for want of the flag
+	process *lang.Process
+	libjvm  *symbols.Image
+	vm      *vm // nil until it has started
+	startup
 
-	stacks       uint64 // woven so far
-	methods      lang.Cache[uint64, namedMethod]
-	compilations lang.Cache[uint64, compilation]
-	sites        lang.Cache[string, *lang.Site]
+	copier   *remote.Copier
+	captured *remote.Captured // reads the capture alone
+	next     uint64           // the JavaThread of the coming capture, or zero
+	unwinding
+
+	// threads is each one's JavaThread at its last capture, and names its last known name.
+	threads lang.Cache[int, javaThread]
+	names   lang.Cache[int, string]
 }
 
 // Detect implements [lang.Detector].
 func Detect(p *lang.Process) lang.Runtime {
 	for _, m := range p.Space.Map() {
-		if m.Perm&vmem.Exec != 0 && strings.HasSuffix(m.Path, "/libjvm.so") && (p.Arch == regs.AMD64 || p.Arch == regs.ARM64) {
-			if image := p.Space.Find(m.Start); image != nil {
-				return &runtime{memory: memory{Process: p, image: image}}
+		if m.Perm&vmem.Exec == 0 || !strings.HasSuffix(strings.TrimSuffix(m.Path, " (deleted)"), "/libjvm.so") {
+			continue
+		}
+		if image := p.Space.Find(m.Start); image != nil {
+			return &runtime{
+				process: p, libjvm: image, copier: remote.NewCopier(p.Memory, p.Arch),
+				captured: remote.NewCaptured(remote.New(bytes.NewReader(nil), p.Arch)),
 			}
 		}
 	}
 	return nil
 }
 
-// generated reports whether a frame is in the code of a VM that we can read.
-func (r *runtime) generated(frame *unwind.Frame) bool {
-	if frame.Image != nil {
-		return false
+// Prepare implements [lang.Runtime].
+func (r *runtime) Prepare(tid int) {
+	r.next = 0
+	if !r.started() {
+		return
 	}
-	if m := r.Space.Map().Find(frame.Address()); m == nil || m.Perm&vmem.Exec == 0 {
-		return false
+	if listed := r.vm.listedThread(tid); listed != nil {
+		r.next = listed.addr
 	}
-	// A starting VM runs some generated code before its interpreter is complete, so we look again, ever more seldom.
-	if r.stacks >= r.nextLook {
-		r.nextLook, r.err = 2*r.stacks+8, nil
-		if v, err := r.readVM(); err == nil {
-			r.vm = v
-		}
+	if c := r.vm.continuations; c != nil {
+		c.before = r.vm.heap.state(r.vm.now)
 	}
-	return r.vm != nil
 }
 
-func (v *vm) interprets(frame *unwind.Frame) bool {
-	return frame.Address()-v.interpreter < v.interpreterSize
-}
-
-// Step implements [unwind.Stepper].
-func (r *runtime) Step(c *unwind.Cursor) unwind.Verdict {
-	frame := c.Frame()
-	switch {
-	case !r.generated(&frame):
-		return unwind.NotMine
-	case r.vm.interprets(&frame), frame.PC == r.vm.callStubReturn:
-	case !r.vm.keepsFramePointer:
-		r.cutShort = true
-		return c.End(unwind.End{Reason: unwind.NoUnwindInfo, Addr: frame.PC})
-	case frame.Exact && r.Arch == regs.AMD64:
-		var code [maxLookAhead]byte
-		n, _ := r.Memory.ReadAt(code[:], int64(frame.PC)) // the count is the report
-		if edge, ok := frameEdge(code[:n]); ok {
-			return edge.step(c)
-		}
+// Capture implements [lang.Runtime].
+func (r *runtime) Capture(_ int, registers *regs.Set, into *vmem.Snapshot) {
+	v, memory := r.vm, r.process.Memory
+	if v == nil {
+		return
 	}
-	return c.FollowFramePointer()
+	into.Copy(memory, v.unloads, 4)
+	if v.codeHeapOf(registers.PC()) != nil {
+		into.Copy(memory, registers.PC(), capturedCode)
+	}
+	if r.next == 0 {
+		return
+	}
+	into.Copy(memory, r.next, int(v.layout.javaThread.size))
+	r.copier.Into = into
+	if v.layout.javaThread.needsMounted() {
+		v.mountedThread(r.copier.Reader, r.next)
+	}
+	if c := v.continuations; c != nil && c.entry != 0 {
+		v.copyChunks(r.copier, r.next)
+	}
 }
 
 // Stepper implements [lang.Runtime].
 func (r *runtime) Stepper() unwind.Stepper { return r }
 
-// Frames implements [lang.Runtime].
-func (r *runtime) Frames(t *lang.Thread) {
-	r.stacks++
-	for i := range t.Frames {
-		switch frame := &t.Frames[i]; {
-		case frame.Image != nil:
-		case !r.generated(&frame.Frame):
-			r.adviseWithoutVM(t)
-		case r.vm.interprets(&frame.Frame):
-			frame.Site = r.interpreted(&frame.Frame, t.Stack)
-		case frame.PC == r.vm.callStubReturn:
-			frame.Site = r.site("call_stub")
-		default:
-			frame.Site = cmp.Or(r.compiled(frame.Address()), frame.Site)
-		}
+// ThreadName implements [lang.Runtime].
+func (r *runtime) ThreadName(tid int) string {
+	if !r.started() {
+		return ""
 	}
-	if r.cutShort {
-		r.cutShort = false
-		r.Warn("Java stacks are cut short at compiled code: start the JVM with -XX:+PreserveFramePointer")
+	listed := r.vm.listedThread(tid)
+	if listed == nil {
+		return ""
 	}
-}
-
-// adviseWithoutVM says what a JVM that we cannot read needs, to be walked and named like any other JIT.
-func (r *runtime) adviseWithoutVM(t *lang.Thread) {
-	if r.err != nil && t.End.Reason != unwind.Root {
-		r.Warn(fmt.Sprintf("this JVM cannot be read (%v), so Java frames need -XX:+PreserveFramePointer and jcmd PID Compiler.perfmap", r.err))
+	if name, ok := atOnce(&r.vm.heap, func() (string, bool) { return r.vm.threadName(listed) }); ok {
+		return r.names.Put(tid, name)
 	}
+	return r.names[tid] // so that a collection does not split a thread's samples
 }

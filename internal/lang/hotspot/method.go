@@ -1,103 +1,181 @@
 package hotspot
 
 import (
+	"bytes"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/internal/stack"
-	"github.com/fpstack/fpstack/unwind"
-	"github.com/fpstack/fpstack/vmem"
 )
 
-const (
-	methodSlot = 3 * word // below the frame pointer
-	maxName    = 1024
-	// methodLife is the number of stacks for which a Method's name is believed. Its address is reused once its class is unloaded.
-	methodLife = 64
-)
-
-type namedMethod struct {
-	site    *lang.Site
-	expires uint64
+// A Method leads to a ConstMethod, which is followed by its bytecodes and then its table of lines.
+// Its names are indexes into its class's ConstantPool.
+type methodLayout struct {
+	constMethod, code                                 field // of a Method
+	constants, size, flags, codeSize, name, signature field // of a ConstMethod
+	constMethodSize                                   uint64
+	hasLines                                          uint64
+	holder                                            field // of a ConstantPool
+	// The source file's name is in the ConstantPool from JDK 15, and in the InstanceKlass before.
+	poolSourceFile, klassSourceFile field
 }
 
-// site returns the one Site for a name.
-func (r *runtime) site(name string) *lang.Site {
-	name = printable.Cut(name, maxName)
-	if r.sites[name] == nil {
-		name = strings.Clone(name)
-		r.sites.Put(name, &lang.Site{Calls: []stack.Frame{{Function: name, Lang: stack.JIT}}})
+func (l *methodLayout) read(v *vmStructs) {
+	l.constMethod, l.code = v.field("Method::_constMethod"), v.field("Method::_code")
+	l.constants, l.size = v.field("ConstMethod::_constants"), v.field("ConstMethod::_constMethod_size")
+	l.flags, l.codeSize = v.field("ConstMethod::_flags", "ConstMethod::_flags._flags"), v.field("ConstMethod::_code_size")
+	l.name, l.signature = v.field("ConstMethod::_name_index"), v.field("ConstMethod::_signature_index")
+	l.constMethodSize = max(v.sizeOf("ConstMethod"), v.extent(l.constants, l.size, l.flags, l.codeSize, l.name, l.signature))
+	l.hasLines = uint64(v.constant("ConstMethod::_has_linenumber_table", "ConstMethodFlags::_misc_has_linenumber_table"))
+	l.holder, l.poolSourceFile = v.field("ConstantPool::_pool_holder"), v.optional("ConstantPool::_source_file_name_index")
+	if !l.poolSourceFile.exists() {
+		l.klassSourceFile = v.field("InstanceKlass::_source_file_name_index")
 	}
-	return r.sites[name]
 }
 
-// interpreted names a frame of the interpreter.
-func (r *runtime) interpreted(frame *unwind.Frame, memory vmem.Frozen) *lang.Site {
-	// The interpreter may still be making the frame.
-	if slot := memory.Bytes(frame.FP - methodSlot); frame.FP >= frame.SP+methodSlot && len(slot) >= word {
-		if site := r.method(r.Arch.Word(slot)); site != nil {
-			return site
-		}
-	}
-	return r.site("Interpreter")
+// noBCI is the index of no bytecode.
+const noBCI = -2
+
+type method struct {
+	frame          stack.Frame // with no line
+	code, codeSize uint64
+	lines          []lineEntry
+	sites          map[int]*lang.Site // of interpreted frames, by bytecode index
+
+	// An agent that redefines a class frees its methods with no class unloaded, so each walk checks these.
+	constMethod uint64
+	header      []byte
+	checked     uint64
 }
 
-// method names a Method, or returns nil.
-func (r *runtime) method(addr uint64) *lang.Site {
-	if known := r.methods[addr]; known.expires > r.stacks {
-		return known.site
+type lineEntry struct{ bci, line int32 }
+
+// method returns the Method at addr, or nil if there is none.
+func (v *vm) method(addr uint64) *method {
+	m := v.methods[addr]
+	if m != nil && m.checked == v.epoch {
+		return m
 	}
-	r.err = nil
-	v := r.vm
-	method := r.word(addr + v.constMethod)
-	pool := r.word(method + v.pool)
-	constant := func(index uint64) string {
-		return r.symbol(r.word(pool + v.poolHeader + word*r.number(method+index, 2)))
-	}
-	name, ok := javaName(r.symbol(r.word(r.word(pool+v.holder)+v.className)), constant(v.nameIndex), constant(v.signatureIndex))
-	if !ok || r.err != nil {
+	l := &v.layout.method
+	constMethod, hasPointer := l.constMethod.read(v.memory.Reader, addr)
+	header, ok := v.memory.Struct(constMethod, l.constMethodSize)
+	if !hasPointer || !ok {
 		return nil
 	}
-	r.methods.Put(addr, namedMethod{r.site(name), r.stacks + methodLife})
-	return r.site(name)
-}
-
-func (r *runtime) symbol(addr uint64) string {
-	return string(r.bytes(addr+r.vm.symbolBody, int(r.number(addr+r.vm.symbolLength, 2))))
-}
-
-// javaName spells a method as the perf map does: "void java.lang.Thread.sleep(long, int)".
-func javaName(class, name, signature string) (string, bool) {
-	signature, opened := strings.CutPrefix(signature, "(")
-	parameters, result, closed := strings.Cut(signature, ")")
-	in, out := javaTypes(parameters), javaTypes(result)
-	if !opened || !closed || in == nil || len(out) != 1 || class == "" || name == "" {
-		return "", false
+	if m == nil || m.constMethod != constMethod || !bytes.Equal(m.header, header.Data) {
+		m = v.readConstMethod(constMethod, header)
 	}
-	// A hidden class, such as a lambda's, has its address after a plus sign.
-	class = strings.Replace(strings.ReplaceAll(class, "/", "."), "+0x", "/0x", 1)
-	return out[0] + " " + class + "." + name + "(" + strings.Join(in, ", ") + ")", true
+	if m == nil {
+		return nil
+	}
+	m.checked = v.epoch
+	return v.methods.Put(addr, m)
 }
 
-// javaTypes spells out a run of type descriptors. It returns nil if they are none.
-func javaTypes(descriptors string) []string {
-	const letters = "BCDFIJSVZ"
-	primitives := [...]string{"byte", "char", "double", "float", "int", "long", "short", "void", "boolean"}
-	types := []string{}
-	for descriptors != "" {
-		element := strings.TrimLeft(descriptors, "[")
-		brackets := strings.Repeat("[]", len(descriptors)-len(element))
-		if element == "" {
-			return nil
-		}
-		if i := strings.IndexByte(letters, element[0]); i >= 0 {
-			types, descriptors = append(types, primitives[i]+brackets), element[1:]
-		} else if class, rest, ok := strings.Cut(element[1:], ";"); ok && element[0] == 'L' {
-			types, descriptors = append(types, strings.ReplaceAll(class, "/", ".")+brackets), rest
+// hiddenSuffix is what the VM adds to the name of a class that it has made up, such as a lambda's.
+var hiddenSuffix = regexp.MustCompile(`(\$\d+)?/0x[0-9a-f]+$`)
+
+func (v *vm) readConstMethod(addr uint64, header remote.Struct) *method {
+	l := &v.layout.method
+	pool := l.constants.of(header)
+	holder, hasHolder := l.holder.read(v.memory.Reader, pool)
+	name, hasName := v.poolSymbol(pool, l.name.of(header))
+	descriptor, hasDescriptor := v.poolSymbol(pool, l.signature.of(header))
+	if !hasHolder || !hasName || !hasDescriptor {
+		return nil
+	}
+	class := v.klass(holder)
+	signature, ok := spellSignature(descriptor)
+	if class == nil || !ok {
+		return nil
+	}
+	m := &method{
+		frame: stack.Frame{Function: class.name + "." + name, Signature: printable.Cut(signature, maxName), Lang: stack.Java},
+		code:  addr + l.constMethodSize, codeSize: l.codeSize.of(header), constMethod: addr, header: header.Data,
+	}
+	if strings.Contains(class.name, "/") { // the address would keep two runs from being compared
+		m.frame.Short = hiddenSuffix.ReplaceAllString(class.name, "") + "." + name
+	}
+	index, ok := l.poolSourceFile.read(v.memory.Reader, pool)
+	if !ok {
+		index, ok = l.klassSourceFile.read(v.memory.Reader, holder)
+	}
+	if ok && index != 0 {
+		m.frame.File, _ = v.poolSymbol(pool, index) // a frame can do without
+	}
+	if l.flags.of(header)&l.hasLines != 0 {
+		table := m.code + m.codeSize
+		m.lines = v.readLines(table, addr+l.size.of(header)*word-table)
+	}
+	m.frame.StartLine = m.line(0)
+	return m
+}
+
+func (v *vm) readLines(addr, most uint64) (lines []lineEntry) {
+	const longest, wide = 1 << 18, 0xff
+	most = min(most, longest)
+	if !v.searching.Afford(int64(most)) {
+		return nil
+	}
+	s := v.streamAt(addr, most)
+	var at lineEntry
+	for b := s.nextByte(); b != 0; b = s.nextByte() {
+		if b == wide {
+			at.bci += int32(s.nextSigned())
+			at.line += int32(s.nextSigned())
 		} else {
-			return nil
+			at.bci += int32(b >> 3)
+			at.line += int32(b & 7)
+		}
+		lines = append(lines, at)
+	}
+	if s.failed {
+		return nil
+	}
+	return lines
+}
+
+// line returns zero if the bytecode has none. The table is in no order.
+func (m *method) line(bci int) int {
+	if bci == noBCI {
+		return 0
+	}
+	bci = max(bci, 0) // the entry of a synchronized method is at -1
+	var best lineEntry
+	for _, entry := range m.lines {
+		if int(entry.bci) == bci {
+			return int(entry.line)
+		}
+		if int(entry.bci) < bci && entry.bci >= best.bci {
+			best = entry
 		}
 	}
-	return types
+	return int(best.line)
+}
+
+func (m *method) call(bci int) stack.Frame {
+	call := m.frame
+	call.Line = m.line(bci)
+	return call
+}
+
+// bci returns the index of the bytecode that a pointer is at.
+func (m *method) bci(bcp uint64) (int, bool) { return int(bcp - m.code), bcp-m.code < m.codeSize }
+
+// site returns the one Site for these calls, however often and wherever they are compiled.
+func (v *vm) site(calls ...stack.Frame) *lang.Site {
+	var key []byte
+	for i := range calls {
+		c := &calls[i]
+		key = append(append(append(key, c.Function...), c.Signature...), c.File...)
+		key = append(strconv.AppendInt(append(key, ':'), int64(c.Line), 10), 0)
+	}
+	if site := v.sites[string(key)]; site != nil {
+		return site
+	}
+	return v.sites.Put(string(key), &lang.Site{Calls: calls})
 }

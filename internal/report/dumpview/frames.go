@@ -151,7 +151,7 @@ func (v *view) name(f *stack.Frame) string {
 	case f.Function == "":
 		return "??"
 	case v.Full:
-		return printable.Text(f.Function)
+		return printable.Text(f.Function + f.Signature)
 	}
 	return printable.Text(f.Label())
 }

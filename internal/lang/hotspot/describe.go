@@ -1,0 +1,128 @@
+package hotspot
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/fpstack/fpstack/internal/remote"
+	"github.com/fpstack/fpstack/internal/snapshot"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// A dump is a JVM that is being described, a moment after its threads were captured.
+type dump struct {
+	vm *vm
+	*snapshot.Process
+	captured map[int]javaThread // by TID
+
+	byAddress, byOwnerID map[uint64]*javaThread
+	byThreadID           map[uint64]*javaThread // nil until it is needed
+	virtual              virtualThreads
+	walk                 walk
+	second               *remote.Cache // for reading something twice
+}
+
+// Describe implements [lang.Runtime].
+func (r *runtime) Describe(p *snapshot.Process) {
+	if !r.started() {
+		r.warnIfUnread()
+		return
+	}
+	v := r.vm
+	v.refreshThreads(0)
+	d := &dump{vm: v, Process: p, captured: r.threads, byAddress: map[uint64]*javaThread{}, byOwnerID: map[uint64]*javaThread{}}
+	d.second = remote.NewCache(r.process.Memory, r.process.Arch)
+	for i := range v.threads.all {
+		t := &v.threads.all[i]
+		d.byAddress[t.addr], d.byOwnerID[t.ownerID] = t, t
+	}
+	d.virtual.open(v)
+	for i := range p.Threads {
+		t := &p.Threads[i]
+		if captured, ok := d.captured[t.TID]; ok {
+			d.describeThread(t, &captured)
+		}
+		t.System = t.System || isSystem(t) && !d.crashed(t)
+	}
+	d.addVirtualThreads()
+	d.noteSafepoint()
+	const leftOut = "some of Java's names for threads, classes and owners of locks, and parked virtual threads"
+	switch {
+	case v.heap.keptMoving:
+		r.process.Warn(leftOut + " are left out, since objects move during a collection")
+	case v.heap.stalePointer:
+		r.process.Warn(leftOut + " are left out where ZGC may have moved their objects")
+	}
+}
+
+func (d *dump) crashed(t *snapshot.Thread) bool { return d.Signal != nil && d.Signal.TID == t.TID }
+
+func (d *dump) node(t *javaThread) (snapshot.Node, bool) {
+	if t == nil {
+		return snapshot.Node{}, false
+	}
+	tid, ok := d.vm.tids[t.localID]
+	return snapshot.ThreadNode(tid), ok
+}
+
+func (d *dump) describeThread(t *snapshot.Thread, captured *javaThread) {
+	v := d.vm
+	if t.RuntimeName == "" { // there may have been a collection just then
+		t.RuntimeName, _ = inDump(&v.heap, func() (string, bool) { return v.threadName(captured) })
+	}
+	calls := javaCalls(t.Frames)
+	if len(calls) == 0 {
+		return
+	}
+	s := standstill{d, t, captured, calls}
+	t.RuntimeState, t.Wait = s.explain()
+	if t.Wait != nil && !v.process.Plumbing && !d.crashed(t) { // the wait says all that the native frames would
+		t.Frames = t.Frames[slices.IndexFunc(t.Frames, func(f stack.Frame) bool { return f.Lang == stack.Java }):]
+	}
+	// ZGC does not keep the oops of a stack up to date.
+	if captured.anchor.sp != 0 && v.heap.badMask == 0 {
+		t.Holds, _ = inDump(&v.heap, s.heldMonitors)
+	}
+}
+
+func javaCalls(frames []stack.Frame) (calls []*stack.Frame) {
+	for i := range frames {
+		if f := &frames[i]; f.Lang == stack.Java && f.Function != continuationClass+".enterSpecial" {
+			calls = append(calls, f)
+		}
+	}
+	return calls
+}
+
+// systemLoops are what the JDK's own Java threads run.
+var systemLoops = []string{
+	"java.lang.ref.Reference$ReferenceHandler.run", "java.lang.ref.Finalizer$FinalizerThread.run",
+	"jdk.internal.ref.CleanerImpl.run", "java.lang.VirtualThread.unblockVirtualThreads",
+}
+
+// isSystem reports whether a thread is the JVM's own, and runs nothing of the program's.
+func isSystem(t *snapshot.Thread) bool {
+	if calls := javaCalls(t.Frames); len(calls) > 0 {
+		return t.RuntimeState != blockedState && !slices.ContainsFunc(calls, func(f *stack.Frame) bool { return !f.IsLibrary() }) &&
+			slices.ContainsFunc(calls, func(f *stack.Frame) bool { return slices.Contains(systemLoops, f.Function) })
+	}
+	if !t.Whole() {
+		return false
+	}
+	in := func(f *stack.Frame, prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(path.Base(f.Module), prefix) })
+	}
+	startedByProgram := false
+	for _, f := range slices.Backward(t.Frames) {
+		switch {
+		case in(&f, "libjli.so"): // the launcher, which waits for the main thread
+			return true
+		case in(&f, "libjvm.so"):
+			return !startedByProgram
+		case !in(&f, "libc.so", "libc-", "libpthread", "ld-musl"):
+			startedByProgram = true
+		}
+	}
+	return false
+}

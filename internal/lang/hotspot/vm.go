@@ -1,0 +1,94 @@
+package hotspot
+
+import (
+	"errors"
+
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/remote"
+	"github.com/fpstack/fpstack/symbols"
+)
+
+// A vm is a JVM that has started, and what we have learnt of it so far.
+type vm struct {
+	layout  *layout
+	machine *machine
+	libjvm  *symbols.Image
+	process *lang.Process
+	// memory keeps what it has read until expire; now reads afresh each time.
+	memory *remote.Cache
+	now    remote.Reader
+	epoch  uint64 // counts the calls of expire
+
+	codeHeaps      []codeHeap
+	callStubReturn uint64 // where Java returns to the C++ that called it
+	heap           heap
+	threads        threadList
+	tids           lang.Cache[int, int] // by the IDs in the process's own namespace
+	// mountedAtCapture is the Thread object that each carrier ran, by local ID, in a JDK that keeps no ID of it.
+	mountedAtCapture lang.Cache[int, mountedThread]
+	continuations    *continuations // nil until a stack has had one
+
+	// unloads is the address of a counter that moves before any class is freed.
+	// While it has the value unloadsSeen, what we know of methods and classes holds.
+	unloads     uint64
+	unloadsSeen uint32
+
+	blobs     lang.Cache[uint64, *codeBlob] // by their own addresses, and by those within them
+	blobBytes int                           // that they hold
+	methods   lang.Cache[uint64, *method]
+	klasses   lang.Cache[uint64, *klass]
+	sites     lang.Cache[string, *lang.Site]
+	searching lang.Allowance
+}
+
+func newVM(p *lang.Process, libjvm *symbols.Image, l *layout) (*vm, error) {
+	v := &vm{
+		layout: l, machine: machineFor(p.Arch, l.jdk), libjvm: libjvm, process: p, epoch: 1,
+		memory: remote.NewCache(p.Memory, p.Arch), now: remote.New(p.Memory, p.Arch), searching: lang.Allowance{Warn: p.Warn},
+	}
+	var hasCode, hasStub bool
+	v.codeHeaps, hasCode = v.readCodeHeaps()
+	v.callStubReturn, hasStub = v.static(l.interpreter.callStubReturn)
+	if !hasCode || !hasStub || !v.heap.open(v) {
+		return nil, errors.New("its code cache or its heap cannot be read")
+	}
+	// Any collection might unload a class, so their count will do where the exact one is turned off.
+	v.unloads = v.heap.addr + l.heap.totalCollections.offset
+	if counter, ok := v.perfCounter("java.cls.unloadedClasses"); ok {
+		v.unloads = counter
+	}
+	return v, nil
+}
+
+func (v *vm) static(f field) (uint64, bool) { return f.read(v.now, v.libjvm.Bias) }
+
+// flag reports whether the VM has a boolean -XX option, and has it on.
+func (v *vm) flag(name string) bool {
+	value, ok := v.static(v.layout.flags[name])
+	return ok && value != 0
+}
+
+// expire makes the next reads see memory as it is then.
+func (v *vm) expire() {
+	v.memory.Expire()
+	v.epoch++
+}
+
+// noteUnloads takes a value of the counter of unloaded classes, and reports whether it is the same as the last.
+func (v *vm) noteUnloads(count uint32) bool {
+	if count == v.unloadsSeen {
+		return true
+	}
+	v.unloadsSeen, v.methods, v.klasses = count, nil, nil
+	return false
+}
+
+// noneUnloaded reports whether no class has been unloaded since the counter was last noted.
+func (v *vm) noneUnloaded() bool {
+	count, ok := v.now.Uint32(v.unloads)
+	if ok && !v.noteUnloads(count) {
+		v.forgetBlobs() // their sites may have come from a Method that was already another
+		return false
+	}
+	return true
+}

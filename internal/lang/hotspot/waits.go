@@ -1,0 +1,283 @@
+package hotspot
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fpstack/fpstack/internal/snapshot"
+	"github.com/fpstack/fpstack/internal/stack"
+)
+
+// The values of Thread.State.
+const runnableState, blockedState, waitingState, timedState = "RUNNABLE", "BLOCKED", "WAITING", "TIMED_WAITING"
+
+var threadID = member{threadClass, "tid"}
+
+// A standstill is a thread as it was captured. What it waits for is read later, and counts only if it is still there.
+type standstill struct {
+	*dump
+	thread *snapshot.Thread
+	then   *javaThread
+	calls  []*stack.Frame // its Java frames
+}
+
+// now returns the JavaThread if it has the same Java frames as in the dump. It visits them.
+func (s *standstill) now(visit func(*frame)) (javaThread, bool) {
+	t, same := s.vm.currentThread(s.then)
+	if !same || t.anchor.sp != s.then.anchor.sp || t.pendingMonitor != s.then.pendingMonitor || t.waitingMonitor != s.then.waitingMonitor {
+		return t, false
+	}
+	rest := s.calls
+	s.walk.fromAnchor(s.vm, s.vm.memory.Reader, &t, func(f *frame) {
+		if _, plumbing := s.vm.shown(f); plumbing || len(rest) == 0 {
+			return
+		}
+		for i := range f.site.Calls {
+			call := &f.site.Calls[i]
+			same = same && len(rest) > 0 && rest[0].Function == call.Function && rest[0].Line == call.Line
+			rest = rest[min(1, len(rest)):]
+		}
+		if same && visit != nil {
+			visit(f)
+		}
+	})
+	return t, same && len(rest) < len(s.calls)
+}
+
+// explain returns the thread's state, and its wait if that is Java's.
+func (s *standstill) explain() (string, *snapshot.Wait) {
+	activity := activityIn(s.calls[0].Function)
+	switch {
+	case s.then.pendingMonitor != 0:
+		return blockedState, s.monitorWait(s.then.pendingMonitor)
+	case s.then.state != s.vm.layout.javaThread.blocked || activity == running:
+		return runnableState, nil
+	case activity == sleeping:
+		return timedState, &snapshot.Wait{Kind: stack.WaitSleep, What: "sleeping", Timed: true}
+	}
+	const blockedOnEnter, withTimeout = 0x400, 0x20 // as in JVMTI
+	status, known := inDump(&s.vm.heap, s.threadStatus)
+	if activity == inObjectWait && known && status&blockedOnEnter != 0 { // it has been notified
+		return blockedState, s.monitorWait(s.then.waitingMonitor)
+	}
+	const timeoutArgument = 3
+	timed := status&withTimeout != 0
+	if call := s.thread.Call; call != nil && (s.thread.In("futex") || s.thread.In("restart_syscall")) {
+		timed = call.Args[timeoutArgument] != 0
+	}
+	var wait *snapshot.Wait
+	if activity == inObjectWait {
+		wait = s.objectWait()
+	} else {
+		read := func() (blocker, bool) { return inDump(&s.vm.heap, s.parkBlocker) }
+		b, _ := read()
+		wait = parkWait(b, read)
+	}
+	wait.Timed = timed
+	if timed {
+		return timedState, wait
+	}
+	return waitingState, wait
+}
+
+func (s *standstill) threadStatus() (uint64, bool) {
+	const holder = threadClass + "$FieldHolder" // from JDK 19
+	h := &s.vm.heap
+	t, same := s.now(nil)
+	thread, _ := s.vm.threadObject(&t) // nothing has no status
+	status, ok := h.number(thread, member{threadClass, "threadStatus"}, 4)
+	if fields, has := h.follow(thread, member{threadClass, "holder"}); has {
+		status, ok = h.number(fields, member{holder, "threadStatus"}, 4)
+	}
+	return status, same && ok
+}
+
+// A blocker is an object that is waited for.
+type blocker struct {
+	class   string
+	address uint64
+	owner   snapshot.Node
+	owned   bool
+	gone    bool // its owner has exited
+}
+
+func (b blocker) sameOwner(other blocker) bool {
+	b.address = other.address // a collector may have moved it
+	return b == other
+}
+
+func (s *standstill) stillThere() bool {
+	s.vm.expire()
+	_, same := s.now(nil)
+	return same
+}
+
+func (s *standstill) monitorWait(monitor uint64) *snapshot.Wait {
+	return s.dump.monitorWait(snapshot.ThreadNode(s.thread.TID), monitor, s.stillThere)
+}
+
+// monitorWait describes the wait to enter a monitor. That may be another object's as soon as the waiter has moved on.
+func (d *dump) monitorWait(waiter snapshot.Node, monitor uint64, stillThere func() bool) *snapshot.Wait {
+	// One of the waiters of a monitor wakes now and then, to see whether it was forgotten.
+	wait := &snapshot.Wait{Kind: stack.WaitMutex, What: "a monitor", Polls: true}
+	b, named := inDump(&d.vm.heap, func() (blocker, bool) { return d.blocker(d.vm.monitorsObject(monitor)) })
+	owner, owned := d.monitorsOwner(monitor)
+	if !stillThere() {
+		return wait
+	}
+	wait.What, wait.Address = fmt.Sprintf("monitor %#x", monitor), monitor
+	if named {
+		wait.What, wait.Address = fmt.Sprintf("monitor of %s %#x", b.class, b.address), b.address
+	}
+	if owned && owner != waiter { // else it has just got it
+		wait.Owners = []snapshot.Node{owner}
+		wait.Recheck = func() bool {
+			now, ok := d.monitorsOwner(monitor)
+			return ok && now == owner && stillThere()
+		}
+	}
+	return wait
+}
+
+// objectWait describes Object.wait, which is also how Thread.join waits.
+func (s *standstill) objectWait() *snapshot.Wait {
+	v := s.vm
+	joins := slices.ContainsFunc(s.calls[:min(len(s.calls), 4)], func(f *stack.Frame) bool { return f.Function == threadClass+".join" })
+	b, ok := inDump(&v.heap, func() (blocker, bool) {
+		o, found := v.monitorsObject(s.then.waitingMonitor)
+		b, _ := s.blocker(o, found)
+		if joins {
+			b.owner, b.owned, _ = s.threadNode(o)
+		}
+		_, same := s.now(nil)
+		return b, found && same
+	})
+	switch {
+	case !ok:
+		return &snapshot.Wait{Kind: stack.WaitOther, What: "in Object.wait"}
+	case joins && b.owned && b.owner.IsThread():
+		return &snapshot.Wait{
+			Kind: stack.WaitJoin, What: "joining thread " + strconv.FormatUint(b.owner.ID, 10), Owners: []snapshot.Node{b.owner},
+			Address: b.address, Recheck: s.stillThere, Polls: true,
+		}
+	}
+	return b.notification()
+}
+
+func (b blocker) notification() *snapshot.Wait {
+	return &snapshot.Wait{Kind: stack.WaitOther, What: fmt.Sprintf("waiting to be notified on %s %#x", b.class, b.address), Address: b.address}
+}
+
+func (s *standstill) parkBlocker() (blocker, bool) {
+	t, same := s.now(nil)
+	thread, _ := s.vm.runningObject(&t) // nothing has no blocker
+	b, ok := s.parkBlockerOf(thread)
+	return b, same && ok
+}
+
+func (d *dump) parkBlockerOf(thread object) (blocker, bool) {
+	return d.blocker(d.vm.heap.follow(thread, member{threadClass, "parkBlocker"}))
+}
+
+// blocker describes an object. It takes a look-up's results, and runs within atOnce.
+func (d *dump) blocker(o object, ok bool) (blocker, bool) {
+	const ownable = "java.util.concurrent.locks.AbstractOwnableSynchronizer"
+	if !ok {
+		return blocker{}, false
+	}
+	h := &d.vm.heap
+	b := blocker{class: h.className(o), address: o.addr}
+	if owner, ok := h.follow(o, member{ownable, "exclusiveOwnerThread"}); ok {
+		b.owner, b.owned, b.gone = d.threadNode(owner)
+	}
+	return b, true
+}
+
+// threadNode finds the thread of a java.lang.Thread that has started.
+func (d *dump) threadNode(thread object) (node snapshot.Node, found, gone bool) {
+	h := &d.vm.heap
+	if h.isA(thread, virtualThreadClass) {
+		id, hasID := h.number(thread, threadID, word)
+		gone = d.virtual.stateOf(thread) == "TERMINATED"
+		return snapshot.Node{Kind: stack.KindVirtualThread, ID: id}, hasID && !gone, gone
+	}
+	addr, ok := h.number(thread, member{threadClass, "eetop"}, word)
+	node, found = d.node(d.byAddress[addr])
+	return node, ok && found, ok && addr == 0
+}
+
+// parkWait describes LockSupport.park, in which all of java.util.concurrent waits.
+func parkWait(b blocker, reread func() (blocker, bool)) *snapshot.Wait {
+	if b.class == "" {
+		return &snapshot.Wait{Kind: stack.WaitOther, What: "parked"}
+	}
+	class := synchronizerName(b.class)
+	wait := &snapshot.Wait{Kind: stack.WaitMutex, What: fmt.Sprintf("%s %#x", class, b.address), Address: b.address, Polls: true}
+	switch {
+	case class == "ReentrantReadWriteLock":
+		wait.Kind = stack.WaitRWLock
+	case class != "ReentrantLock" && !b.owned && !b.gone:
+		wait.Kind, wait.What = stack.WaitOther, "waiting on "+wait.What
+	}
+	if b.owned {
+		wait.Owners = []snapshot.Node{b.owner}
+	} else if b.gone {
+		wait.OwnerGone = stack.Exited
+	}
+	if b.owned || b.gone {
+		wait.Recheck = func() bool {
+			now, ok := reread()
+			return ok && now.sameOwner(b)
+		}
+	}
+	return wait
+}
+
+// synchronizerName gives the class that a program knows, for one that java.util.concurrent parks on.
+func synchronizerName(class string) string {
+	rest, standard := strings.CutPrefix(class, "java.util.concurrent.")
+	if !standard {
+		return class
+	}
+	outer, inner, _ := strings.Cut(strings.TrimPrefix(rest, "locks."), "$")
+	switch {
+	case inner == "ConditionObject":
+		return "Condition"
+	case inner == "" || strings.HasSuffix(inner, "Sync"):
+		return outer
+	}
+	return outer + "$" + inner
+}
+
+// heldMonitors names those that the thread's frames have locked, but for the one that it waits for or on.
+func (s *standstill) heldMonitors() (held []string, ok bool) {
+	v := s.vm
+	seen := map[uint64]bool{}
+	for _, monitor := range [...]uint64{s.then.pendingMonitor, s.then.waitingMonitor} {
+		if monitor != 0 {
+			o, ok := v.monitorsObject(monitor)
+			if !ok {
+				return nil, false
+			}
+			seen[o.addr] = true
+		}
+	}
+	_, same := s.now(func(f *frame) {
+		if !s.then.stackHolds(f.sp) {
+			return // a frozen frame may have its oops compressed
+		}
+		v.lockedIn(f, func(o object) {
+			if !seen[o.addr] {
+				seen[o.addr] = true
+				held = append(held, "monitor of "+v.heap.className(o))
+			}
+		})
+	})
+	after, ok := v.currentThread(s.then)
+	if !same || !ok || after.anchor.sp != s.then.anchor.sp {
+		return nil, false
+	}
+	return held, true
+}
