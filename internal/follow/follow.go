@@ -1,11 +1,10 @@
-// Package follow stays attached to a tree of processes: it sees every new
-// thread, fork, exec and signal, and passes each on as if it were not there.
+// Package follow stays attached to a tree of processes. It has the one ptrace event loop and task table:
+// it sees every new thread, fork, exec and signal, and passes each on as if it were not there.
 package follow
 
 import (
-	"errors"
+	"iter"
 	"maps"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,34 +16,40 @@ import (
 // A Task is a thread that is being followed.
 type Task struct {
 	TID, PID int
+	// Parent is the PID of a new process's parent, and otherwise zero.
+	Parent int
 	// Stopped is set while job control or SIGSTOP has the thread stopped.
 	Stopped bool
+	// Kept is the stop that the observer keeps it in, if any.
+	Kept *tracee.Event
 	// Resumed is when we last let it run.
 	Resumed time.Time
 	// CPU is the time that its process has used in all, once a leader has exited.
 	CPU time.Duration
 
-	parent   int // the PID that a leader was forked from
-	halter   tracee.Halter
-	history  tracee.CallHistory
-	stub     tracee.Stub
-	syscalls bool // it is to stop at each system call
+	// The observer sets these: whether it stops at each system call, and state of the observer's own.
+	Syscalls bool
+	Data     any
+
+	halter  tracee.Halter
+	history tracee.CallHistory
+	stub    tracee.Stub
 	// callsToWatch is how many more calls it stops at for our own sake, and entered is when it began the one that it is in.
 	callsToWatch int
 	entered      time.Time
 	// continued says that its last event was the end of a group-stop, whose EINTR is genuine.
 	continued bool
-	// owesStop says that a stop at a system call has used up an interrupt, which may yet fail the call.
-	owesStop bool
+	// needsStop says that we have interrupted it. A stop at a system call uses that up, and the call may yet fail of it.
+	needsStop bool
 }
 
-// An Observer hears of each event while the task is stopped at it.
+// An Observer is called from [Tracer.Serve].
 type Observer interface {
-	// Started is a new thread; parent is the PID that a new process was forked from, else 0.
-	Started(t *Task, parent int)
-	Execed(t *Task)
-	// Signalled comes before the signal is delivered.
-	Signalled(t *Task, signal unix.Signal)
+	// Started is a new thread or process, before its first stop. Its creator
+	// is stopped in the call that made it, or is nil if it was killed there.
+	Started(t, creator *Task)
+	// Stopped must resume, release or keep the task, unless that has been killed.
+	Stopped(t *Task, event tracee.Event)
 	// Exited comes last for a leader, with the status of its process.
 	Exited(t *Task, status int)
 }
@@ -55,204 +60,84 @@ type Tracer struct {
 	Repaired, Disturbed int
 	// Slept, if set, says for how long at least a task had been waiting when a signal woke it.
 	Slept func(*Task) time.Duration
+	// Spins has Serve poll for a moment before it sleeps, which is faster for tasks that stop all the time.
+	Spins bool
 
-	thread    *tracee.Thread
-	observer  Observer
-	tasks     map[int]*Task
-	threads   map[int]map[*Task]bool // by PID
-	waits     map[*Task]*wait
-	leaving   map[int]bool // the PIDs that LetGo was called for
-	registers tracee.Registers
-	frozen    int // one of the threads that Freeze has just stopped
+	thread   *tracee.Thread
+	observer Observer
+	tasks    map[int]*Task
+	threads  map[int]map[*Task]bool // by PID
+	newborn  map[int]newborn
+	waits    map[*Task]*wait
+	leaving  map[int]bool // the PIDs that LetGo was called for
+	turns    turns
 
-	round       []int // the tasks that are still to be asked in turn
-	sinceRound  int
+	registers   tracee.Registers
+	frozen      int       // one of the threads that Freeze has just stopped
 	lastWatched time.Time // when watchFragileCalls last ran
+}
+
+// A newborn is a thread at its first stop, which its creator has yet to report.
+type newborn struct {
+	event tracee.Event
+	since time.Time
 }
 
 // New returns a tracer that follows nothing yet.
 func New(thread *tracee.Thread, observer Observer) *Tracer {
-	return &Tracer{thread: thread, observer: observer, tasks: map[int]*Task{}, threads: map[int]map[*Task]bool{}, waits: map[*Task]*wait{}, leaving: map[int]bool{}}
+	return &Tracer{
+		thread: thread, observer: observer, tasks: map[int]*Task{}, threads: map[int]map[*Task]bool{},
+		newborn: map[int]newborn{}, waits: map[*Task]*wait{}, leaving: map[int]bool{},
+	}
 }
 
 // Add starts following a thread of a process, and all that it goes on to start.
-func (tr *Tracer) Add(pid, tid int) error {
+func (tr *Tracer) Add(pid, tid int) (*Task, error) {
 	const options = unix.PTRACE_O_TRACECLONE | unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK |
 		unix.PTRACE_O_TRACEEXEC | unix.PTRACE_O_TRACESYSGOOD
 	if err := tracee.Seize(tid, options); err != nil {
-		return err
+		return nil, err
 	}
-	tr.add(pid, tid).history.Look(tid)
-	return nil
+	task := tr.add(pid, tid)
+	task.history.Look(tid)
+	return task, nil
 }
 
 // Task returns the task with this ID, or nil.
 func (tr *Tracer) Task(tid int) *Task { return tr.tasks[tid] }
 
-// Serve handles one event, waiting for it until the deadline. It reports false if none came.
-func (tr *Tracer) Serve(deadline time.Time) (bool, error) {
-	event, err := tr.nextEvent(tr.endTimedWaits(deadline))
-	if errors.Is(err, unix.ECHILD) {
-		tracee.Sleep(time.Until(deadline))
-		return false, nil
-	}
-	if event.Kind != tracee.Nothing {
-		tr.handle(event)
-	}
-	return event.Kind != tracee.Nothing, err
-}
+// Tasks returns every task. Some may come and go during the iteration.
+func (tr *Tracer) Tasks() iter.Seq[*Task] { return maps.Values(tr.tasks) }
 
-// nextEvent now and then asks every task in turn. The kernel always offers the newest
-// that has an event, so a storm of signals among those would starve the older ones.
-func (tr *Tracer) nextEvent(deadline time.Time) (tracee.Event, error) {
-	const fewest = 16
-	if tr.sinceRound++; tr.sinceRound > fewest+2*len(tr.tasks) {
-		tr.sinceRound, tr.round = 0, slices.AppendSeq(tr.round[:0], maps.Keys(tr.tasks))
-	}
-	for last := len(tr.round) - 1; last >= 0; last-- {
-		event, _ := tracee.Poll(tr.round[last])
-		if tr.round = tr.round[:last]; event.Kind != tracee.Nothing {
-			return event, nil
-		}
-	}
-	return tr.thread.Wait(tracee.Any, deadline)
-}
+// Count returns the number of threads that are traced.
+func (tr *Tracer) Count() int { return len(tr.tasks) + len(tr.newborn) }
 
-// Hold stops a task and calls held, which reports whether to resume it at once.
-// Otherwise, or if it stopped for a reason of its own, the next Serve does. So
-// no observer is called from here, and an observer may call this.
-func (tr *Tracer) Hold(tid int, held func() (resume bool)) error {
-	task := tr.tasks[tid]
-	if task == nil {
-		return tracee.ErrGone
-	}
-	task.history.Look(tid)
-	event, err := task.halter.Halt(tr.thread, tid, func() byte { return procfs.ReadState(tid) })
-	if err != nil {
-		return err
-	}
-	if event.Kind == tracee.Exited || event.Kind == tracee.Execed {
-		return tracee.ErrGone
-	}
-	task.owesStop = event.Kind == tracee.AtSyscall
-	if held() && event.Kind == tracee.Interrupted {
-		tr.handle(event)
-	}
-	return nil
-}
+// HasNewborn reports whether a thread is traced that is not a task yet.
+func (tr *Tracer) HasNewborn() bool { return len(tr.newborn) > 0 }
 
-// handle deals with an event and resumes its task.
-func (tr *Tracer) handle(event tracee.Event) {
-	task := tr.tasks[event.TID]
-	if event.Kind == tracee.Exited {
-		if task != nil && task.TID == task.PID {
-			task.CPU, _ = procfs.CPUTime(task.PID) // its clock goes when it is reaped
-			tr.beforeReap(task)
-		}
-		if final := tracee.Reap(event.TID); final.Kind == tracee.Exited {
-			event = final
-		}
-		if task != nil {
-			tr.forget(task)
-			tr.observer.Exited(task, event.Status)
-		}
+// Follows reports whether any thread of a process is followed.
+func (tr *Tracer) Follows(pid int) bool { return len(tr.threads[pid]) > 0 }
+
+// Processes returns the PIDs of the processes that are followed.
+func (tr *Tracer) Processes() iter.Seq[int] { return maps.Keys(tr.threads) }
+
+// adopt takes on a thread that a task has made, unless it has been and gone.
+func (tr *Tracer) adopt(tid int, creator *Task) {
+	status, err := procfs.ReadStatus(tid)
+	if err != nil || status.Int("TracerPid") == 0 || tr.tasks[tid] != nil {
 		return
 	}
-	if task == nil {
-		task = tr.adopt(event.TID)
-	}
-	justContinued := task.continued
-	task.continued = task.Stopped && event.Kind == tracee.Interrupted
-	task.Stopped = event.Kind == tracee.GroupStopped
-	signal := event.Pass()
-	switch event.Kind {
-	case tracee.Execed:
-		tracee.AcknowledgeExec(task.TID)
-		if former, err := tracee.EventMessage(task.TID); err == nil && former != task.TID && tr.tasks[former] != nil {
-			tr.forget(tr.tasks[former])
-		}
-		tr.endWait(task)
-		task.history.Started()
-		tr.observer.Execed(task)
-	case tracee.Signalled:
-		tr.observer.Signalled(task, signal)
-		if signal != 0 && (signal != unix.SIGCONT || !justContinued) {
-			tr.afterSignal(task)
-			tr.repairIfIgnored(task, signal)
-		}
-		task.history.Signalled(task.TID, func() bool { return signal != 0 && DispositionOf(task.TID, signal) == Handled })
-	case tracee.Interrupted:
-		if !task.continued && tr.registers.Read(task.TID) == nil {
-			if task.owesStop {
-				tr.registers.AvoidRestartSyscall()
-			}
-			tr.repair(task, task.owesStop)
-		}
-	case tracee.GroupStopped:
-		tr.failWait(task)
-	case tracee.AtSyscall:
-		task.history.AtSyscall(task.TID)
-		if tr.watchesCalls(task) || !task.entered.IsZero() {
-			tr.atSyscall(task)
-		}
-	}
-	if event.Kind != tracee.AtSyscall {
-		task.owesStop, task.entered = false, time.Time{}
-	}
-	if task.owesStop {
-		_ = tracee.Interrupt(task.TID)
-	}
-	tr.resume(task, signal)
-	if tr.frozen != 0 {
-		tr.awaitDeath(task)
-	}
-}
-
-// resume ignores errors: they mean that the task has been killed, and its exit is the next event.
-func (tr *Tracer) resume(task *Task, signal unix.Signal) {
-	if !task.Stopped && !task.owesStop {
-		tr.beforeResume(task)
-	}
-	switch {
-	case tr.leaving[task.PID] && !task.owesStop:
-		if tracee.Detach(task.TID, signal) == nil {
-			tr.forget(task)
-		}
-	case task.Stopped:
-		_ = tracee.Listen(task.TID)
-	case faultsForever(task, signal):
-		_ = tracee.Detach(task.TID, signal)
-		tr.forget(task)
-		tr.observer.Exited(task, 128+int(signal))
-	case task.syscalls || tr.watchesCalls(task) || !task.entered.IsZero() || task.history.WantsCalls():
-		_ = tracee.ContinueToSyscall(task.TID, signal)
-	default:
-		_ = tracee.Continue(task.TID, signal)
-	}
-	task.Resumed = time.Now()
-}
-
-// adopt takes on a task at its first stop, which may come before its creator's event.
-func (tr *Tracer) adopt(tid int) *Task {
-	status, _ := procfs.ReadStatus(tid)
 	task := tr.add(status.Int("Tgid"), tid)
-	parent := 0
-	if task.PID == tid {
-		parent = status.Int("PPid")
-		delete(tr.leaving, tid) // that was an earlier process with this number
-	}
-	if parent == 0 {
+	if task.PID != tid {
 		task.history.Started()
-	} else if from := tr.tasks[parent]; from != nil {
-		task.history.Forked(&from.history)
+	} else {
+		task.Parent = status.Int("PPid")
+		delete(tr.leaving, tid) // that was an earlier process with this number
+		if creator != nil {
+			task.history.Forked(&creator.history)
+		}
 	}
-	task.parent = parent
-	tr.observer.Started(task, parent)
-	return task
-}
-
-func (tr *Tracer) watchesCalls(task *Task) bool {
-	return tr.waits[task] != nil || task.callsToWatch > 0
+	tr.observer.Started(task, creator)
 }
 
 func (tr *Tracer) add(pid, tid int) *Task {

@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/fpstack/fpstack/internal/launch"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/internal/tracee"
@@ -16,11 +14,18 @@ import (
 
 // A dawdler is so slow that each thread of a storm is back before the next has been served.
 type dawdler struct {
-	bystander
+	tracer *Tracer
 	exited bool
 }
 
-func (*dawdler) Signalled(*Task, unix.Signal) { time.Sleep(time.Millisecond) }
+func (*dawdler) Started(_, _ *Task) {}
+
+func (d *dawdler) Stopped(t *Task, event tracee.Event) {
+	if event.Kind == tracee.Signalled {
+		time.Sleep(time.Millisecond)
+	}
+	d.tracer.Resume(t, event)
+}
 
 func (d *dawdler) Exited(t *Task, _ int) { d.exited = d.exited || t.TID == t.PID }
 
@@ -33,8 +38,8 @@ func dawdle(t *testing.T, slept func(*Task) time.Duration, command ...string) {
 	var observer dawdler
 	tracee.OnOwnThread(func(thread *tracee.Thread) {
 		tracer := New(thread, &observer)
-		tracer.Slept = slept
-		err = tracer.Add(child.PID, child.PID)
+		observer.tracer, tracer.Slept = tracer, slept
+		_, err = tracer.Add(child.PID, child.PID)
 		child.Release()
 		for deadline := time.Now().Add(20 * time.Second); err == nil && !observer.exited && time.Now().Before(deadline); {
 			_, err = tracer.Serve(deadline)

@@ -8,16 +8,6 @@ import (
 	"github.com/fpstack/fpstack/internal/tracee"
 )
 
-// Processes returns the PIDs of the processes that are followed.
-func (tr *Tracer) Processes() (pids []int) {
-	for _, task := range tr.tasks {
-		if task.TID == task.PID {
-			pids = append(pids, task.PID)
-		}
-	}
-	return pids
-}
-
 // AllStopped reports whether job control has a process stopped, and no task waits for us.
 func (tr *Tracer) AllStopped(pid int) bool {
 	if event, _ := tracee.Poll(tracee.Any); event.Kind != tracee.Nothing {

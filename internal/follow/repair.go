@@ -108,7 +108,7 @@ func (tr *Tracer) atSyscall(task *Task) {
 		}
 		// This stop has used up any interrupt of ours, and a call cannot be restarted from here.
 		if r.Affected() {
-			task.owesStop = true
+			task.needsStop = true
 		} else {
 			task.entered = time.Time{}
 		}
@@ -120,7 +120,7 @@ func (tr *Tracer) atSyscall(task *Task) {
 func (tr *Tracer) endTimedWaits(deadline time.Time) time.Time {
 	for task, w := range tr.waits {
 		switch ends := w.began.Add(w.limit); {
-		case w.limit == 0 || w.asking != nil:
+		case w.limit == 0 || w.asking != nil || task.Kept != nil:
 		case w.over():
 			if stat, _ := procfs.ReadStat(task.TID); stat.Dying {
 				tr.endWait(task) // an interrupt would cut its core short
@@ -143,3 +143,18 @@ func (tr *Tracer) failWait(task *Task) {
 }
 
 func (tr *Tracer) endWait(task *Task) { delete(tr.waits, task) }
+
+func (tr *Tracer) watchesCalls(task *Task) bool {
+	return tr.waits[task] != nil || task.callsToWatch > 0 || !task.entered.IsZero()
+}
+
+// TimedOut reports whether a task is in a wait that we restarted, and whose time is up.
+// The answer holds until the wait is next repaired, however late that is.
+func (tr *Tracer) TimedOut(task *Task) bool {
+	w := tr.waits[task]
+	if w == nil {
+		return false
+	}
+	w.goesOn = !w.over()
+	return !w.goesOn
+}

@@ -23,12 +23,12 @@ const callsAfterSignal = 16
 // interruptAwake makes sure of a stop for each thread of a process that is runnable and passes the test.
 func (tr *Tracer) interruptAwake(pid int, wanted func(*Task) bool) (found bool) {
 	for task := range tr.threads[pid] {
-		if task.Stopped || task.owesStop || !wanted(task) {
+		if task.Stopped || task.needsStop || !wanted(task) {
 			continue
 		}
 		if stat, _ := procfs.ReadStat(task.TID); (stat.State == 'R' || stat.State == 'D') && !stat.Dying {
-			task.owesStop = tracee.Interrupt(task.TID) == nil
-			found = found || task.owesStop
+			task.needsStop = tracee.Interrupt(task.TID) == nil
+			found = found || task.needsStop
 		}
 	}
 	return found
@@ -44,8 +44,8 @@ func (tr *Tracer) beforeResume(resumed *Task) {
 // beforeReap is for a process whose parent gets SIGCHLD as soon as we reap it.
 // A thread there that we have resumed, and that has yet to run, stops again rather than take the signal.
 func (tr *Tracer) beforeReap(child *Task) {
-	if len(tr.threads[child.parent]) > 1 && DispositionOf(child.parent, unix.SIGCHLD) == Ignored {
-		tr.interruptAwake(child.parent, (*Task).justResumed)
+	if len(tr.threads[child.Parent]) > 1 && DispositionOf(child.Parent, unix.SIGCHLD) == Ignored {
+		tr.interruptAwake(child.Parent, (*Task).justResumed)
 	}
 }
 
@@ -81,7 +81,7 @@ func (tr *Tracer) watchFragileCalls(taker *Task, arch *regs.Arch) {
 		at, blocked := procfs.ParseSyscall(text)
 		if task != taker && !task.Stopped && blocked && tracee.IsFragile(task.PID, task.TID, &syscalls.Call{Arch: arch, Number: at.Number, Args: at.Args}) {
 			task.history.Look(task.TID)
-			task.callsToWatch, task.owesStop = callsAfterSignal, tracee.Interrupt(task.TID) == nil
+			task.callsToWatch, task.needsStop = callsAfterSignal, tracee.Interrupt(task.TID) == nil
 		}
 	}
 }

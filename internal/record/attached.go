@@ -35,7 +35,8 @@ func (r *recorder) attached(title string) (err error) {
 	tracee.OnOwnThread(func(thread *tracee.Thread) {
 		a.tracer = follow.New(thread, a)
 		a.tracer.Slept = func(t *follow.Task) time.Duration { return r.sampler.Slept(t.PID, t.TID, t.Resumed) }
-		if err = a.tracer.Add(a.command.child.PID, a.command.child.PID); err != nil {
+		_, err = a.tracer.Add(a.command.child.PID, a.command.child.PID)
+		if err != nil {
 			err = access.ExplainLaunch(a.command.child.PID, err)
 			a.command.child.Abandon()
 			return
@@ -60,7 +61,7 @@ func (r *recorder) attached(title string) (err error) {
 
 // allAside reports whether the command runs on, and there is nothing left of it to follow.
 func (a *attachment) allAside() bool {
-	return !a.command.exited && a.tracer.Empty() && a.aside.pids[a.command.child.PID] && len(a.aside.debuggers) == 0
+	return !a.command.exited && a.tracer.Count() == 0 && a.aside.pids[a.command.child.PID] && len(a.aside.debuggers) == 0
 }
 
 func (a *attachment) rootStopped() bool {
@@ -101,7 +102,7 @@ func (a *attachment) serveWaiting() {
 
 // tree includes the newest children, whose first event is still to be served.
 func (a *attachment) tree() []int {
-	pids := slices.AppendSeq(a.tracer.Processes(), maps.Keys(a.aside.pids))
+	pids := slices.AppendSeq(slices.Collect(a.tracer.Processes()), maps.Keys(a.aside.pids))
 	slices.Sort(pids)
 	return append(pids, procfs.Descendants(pids)...)
 }
@@ -135,21 +136,31 @@ func (a *attachment) capture(t *ptrace.Thread, c *ptrace.Capture, resume bool) (
 }
 
 // Started implements [follow.Observer].
-func (a *attachment) Started(t *follow.Task, parent int) {
-	if parent != 0 {
-		a.sampler.Watch(t.PID, parent)
+func (a *attachment) Started(t, _ *follow.Task) {
+	if t.Parent != 0 {
+		a.sampler.Watch(t.PID, t.Parent)
 	}
 }
 
-// Execed implements [follow.Observer].
-func (a *attachment) Execed(t *follow.Task) {
+// Stopped implements [follow.Observer].
+func (a *attachment) Stopped(t *follow.Task, event tracee.Event) {
+	switch event.Kind {
+	case tracee.Execed:
+		a.execed(t)
+	case tracee.Signalled:
+		a.signalled(t, event.Signal)
+	}
+	a.tracer.Resume(t, event)
+}
+
+func (a *attachment) execed(t *follow.Task) {
 	a.running = true
 	a.sampler.Execed(t.PID)
 	a.stepAside(t)
 }
 
-// Signalled implements [follow.Observer].
-func (a *attachment) Signalled(t *follow.Task, signal unix.Signal) {
+// signalled comes before the signal is delivered.
+func (a *attachment) signalled(t *follow.Task, signal unix.Signal) {
 	a.recorder.job.Saw(signal)
 	if t.PID == a.command.child.PID && jobs.Stops(signal) && tracee.Sender(t.TID) == t.PID {
 		a.recorder.job.StoppedItself(signal)

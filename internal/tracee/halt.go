@@ -35,7 +35,7 @@ func (h *Halter) Halt(t *Thread, tid int, state func() byte) (event Event, err e
 		return event, ErrGone
 	}
 	if h.misses < 2 || h.misses%respin == 0 {
-		if event, err = spin(tid); event.Kind != Nothing {
+		if event, err = Spin(tid); event.Kind != Nothing {
 			h.misses = 0
 			return event, nil
 		}
@@ -63,9 +63,9 @@ func (h *Halter) Halt(t *Thread, tid int, state func() byte) (event Event, err e
 	return event, ErrNoStop
 }
 
-// spin polls for as long as a thread on another CPU takes to stop. Sleeping
+// Spin polls for as long as a thread on another CPU takes to stop. Sleeping
 // instead would add our own waking to the time that it is held.
-func spin(tid int) (Event, error) {
+func Spin(tid int) (Event, error) {
 	const usualStop = 60 * time.Microsecond
 	for start := time.Now(); ; {
 		event, err := Poll(tid)

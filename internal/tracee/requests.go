@@ -43,7 +43,7 @@ func ContinueToSyscall(tid int, signal unix.Signal) error {
 
 // Listen leaves a thread in its group-stop, from which Continue would wake it.
 func Listen(tid int) error {
-	takeStop(tid) // or gVisor would report it again and again
+	Acknowledge(tid) // or gVisor would report it again and again
 	return request(unix.PTRACE_LISTEN, tid, 0, 0)
 }
 

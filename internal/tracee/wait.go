@@ -81,14 +81,6 @@ func (t *Thread) Wait(tid int, deadline time.Time) (Event, error) {
 	}
 }
 
-// Take consumes the event of any tracee, if one has any. Unlike [Poll] it comes
-// to every tracee in turn, and passes over those that are being kept stopped.
-func Take() Event {
-	var info childInfo
-	_, _, _ = unix.RawSyscall6(unix.SYS_WAITID, unix.P_ALL, 0, uintptr(unsafe.Pointer(&info)), watching&^unix.WNOWAIT|unix.WNOHANG, 0, 0)
-	return info.event()
-}
-
 // Reap acknowledges a thread's exit, which its real parent hears of only then. It returns the final status:
 // until then, a leader that exited before its other threads may show its own rather than that of its process.
 func Reap(tid int) Event {
@@ -97,11 +89,8 @@ func Reap(tid int) Event {
 	return info.event()
 }
 
-// AcknowledgeExec takes an Execed event. If the exec gave the thread its leader's ID,
-// the kernel refuses every request until then.
-func AcknowledgeExec(tid int) { takeStop(tid) }
-
-func takeStop(tid int) {
+// Acknowledge consumes the stop of a thread, so that it is not reported again while it lasts.
+func Acknowledge(tid int) {
 	var info childInfo
 	_, _, _ = unix.RawSyscall6(unix.SYS_WAITID, unix.P_PID, uintptr(tid), uintptr(unsafe.Pointer(&info)), unix.WSTOPPED|unix.WALL|unix.WNOHANG, 0, 0)
 }

@@ -38,7 +38,7 @@ func (e *engine) mustStepAside(p *process) bool {
 	}
 	if hazard == access.Debugger {
 		for _, id := range access.NumbersInArguments(p.pid) {
-			if t := e.tasks[id]; t != nil {
+			if t := e.task(id); t != nil {
 				p.wants = append(p.wants, t.process)
 			}
 		}
@@ -54,7 +54,8 @@ func (t *task) startsOwnTracer(call string) bool {
 // handOver lets go of the processes that a stopped task's process wants to trace, and holds the task until then.
 func (e *engine) handOver(t *task, event tracee.Event) {
 	wanted := t.process.wants
-	t.process.wants, t.held = nil, &event
+	t.process.wants = nil
+	e.follower.Keep(t.Task, event)
 	for _, p := range wanted {
 		if slices.ContainsFunc(slices.Collect(maps.Values(p.space.patches)), func(p patch) bool { return p.pointer }) {
 			e.ending = true // only leaving takes markers out safely
@@ -62,7 +63,7 @@ func (e *engine) handOver(t *task, event tracee.Event) {
 		}
 	}
 	e.handovers = append(e.handovers, handover{t, wanted, time.Now()})
-	for _, other := range e.tasks {
+	for other := range e.tasks {
 		if slices.Contains(wanted, other.process) {
 			other.process.releasing = true
 			if other != t && !other.dying() {
@@ -80,8 +81,8 @@ func (e *engine) finishHandovers() {
 		if traced && time.Since(h.since) < patience {
 			return false
 		}
-		if h.task.held != nil && e.tasks[h.task.tid] == h.task && !e.halting {
-			e.resume(h.task, *h.task.held)
+		if h.task.Kept != nil && e.task(h.task.TID) == h.task && !e.halting {
+			e.resume(h.task, *h.task.Kept)
 		}
 		return true
 	})

@@ -30,14 +30,15 @@ func exists(pid int) bool {
 }
 
 func (e *engine) seizeChild() error {
-	if err := e.follower.Add(e.Child.PID, e.Child.PID); err != nil {
+	followed, err := e.follower.Add(e.Child.PID, e.Child.PID)
+	if err != nil {
 		return access.ExplainLaunch(e.Child.PID, err)
 	}
 	p := &process{pid: e.Child.PID, space: &space{}}
 	if status, _ := procfs.ReadStatus(p.pid); status.Bit("SigIgn", int(unix.SIGTRAP)-1) {
 		p.onTrap.setIgnored()
 	}
-	e.addTask(p.pid, p)
+	e.addTask(followed, p)
 	return nil
 }
 
@@ -57,7 +58,7 @@ func (e *engine) seizeAll() (err error) {
 			pids = slices.Concat(pids, procfs.Descendants(pids))
 		}
 		for i, pid := range pids {
-			if seen[pid] || e.tasks[pid] != nil {
+			if seen[pid] || e.task(pid) != nil {
 				continue
 			}
 			seen[pid], more = true, true
@@ -99,12 +100,12 @@ func (e *engine) seize(id int, rescue *tracee.ExecRescue) error {
 		more = false
 		threads, _ := s.process.Threads()
 		for _, thread := range threads {
-			if e.tasks[thread.TID] != nil {
+			if e.task(thread.TID) != nil {
 				continue
 			}
-			err := e.follower.Add(p.pid, thread.TID)
+			followed, err := e.follower.Add(p.pid, thread.TID)
 			if err == nil {
-				e.addTask(thread.TID, p)
+				e.addTask(followed, p)
 				more = true
 				continue
 			}

@@ -15,15 +15,15 @@ import (
 
 // borrow lets work run code in a thread that is held. The thread then goes back to such a stop.
 func (e *engine) borrow(t *task, work func(*stop) error) error {
-	e.follower.Repair(*t.held) // on arm64, another system call would overwrite this one's first argument
+	e.follower.Repair(t.Task) // on arm64, another system call would overwrite this one's first argument
 	st, err := e.begin(t)
 	if err != nil {
-		t.held = nil // it has been killed
+		t.Kept = nil // it has been killed
 		return err
 	}
 	st.borrowed = true
 	err = work(st)
-	if t.held = nil; !errors.Is(err, tracee.ErrGone) {
+	if t.Kept = nil; !errors.Is(err, tracee.ErrGone) {
 		t.interrupted = true
 		e.finish(st)
 	}
@@ -43,7 +43,7 @@ func (st *stop) run(r *tracee.Registers, oneCall bool) (fault *tracee.Siginfo, e
 	}
 	r.ForgetCall()
 	st.regsChanged, st.maskChanged = true, true
-	if r.Write() != nil || tracee.SetSignalMask(st.tid, mask) != nil {
+	if r.Write() != nil || tracee.SetSignalMask(st.TID, mask) != nil {
 		return nil, tracee.ErrGone
 	}
 	resume := tracee.Continue
@@ -51,16 +51,16 @@ func (st *stop) run(r *tracee.Registers, oneCall bool) (fault *tracee.Siginfo, e
 		resume = tracee.ContinueToSyscall
 	}
 	for signal, done := unix.Signal(0), false; !done; {
-		_ = resume(st.tid, signal)
+		_ = resume(st.TID, signal)
 		event, stalled := st.await()
 		var info tracee.Siginfo
 		switch signal = 0; event.Kind {
 		case tracee.Nothing, tracee.Exited, tracee.Execed:
 			return nil, tracee.ErrGone
 		case tracee.AtSyscall:
-			done = tracee.LeavingSyscall(st.tid)
+			done = tracee.LeavingSyscall(st.TID)
 		case tracee.Signalled:
-			_ = info.Read(st.tid)
+			_ = info.Read(st.TID)
 			switch {
 			case event.Signal == unix.SIGSTOP:
 				signal = event.Signal
@@ -78,7 +78,7 @@ func (st *stop) run(r *tracee.Registers, oneCall bool) (fault *tracee.Siginfo, e
 			done = stalled && !st.trapPending()
 		}
 	}
-	if r.Read(st.tid) != nil {
+	if r.Read(st.TID) != nil {
 		return nil, tracee.ErrGone
 	}
 	return fault, nil
@@ -88,7 +88,7 @@ func (st *stop) run(r *tracee.Registers, oneCall bool) (fault *tracee.Siginfo, e
 func (st *stop) hasTrapped() bool {
 	var r tracee.Registers
 	s := st.space()
-	if r.Read(st.tid) != nil {
+	if r.Read(st.TID) != nil {
 		return true
 	}
 	for _, spare := range s.spare {
@@ -104,16 +104,16 @@ func (st *stop) hasTrapped() bool {
 func (st *stop) await() (event tracee.Event, stalled bool) {
 	const lookEvery = 20 * time.Millisecond
 	for {
-		event, err := st.thread.Wait(st.tid, time.Now().Add(lookEvery))
+		event, err := st.thread.Wait(st.TID, time.Now().Add(lookEvery))
 		if event.Kind != tracee.Nothing || err != nil {
 			return event, stalled
 		}
-		stat, err := procfs.ReadStat(st.tid)
+		stat, err := procfs.ReadStat(st.TID)
 		if err != nil || stat.Dead() {
 			return event, false
 		}
 		if stat.State == 'S' {
-			stalled = tracee.Interrupt(st.tid) == nil
+			stalled = tracee.Interrupt(st.TID) == nil
 		}
 	}
 }
@@ -195,7 +195,7 @@ func (st *stop) call(function, arg uint64) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer tracee.WriteFloat(st.tid, tracee.ReadFloat(st.tid, make([]byte, 1024)))
+	defer tracee.WriteFloat(st.TID, tracee.ReadFloat(st.TID, make([]byte, 1024)))
 	r, sp := st.regs, low+frames-16
 	if s.arch.Link == regs.None {
 		sp -= uint64(s.arch.WordSize)

@@ -99,12 +99,10 @@ type engine struct {
 	thread   *tracee.Thread
 	follower *follow.Tracer
 
-	tasks     map[int]*task
-	newborn   map[int]newborn // stopped, but not yet reported by their creators
 	lastEnded *process
-	queue     []tracee.Event // taken, but not yet handled
-	seen      time.Time      // when they were
-	misses    int            // the waits since spinning last found an event
+	// seen is when the first of the latest batch of events was, and inBatch says that more may be added to it.
+	seen    time.Time
+	inBatch bool
 
 	hardware bool // debug registers work, and may be used
 	arming   bool // new programs and modules get their probes
@@ -136,10 +134,9 @@ func Run(options Options) (outcome Outcome, err error) {
 		}
 		tracee.OnOwnThread(func(thread *tracee.Thread) {
 			debug.SetPanicOnFault(true) // a mapped file may be cut short
-			e := &engine{
-				Options: options, finder: found, thread: thread, follower: follow.Steered(thread),
-				tasks: map[int]*task{}, newborn: map[int]newborn{}, hardware: hardware, files: readFileLimit(),
-			}
+			e := &engine{Options: options, finder: found, thread: thread, hardware: hardware, files: readFileLimit()}
+			e.follower = follow.New(thread, e)
+			e.follower.Spins = true
 			err = e.run()
 			outcome = e.Outcome
 			outcome.Repaired, outcome.Disturbed = e.follower.Repaired, e.follower.Disturbed
@@ -173,7 +170,7 @@ func (e *engine) trace() error {
 		return err
 	}
 	e.Observer.Armed()
-	for len(e.tasks)+len(e.newborn) > 0 && !e.Exited && !e.ending && e.broken == nil && e.Observer.Resumed() {
+	for e.follower.Count() > 0 && !e.Outcome.Exited && !e.ending && e.broken == nil && e.Observer.Resumed() {
 		e.serve(50 * time.Millisecond)
 	}
 	return nil

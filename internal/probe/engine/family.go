@@ -1,8 +1,9 @@
 package engine
 
 import (
-	"time"
+	"cmp"
 
+	"github.com/fpstack/fpstack/internal/follow"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/tracee"
 )
@@ -27,11 +28,10 @@ type process struct {
 
 // A task is a traced thread.
 type task struct {
-	tid     int
+	*follow.Task
 	process *process
 
-	held        *tracee.Event // the stop that we are keeping it in
-	interrupted bool          // we have asked it to stop, and that stop has not come
+	interrupted bool // we have asked it to stop, and that stop has not come
 	registers   tracee.Breakpoints
 
 	masks
@@ -48,14 +48,29 @@ type spot struct{ pc, sp uint64 }
 
 func (t *task) space() *space { return t.process.space }
 
-type newborn struct {
-	event tracee.Event
-	since time.Time
+// taskOf returns our state of a task, or nil.
+func taskOf(followed *follow.Task) *task {
+	if followed == nil {
+		return nil
+	}
+	t, _ := followed.Data.(*task)
+	return t
 }
 
-func (e *engine) addTask(tid int, p *process) *task {
-	t := &task{tid: tid, process: p}
-	e.tasks[tid] = t
+func (e *engine) task(tid int) *task { return taskOf(e.follower.Task(tid)) }
+
+// tasks iterates over all of them.
+func (e *engine) tasks(yield func(*task) bool) {
+	for followed := range e.follower.Tasks() {
+		if t := taskOf(followed); t != nil && !yield(t) {
+			return
+		}
+	}
+}
+
+func (e *engine) addTask(followed *follow.Task, p *process) *task {
+	t := &task{Task: followed, process: p}
+	followed.Data = t
 	p.tasks++
 	p.space.tasks++
 	return t
@@ -63,7 +78,7 @@ func (e *engine) addTask(tid int, p *process) *task {
 
 func (e *engine) forget(t *task) {
 	p := t.process
-	delete(e.tasks, t.tid)
+	t.Data = nil
 	p.tasks--
 	if p.space.tasks--; p.space.tasks == 0 {
 		p.space.close()
@@ -71,29 +86,26 @@ func (e *engine) forget(t *task) {
 	if p.tasks == 0 && !p.releasing {
 		e.lastEnded = p
 	}
-	e.survive(func() { e.Observer.Exited(p.pid, t.tid, p.tasks == 0) })
+	e.survive(func() { e.Observer.Exited(p.pid, t.TID, p.tasks == 0) })
 }
 
-func (e *engine) exited(event tracee.Event) {
-	delete(e.newborn, event.TID)
-	if t := e.tasks[event.TID]; t != nil {
+// Exited implements [follow.Observer].
+func (e *engine) Exited(followed *follow.Task, status int) {
+	if t := taskOf(followed); t != nil {
 		e.forget(t)
 	}
-	if e.Child != nil && event.TID == e.Child.PID {
-		e.Exited, e.Status = true, event.Status
+	if e.Child != nil && followed.TID == e.Child.PID {
+		e.Outcome.Exited, e.Status = true, status
 	}
-	e.follower.Pass(event, false)
 }
 
-// execed gives a process a new space. The thread that did it has taken over the leader's ID.
-func (e *engine) execed(pid int) *task {
-	former, _ := tracee.EventMessage(pid)
+// execed gives a process a new space.
+func (e *engine) execed(followed *follow.Task) {
+	pid := followed.PID
 	p := &process{pid: pid}
-	for _, tid := range []int{former, pid} {
-		if t := e.tasks[tid]; t != nil {
-			p.unwatched, p.onTrap = t.process.unwatched, t.process.onTrap.afterExec()
-			e.forget(t)
-		}
+	if t := taskOf(followed); t != nil {
+		p.unwatched, p.onTrap = t.process.unwatched, t.process.onTrap.afterExec()
+		e.forget(t)
 	}
 	p.space, p.releasing = &space{}, true
 	p.actionLost = p.lacksAction(pid)
@@ -111,32 +123,40 @@ func (e *engine) execed(pid int) *task {
 			p.space, p.releasing = s, !wanted
 		}
 	}
-	t := e.addTask(pid, p)
+	t := e.addTask(followed, p)
 	t.interrupted = p.actionLost
 	if !p.releasing {
 		t.learnMask()
 		e.sync(t, atExec)
 		t.loading = p.space.dynamic
 	}
-	return t
 }
 
-// spawned takes on the thread or process that a task has made.
-func (e *engine) spawned(parent *task) {
-	tid, err := tracee.EventMessage(parent.tid)
-	if err != nil || e.tasks[tid] != nil {
-		return
-	}
-	status, err := procfs.ReadStatus(tid)
-	if err != nil || status.Int("TracerPid") == 0 {
-		return // it has been and gone
-	}
-	e.adopt(tid, parent.process, status.Int("Tgid") != tid, parent.birth() == childInSameMemory)
+// Started implements [follow.Observer].
+func (e *engine) Started(followed, creator *follow.Task) {
+	e.survive(func() {
+		if parent := taskOf(creator); parent != nil {
+			e.adopt(followed, parent.process, parent.birth() == childInSameMemory)
+		} else {
+			e.adopt(followed, e.likelyFamily(followed), false)
+		}
+	})
 }
 
-func (e *engine) adopt(tid int, p *process, isThread, sharesMemory bool) {
+// likelyFamily guesses the process that has made a task whose creator was killed before it could tell.
+func (e *engine) likelyFamily(orphan *follow.Task) *process {
+	for t := range e.tasks {
+		if t.PID == orphan.PID || t.PID == orphan.Parent {
+			return t.process
+		}
+	}
+	return cmp.Or(e.lastEnded, &process{space: &space{}, releasing: true})
+}
+
+func (e *engine) adopt(followed *follow.Task, p *process, sharesMemory bool) {
+	tid := followed.TID
 	parent := p
-	if !isThread {
+	if followed.PID == tid {
 		p = &process{pid: tid, space: p.space, unwatched: p.unwatched || !e.Follow, onTrap: p.onTrap, checksLeaks: p.checksLeaks}
 		if !sharesMemory {
 			var err error
@@ -147,38 +167,10 @@ func (e *engine) adopt(tid int, p *process, isThread, sharesMemory bool) {
 		}
 		p.actionLost = p.lacksAction(tid)
 	}
-	t := e.addTask(tid, p)
+	t := e.addTask(followed, p)
 	if p.space != parent.space && !p.releasing && len(parent.space.withdrawn) > 0 {
 		e.sync(t, whileLoading) // it may have a module that its parent has unloaded
 	}
 	status, _ := procfs.ReadStatus(tid)
 	t.startMask(status, len(p.space.sites) > 0)
-	// Its first stop counts as an interrupt's.
-	if first, stopped := e.newborn[tid]; stopped {
-		delete(e.newborn, tid)
-		e.queue = append(e.queue, first.event)
-	}
-}
-
-func (e *engine) noteNewborn(event tracee.Event) { e.newborn[event.TID] = newborn{event, time.Now()} }
-
-// adoptOrphans takes on the children whose creators were killed before they could report them.
-func (e *engine) adoptOrphans() {
-	const patience = 2 * time.Second
-	for tid, n := range e.newborn {
-		if time.Since(n.since) < patience && len(e.tasks) > 0 {
-			continue
-		}
-		status, _ := procfs.ReadStatus(tid)
-		isThread, family := status.Int("Tgid") != tid, e.lastEnded
-		for _, t := range e.tasks {
-			if t.process.pid == status.Int("Tgid") || !isThread && t.process.pid == status.Int("PPid") {
-				family = t.process
-			}
-		}
-		if family == nil {
-			family = &process{space: &space{}, releasing: true}
-		}
-		e.adopt(tid, family, isThread, false)
-	}
 }

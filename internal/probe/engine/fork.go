@@ -83,7 +83,7 @@ const (
 
 // birth looks at the call that a task is stopped or asleep in.
 func (t *task) birth() birth {
-	text, _ := os.ReadFile(procfs.Path(t.tid) + "/syscall")
+	text, _ := os.ReadFile(procfs.Path(t.TID) + "/syscall")
 	call, blocked := procfs.ParseSyscall(text)
 	if !blocked {
 		return noChild

@@ -59,7 +59,7 @@ func (e *engine) syncHardware(t *task) {
 	if t.registers == s.registers {
 		return
 	}
-	err := s.registers.Set(t.tid, &t.registers)
+	err := s.registers.Set(t.TID, &t.registers)
 	if t.registers = s.registers; err == nil || errors.Is(err, unix.ESRCH) {
 		return
 	}
@@ -70,7 +70,7 @@ func (e *engine) syncHardware(t *task) {
 				err = e.writeTrap(s, site)
 			}
 			if site.hardware = err != nil; err != nil {
-				e.warn("a breakpoint is lost, since thread %d has no debug register for it: %v", t.tid, err)
+				e.warn("a breakpoint is lost, since thread %d has no debug register for it: %v", t.TID, err)
 			} else {
 				e.Software += len(site.probes)
 			}

@@ -16,7 +16,7 @@ func (e *engine) signalled(t *task, event tracee.Event) {
 		return
 	}
 	st, err := e.begin(t)
-	if err != nil || st.info.Read(t.tid) != nil {
+	if err != nil || st.info.Read(t.TID) != nil {
 		return // it has been killed
 	}
 	if event.Signal == unix.SIGSEGV {
@@ -29,7 +29,7 @@ func (e *engine) signalled(t *task, event tracee.Event) {
 	}
 	blocked := t.blockedTrap(st.mask)
 	// Where the mask leaves doubt, the loss of a handler is the evidence.
-	lost := (st.info.Code() <= 0 || st.mask|trapBit != t.mask|trapBit) && t.process.lacksAction(t.tid)
+	lost := (st.info.Code() <= 0 || st.mask|trapBit != t.mask|trapBit) && t.process.lacksAction(t.TID)
 	site, ours := st.trappedAt(blocked)
 	if !ours {
 		e.deliverTrap(st)

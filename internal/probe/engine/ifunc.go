@@ -49,7 +49,7 @@ func (e *engine) resolve(st *stop, at *site) {
 
 // callResolvers returns the functions that the IFUNCs among the bindings stand for.
 func (e *engine) callResolvers(t *task, bindings []binding) map[binding]uint64 {
-	if t.held == nil || !slices.ContainsFunc(bindings, func(b binding) bool { return b.place.Indirect }) {
+	if t.Kept == nil || !slices.ContainsFunc(bindings, func(b binding) bool { return b.place.Indirect }) {
 		return nil
 	}
 	resolved, features := map[binding]uint64{}, t.hardwareFeatures()
@@ -71,7 +71,7 @@ func (e *engine) callResolvers(t *task, bindings []binding) map[binding]uint64 {
 func (t *task) hardwareFeatures() uint64 {
 	const hwcap = 16
 	arch := t.space().arch
-	vector, _ := os.ReadFile(procfs.Path(t.tid) + "/auxv")
+	vector, _ := os.ReadFile(procfs.Path(t.TID) + "/auxv")
 	for ; len(vector) >= 2*arch.WordSize; vector = vector[2*arch.WordSize:] {
 		if arch.Word(vector) == hwcap {
 			return arch.Word(vector[arch.WordSize:])

@@ -11,8 +11,8 @@ import (
 // it runs no instruction before it does stop, which is as good.
 func (e *engine) halt() {
 	e.halting = true
-	for _, t := range e.tasks {
-		if t.held == nil && !t.dying() {
+	for t := range e.tasks {
+		if t.Kept == nil && !t.dying() {
 			e.interrupt(t)
 		}
 	}
@@ -24,23 +24,23 @@ func (e *engine) halt() {
 
 // dying reports whether a task may be writing a core, which an interrupt would cut short.
 func (t *task) dying() bool {
-	stat, _ := procfs.ReadStat(t.tid)
+	stat, _ := procfs.ReadStat(t.TID)
 	return stat.Dying
 }
 
 func (e *engine) anyLoose(exceptAsleep bool) bool {
-	for _, t := range e.tasks {
-		if t.held != nil {
+	for t := range e.tasks {
+		if t.Kept != nil {
 			continue
 		}
 		// A leader that has exited gives no event while its threads live, and a core may take minutes.
-		stat, err := procfs.ReadStat(t.tid)
-		silent := stat.Dead() && t.tid == t.process.pid && t.process.tasks > 1 || stat.Dying && !stat.Dead()
+		stat, err := procfs.ReadStat(t.TID)
+		silent := stat.Dead() && t.TID == t.process.pid && t.process.tasks > 1 || stat.Dying && !stat.Dead()
 		if err == nil && !silent && (stat.State != 'D' || !exceptAsleep) {
 			return true
 		}
 	}
-	return len(e.newborn)+len(e.queue) > 0
+	return e.follower.HasNewborn()
 }
 
 // leave puts everything back, and must be the last that our thread does. It waits as long as that takes.
@@ -51,25 +51,25 @@ func (e *engine) leave() {
 	}
 	e.halt()
 	for _, t := range e.oneInEachProcess() {
-		if t.held != nil && len(t.space().sites) > 0 && t.process.lacksAction(t.tid) {
+		if t.Kept != nil && len(t.space().sites) > 0 && t.process.lacksAction(t.TID) {
 			e.restoreAction(t)
 		}
 	}
 	e.halt()
 	for start, warned := time.Now(), false; ; e.serve(10 * time.Millisecond) {
-		for _, t := range e.tasks {
+		for t := range e.tasks {
 			t.space().disarm()
 		}
 		last := !e.anyAtRisk()
-		for _, t := range e.tasks {
-			if t.held == nil {
+		for t := range e.tasks {
+			if t.Kept == nil {
 				continue
 			}
 			e.reportCall(t, 0, false) // one that it is still blocked in
 			if last {
 				e.abandon(t)
 			} else {
-				e.release(t, *t.held) // the others may be waiting for it
+				e.release(t, *t.Kept) // the others may be waiting for it
 			}
 		}
 		if last {
@@ -84,30 +84,29 @@ func (e *engine) leave() {
 
 // anyAtRisk reports whether a task that is not held could come to harm without us.
 func (e *engine) anyAtRisk() bool {
-	for _, t := range e.tasks {
-		if t.held != nil {
+	for t := range e.tasks {
+		if t.Kept != nil {
 			continue
 		}
-		stat, err := procfs.ReadStat(t.tid)
+		stat, err := procfs.ReadStat(t.TID)
 		if err == nil && !stat.Dead() && !stat.Dying && (stat.State != 'D' || t.registers != tracee.Breakpoints{} || t.trapPending() || t.copyingChanges()) {
 			return true
 		}
 	}
-	return len(e.newborn)+len(e.queue) > 0
+	return e.follower.HasNewborn()
 }
 
 // abandon readies a held task for the end of our thread, which lets all of them go at once. One by
 // one, an ignored signal for a task that is still held would fail the wait of one that is not.
 func (e *engine) abandon(t *task) {
 	e.syncHardware(t)
-	e.follower.Repair(*t.held)
+	e.follower.Repair(t.Task)
 	e.forget(t)
 }
 
 func (e *engine) release(t *task, event tracee.Event) {
-	t.held = nil
 	e.syncHardware(t)
-	if e.follower.Release(event) {
+	if e.follower.Release(t.Task, event) {
 		e.forget(t)
 	}
 }

@@ -80,7 +80,7 @@ func (st *stop) returnFromNull() bool {
 // every thread that may have seen one set has had the time to make its call.
 func (e *engine) drainMarkers() {
 	const enough, patience = 2 * time.Millisecond, 5 * time.Second
-	for _, t := range e.tasks {
+	for t := range e.tasks {
 		for addr, p := range t.space().patches {
 			if p.pointer {
 				t.space().restore(addr, p) // the patch stays known, for a child that was forked a moment ago
@@ -89,12 +89,12 @@ func (e *engine) drainMarkers() {
 		}
 	}
 	running := func(t *task) time.Duration {
-		text, _ := os.ReadFile(procfs.Path(t.tid) + "/schedstat")
+		text, _ := os.ReadFile(procfs.Path(t.TID) + "/schedstat")
 		ran, _, _ := procfs.ParseSchedstat(text)
 		return ran
 	}
 	before := map[*task]time.Duration{}
-	for _, t := range e.tasks {
+	for t := range e.tasks {
 		if t.space().hadMarkers {
 			before[t] = running(t)
 		}
@@ -102,15 +102,10 @@ func (e *engine) drainMarkers() {
 	for start := time.Now(); len(before) > 0 && time.Since(start) < patience; {
 		e.serve(time.Millisecond)
 		for t, ran := range before {
-			stat, err := procfs.ReadStat(t.tid)
-			if err != nil || stat.Dead() || stat.State == 'S' || e.jobStopped(t) || running(t)-ran > enough {
+			stat, err := procfs.ReadStat(t.TID)
+			if err != nil || stat.Dead() || stat.State == 'S' || t.Stopped || running(t)-ran > enough {
 				delete(before, t)
 			}
 		}
 	}
-}
-
-func (e *engine) jobStopped(t *task) bool {
-	followed := e.follower.Task(t.tid)
-	return followed != nil && followed.Stopped
 }

@@ -31,7 +31,7 @@ func (t *task) startMask(status procfs.Status, breakpoints bool) {
 }
 
 func (t *task) learnMask() {
-	t.mask, _ = tracee.SignalMask(t.tid)
+	t.mask, _ = tracee.SignalMask(t.TID)
 	t.inHandler = t.inHandler && (t.mask^t.outer)&trapBit != 0
 }
 
@@ -47,7 +47,7 @@ func (t *task) blockedTrap(after uint64) bool {
 
 func (t *task) enteredHandler() {
 	t.enteringHandler = false
-	mask, err := tracee.SignalMask(t.tid)
+	mask, err := tracee.SignalMask(t.TID)
 	if err == nil && t.blockedTrap(mask) != (mask&trapBit != 0) {
 		if !t.inHandler {
 			t.outer = t.mask
@@ -57,6 +57,6 @@ func (t *task) enteredHandler() {
 }
 
 func (t *task) trapPending() bool {
-	status, _ := procfs.ReadStatus(t.tid)
+	status, _ := procfs.ReadStatus(t.TID)
 	return status.Mask("SigPnd")&^status.Mask("SigBlk")&trapBit != 0
 }

@@ -19,8 +19,8 @@ func (e *engine) armRunning() error {
 	e.clearLoaders()
 	e.seizeLodgers()
 	e.halt()
-	for _, t := range e.tasks {
-		status, _ := procfs.ReadStatus(t.tid)
+	for t := range e.tasks {
+		status, _ := procfs.ReadStatus(t.TID)
 		t.startMask(status, e.needsBreakpoints())
 	}
 	for _, t := range e.oneInEachProcess() {
@@ -40,9 +40,9 @@ func (e *engine) armRunning() error {
 		}
 	}
 	e.halting = false
-	for _, t := range e.tasks {
-		if t.held != nil {
-			e.resume(t, *t.held)
+	for t := range e.tasks {
+		if t.Kept != nil {
+			e.resume(t, *t.Kept)
 		}
 	}
 	return nil
@@ -66,10 +66,10 @@ func (e *engine) clearLoaders() {
 	const most = 100
 	for round, more := 0, true; more && round < most; round++ {
 		e.halting, more = false, false
-		for _, t := range e.tasks {
+		for t := range e.tasks {
 			var r tracee.Registers
-			if loader, ok := loaders[t.space()]; ok && t.held != nil && t.held.Kind == tracee.Interrupted && r.Read(t.tid) == nil && loader.holds(r.PC()) {
-				e.resume(t, *t.held)
+			if loader, ok := loaders[t.space()]; ok && t.Kept != nil && t.Kept.Kind == tracee.Interrupted && r.Read(t.TID) == nil && loader.holds(r.PC()) {
+				e.resume(t, *t.Kept)
 				more = true
 			}
 		}
@@ -83,19 +83,19 @@ func (e *engine) clearLoaders() {
 // seizeLodgers finds the children of vfork that were there before us. They run in their
 // parents' memory, so they meet the same breakpoints. Such a parent is one that did not halt.
 func (e *engine) seizeLodgers() {
-	for _, parent := range slices.Collect(maps.Values(e.tasks)) {
-		if parent.held != nil || parent.birth() != childInSameMemory {
+	for _, parent := range slices.Collect(e.tasks) {
+		if parent.Kept != nil || parent.birth() != childInSameMemory {
 			continue
 		}
 		for _, pid := range procfs.Descendants([]int{parent.process.pid}) {
-			if stat, _ := procfs.ReadStat(pid); stat.Parent != parent.process.pid || !sameMemory(parent.tid, pid) {
+			if stat, _ := procfs.ReadStat(pid); stat.Parent != parent.process.pid || !sameMemory(parent.TID, pid) {
 				continue
 			}
-			if t := e.tasks[pid]; t != nil {
+			if t := e.task(pid); t != nil {
 				e.forget(t) // it was taken for a process with memory of its own
-				e.addTask(pid, &process{pid: pid, space: parent.space(), unwatched: !e.Follow}).held = t.held
-			} else if e.follower.Add(pid, pid) == nil {
-				e.addTask(pid, &process{pid: pid, space: parent.space(), unwatched: true})
+				e.addTask(t.Task, &process{pid: pid, space: parent.space(), unwatched: !e.Follow})
+			} else if followed, err := e.follower.Add(pid, pid); err == nil {
+				e.addTask(followed, &process{pid: pid, space: parent.space(), unwatched: true})
 			}
 		}
 	}
@@ -115,10 +115,10 @@ func sameMemory(a, b int) bool {
 // oneInEachProcess prefers a thread that is held, and in a system call: that is a safe place to borrow it.
 func (e *engine) oneInEachProcess() []*task {
 	chosen, scores := map[*process]*task{}, map[*process]int{}
-	for _, t := range e.tasks {
+	for t := range e.tasks {
 		var r tracee.Registers
 		score := 1
-		if t.held != nil && r.Read(t.tid) == nil {
+		if t.Kept != nil && r.Read(t.TID) == nil {
 			score = 2 + min(r.Call.Number+1, 1)
 		}
 		if score > scores[t.process] {

@@ -1,79 +1,47 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/fpstack/fpstack/internal/follow"
 	"github.com/fpstack/fpstack/internal/tracee"
 )
 
-// serve handles every event that there is, and waits a while for one if there is none.
+// serve handles the events that there are, and waits a while for one if there is none.
 func (e *engine) serve(patience time.Duration) {
-	if len(e.queue) == 0 && !e.spin() {
-		if err := e.follower.Await(time.Now().Add(patience)); errors.Is(err, unix.ECHILD) {
-			for _, t := range e.tasks {
-				e.forget(t) // an exec by a thread that was not ours took it away
-			}
-		}
+	e.inBatch = false
+	served, _ := e.follower.Serve(time.Now().Add(patience))
+	for left := e.follower.Count() - 1; served && left > 0; left-- {
+		served, _ = e.follower.Serve(time.Time{})
 	}
-	// All are taken first, since the kernel would offer the same busy thread again and again.
-	for event := tracee.Take(); event.Kind != tracee.Nothing; event = tracee.Take() {
-		if event.Kind == tracee.Execed { // any stop under this ID was the old leader's
-			e.queue = slices.DeleteFunc(e.queue, func(old tracee.Event) bool { return old.TID == event.TID })
-		}
-		e.queue = append(e.queue, event)
-	}
-	e.seen = time.Now()
-	for len(e.queue) > 0 {
-		event := e.queue[0]
-		e.queue = slices.Delete(e.queue, 0, 1)
-		if !e.survive(func() { e.handle(event) }) {
-			e.salvage(event)
-		}
-	}
-	e.adoptOrphans()
 	e.finishHandovers()
 }
 
-// spin polls for as long as a busy thread takes to come round to its probe, which spares it the
-// work of waking us. That is in vain if it needs our CPU, so after some misses it is seldom tried.
-func (e *engine) spin() (found bool) {
-	const usualRound, mostMisses, tryEvery = 60 * time.Microsecond, 2, 64
-	if e.misses++; e.misses > mostMisses && e.misses%tryEvery != 0 {
-		return false
+// Stopped implements [follow.Observer].
+func (e *engine) Stopped(followed *follow.Task, event tracee.Event) {
+	if !e.inBatch {
+		e.inBatch, e.seen = true, time.Now()
 	}
-	for start := time.Now(); time.Since(start) < usualRound; {
-		if event := tracee.Take(); event.Kind != tracee.Nothing {
-			e.queue, e.misses = append(e.queue, event), 0
-			return true
-		}
+	if !e.survive(func() { e.handle(followed, event) }) {
+		e.salvage(followed, event)
 	}
-	return false
 }
 
-func (e *engine) handle(event tracee.Event) {
+func (e *engine) handle(followed *follow.Task, event tracee.Event) {
 	if e.arming && !e.halting && e.files.nearlyOut() {
 		e.warn("the trace ends here, since %s", e.files.advice())
 		e.ending, e.arming = true, false
 	}
-	t := e.tasks[event.TID]
-	switch {
-	case event.Kind == tracee.Exited:
-		e.exited(event)
-		return
-	case event.Kind == tracee.Execed:
-		t = e.execed(event.TID)
-	case t == nil:
-		e.noteNewborn(event)
+	if event.Kind == tracee.Execed {
+		e.execed(followed)
+	}
+	t := taskOf(followed)
+	if t == nil { // a panic has kept us from taking it on
+		e.follower.Release(followed, event)
 		return
 	}
 	switch event.Kind {
-	case tracee.Spawned:
-		e.spawned(t)
 	case tracee.AtSyscall:
 		e.CallStops++
 		e.atSyscall(t)
@@ -94,7 +62,7 @@ func (e *engine) handle(event tracee.Event) {
 // interrupted handles the stop that we asked for, a new task's first, or one for job control.
 func (e *engine) interrupted(t *task, event tracee.Event) {
 	t.interrupted = false
-	if r := new(tracee.Registers); event.Kind == tracee.GroupStopped && t.inCall && r.Read(t.tid) == nil && r.Failed() {
+	if r := new(tracee.Registers); event.Kind == tracee.GroupStopped && t.inCall && r.Read(t.TID) == nil && r.Failed() {
 		e.failCall(t)
 	}
 	switch p := t.process; {
@@ -107,12 +75,12 @@ func (e *engine) interrupted(t *task, event tracee.Event) {
 	case (e.halting || p.actionLost || p.releasing) && t.trapPending():
 		// A trap is queued behind this stop, and would be fatal once we are gone.
 		t.interrupted = true
-		_ = tracee.Continue(t.tid, 0)
+		_ = tracee.Continue(t.TID, 0)
 	case p.actionLost && p.tasks == 1:
-		t.held = &event
+		e.follower.Keep(t.Task, event)
 		e.restoreAction(t)
 	case e.halting:
-		t.held = &event
+		e.follower.Keep(t.Task, event)
 	default:
 		e.resume(t, event)
 	}
@@ -120,7 +88,6 @@ func (e *engine) interrupted(t *task, event tracee.Event) {
 
 // resume lets a stopped task go on, or go altogether if it is none of our business.
 func (e *engine) resume(t *task, event tracee.Event) {
-	t.held = nil
 	if t.process.releasing && !t.process.actionLost && !t.interrupted && event.Pass() == 0 {
 		t.space().disarm()
 		e.release(t, event)
@@ -132,17 +99,15 @@ func (e *engine) resume(t *task, event tracee.Event) {
 		e.interrupt(t)
 	}
 	e.Stops++
-	e.Held += time.Since(e.seen)
-	t.entered = t.entered && t.watchesCalls()
-	e.follower.Pass(event, t.watchesCalls())
-	if e.follower.Task(t.tid) == nil { // it was let go to die, so no event will tell of that
-		e.forget(t)
-	}
+	e.Held += min(time.Since(e.seen), time.Since(t.Resumed))
+	t.Syscalls = t.watchesCalls()
+	t.entered = t.entered && t.Syscalls
+	e.follower.Resume(t.Task, event)
 }
 
 func (e *engine) interrupt(t *task) {
 	t.interrupted = true
-	e.follower.Interrupt(t.tid)
+	e.follower.Interrupt(t.Task)
 }
 
 // report gives the observer a hit of each place. A fault in it must not leave the thread half-way.
@@ -154,7 +119,7 @@ func (e *engine) report(t *task, places []binding, fill func(*Hit)) {
 	}()
 	for _, b := range places {
 		if !t.process.unwatched && !e.ending {
-			e.hit = Hit{PID: t.process.pid, TID: t.tid, Place: b.place}
+			e.hit = Hit{PID: t.process.pid, TID: t.TID, Place: b.place}
 			e.hit.Memory, e.hit.Bias = t.space().process, b.bias
 			fill(&e.hit)
 			e.Observer.Hit(&e.hit)

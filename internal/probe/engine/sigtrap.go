@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -50,12 +49,12 @@ func (a *sigaction) delivered(arch *regs.Arch) {
 
 // learnAction asks a process that we have just attached to for its action, unless that is the default.
 func (e *engine) learnAction(t *task) error {
-	status, _ := procfs.ReadStatus(t.tid)
+	status, _ := procfs.ReadStatus(t.TID)
 	if !hasAction(status) || !e.needsBreakpoints() || t.process.releasing || t.process.onTrap != (sigaction{}) {
 		return nil
 	}
 	err := errors.New("all its threads are in uninterruptible sleep")
-	if t.held != nil {
+	if t.Kept != nil {
 		err = e.borrow(t, func(st *stop) error {
 			err := st.sigaction(nil, &t.process.onTrap)
 			st.resetAction = t.process.onTrap.ignored()
@@ -123,7 +122,7 @@ var errFiltered = errors.New("its seccomp filter might kill it for the call that
 
 // filtered reports whether a task has a seccomp filter beyond those that we have too, as in a container.
 func (t *task) filtered() bool {
-	theirs, _ := procfs.ReadStatus(t.tid)
+	theirs, _ := procfs.ReadStatus(t.TID)
 	if theirs.Int("Seccomp") == 0 {
 		return false
 	}
@@ -135,10 +134,10 @@ func (t *task) filtered() bool {
 func (e *engine) deliver(t *task, event tracee.Event) {
 	s := t.space()
 	if event.Signal != 0 {
-		e.survive(func() { e.Observer.Signalled(t.process.pid, t.tid, event.Signal) })
+		e.survive(func() { e.Observer.Signalled(t.process.pid, t.TID, event.Signal) })
 	}
 	probed := t.inCall && len(s.calls[t.number]) > 0
-	if event.Signal != 0 && (probed || len(s.sites) > 0) && follow.DispositionOf(t.tid, event.Signal) == follow.Handled {
+	if event.Signal != 0 && (probed || len(s.sites) > 0) && follow.DispositionOf(t.TID, event.Signal) == follow.Handled {
 		e.failCall(t)
 		// This stop comes before the handler's first instruction, and shows its mask.
 		t.enteringHandler, t.interrupted = len(s.sites) > 0, t.interrupted || len(s.sites) > 0
@@ -176,10 +175,10 @@ func (e *engine) finishHit(st *stop) {
 func (e *engine) finishIntoHandler(st *stop) {
 	p := st.process
 	e.stopBlockers(st.task)
-	st.resetAction = p.lacksAction(st.tid)
+	st.resetAction = p.lacksAction(st.TID)
 	// No other thread comes to block the signal without a stop, and those wait for us.
 	if e.finish(st) && p.tasks > 1 {
-		_, _ = e.thread.Wait(st.tid, time.Now().Add(2*time.Second))
+		_, _ = e.thread.Wait(st.TID, time.Now().Add(2*time.Second))
 	}
 	p.onTrap.delivered(st.regs.Arch)
 }
@@ -187,13 +186,13 @@ func (e *engine) finishIntoHandler(st *stop) {
 // stopBlockers stops the other threads that block SIGTRAP, since a hit of theirs would
 // take the handler away. They go on at the next round.
 func (e *engine) stopBlockers(t *task) {
-	for _, other := range e.tasks {
+	for other := range e.tasks {
 		if other == t || other.process != t.process || other.mask&trapBit == 0 {
 			continue
 		}
-		if other.held == nil && !other.dying() && !slices.ContainsFunc(e.queue, func(q tracee.Event) bool { return q.TID == other.tid }) {
+		if other.Kept == nil && !other.dying() {
 			other.interrupted = true
-			_, _ = new(tracee.Halter).Halt(e.thread, other.tid, func() byte { return procfs.ReadState(other.tid) })
+			_, _ = e.follower.Halt(other.Task)
 		}
 	}
 }

@@ -28,10 +28,10 @@ type stop struct {
 func (e *engine) begin(t *task) (st *stop, err error) {
 	st = &e.stop
 	*st = stop{task: t, thread: e.thread}
-	if st.regs.Read(t.tid) != nil {
+	if st.regs.Read(t.TID) != nil {
 		return nil, tracee.ErrGone
 	}
-	if st.mask, err = tracee.SignalMask(t.tid); err != nil {
+	if st.mask, err = tracee.SignalMask(t.TID); err != nil {
 		return nil, tracee.ErrGone
 	}
 	return st, nil
@@ -57,17 +57,17 @@ func (e *engine) finish(st *stop) bool {
 			e.warn("process %d has lost its action for SIGTRAP, which could not be put back: %v", p.pid, err)
 		}
 	}
-	if st.regsChanged && st.regs.Write() != nil || st.maskChanged && tracee.SetSignalMask(st.tid, st.mask) != nil {
+	if st.regsChanged && st.regs.Write() != nil || st.maskChanged && tracee.SetSignalMask(st.TID, st.mask) != nil {
 		return false
 	}
-	event := tracee.Event{TID: st.tid, Kind: tracee.Signalled}
+	event := tracee.Event{TID: st.TID, Kind: tracee.Signalled}
 	for _, info := range st.owed {
 		switch {
 		case info.Signal() == unix.SIGTRAP && info.Code() <= 0 && p.onTrap.ignored():
-		case event.Signal == 0 && info.Write(st.tid) == nil:
+		case event.Signal == 0 && info.Write(st.TID) == nil:
 			event.Signal = info.Signal() // if it is blocked, the kernel queues it again
 		default:
-			_ = unix.Tgkill(p.pid, st.tid, info.Signal())
+			_ = unix.Tgkill(p.pid, st.TID, info.Signal())
 		}
 	}
 	e.deliver(st.task, event)
@@ -87,7 +87,7 @@ func (st *stop) Store(addr, value uint64, size int) bool {
 	st.faultAt = addr
 	// Unlike the mem file, this keeps off a stack's guard page.
 	local := []unix.Iovec{{Base: &word[0], Len: uint64(size)}}
-	if n, _ := unix.ProcessVMWritev(st.tid, local, []unix.RemoteIovec{{Base: uintptr(addr), Len: size}}, 0); n == size {
+	if n, _ := unix.ProcessVMWritev(st.TID, local, []unix.RemoteIovec{{Base: uintptr(addr), Len: size}}, 0); n == size {
 		return true
 	}
 	// But it does not grow the main stack, and a container may forbid it.

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/follow"
 	"github.com/fpstack/fpstack/internal/tracee"
 )
 
@@ -22,22 +23,23 @@ func (e *engine) survive(work func()) (ok bool) {
 
 // salvage does what it can for a task whose event a panic has cut short. No other event would come, so
 // leaving would wait for ever. One that is at a breakpoint is put back before it, and kept there.
-func (e *engine) salvage(event tracee.Event) {
-	t := e.tasks[event.TID]
+func (e *engine) salvage(followed *follow.Task, event tracee.Event) {
+	t := taskOf(followed)
 	if t == nil {
+		e.follower.Release(followed, event)
 		return
 	}
 	st, err := e.begin(t)
 	if err != nil { // it has been resumed
 		return
 	}
-	if event.Pass() == unix.SIGTRAP && st.info.Read(t.tid) == nil && st.info.Code() > 0 {
+	if event.Pass() == unix.SIGTRAP && st.info.Read(t.TID) == nil && st.info.Code() > 0 {
 		if site, _ := st.trappedAt(false); site != nil { // else its pc has been put back already
 			st.setPC(site.addr)
 			_ = st.regs.Write()
 		}
 	} else if event.Pass() != 0 {
-		_ = unix.Tgkill(t.process.pid, t.tid, event.Signal) // this stop will end with no signal
+		_ = unix.Tgkill(t.process.pid, t.TID, event.Signal) // this stop will end with no signal
 	}
-	t.held = &event
+	e.follower.Keep(t.Task, event)
 }

@@ -38,7 +38,7 @@ var abis = [...]struct {
 func (e *engine) atSyscall(t *task) {
 	var info tracee.SyscallInfo
 	s := t.space()
-	err := info.ReadNext(t.tid, t.entered)
+	err := info.ReadNext(t.TID, t.entered)
 	t.entered = info.Entering()
 	if s.arch == nil || err != nil {
 		return
@@ -67,7 +67,7 @@ func (e *engine) enterCall(t *task, info *tracee.SyscallInfo) {
 		t.process.wants = []*process{t.process}
 	}
 	// The stub's transfers are the rest of the program's own. Its other calls are ours.
-	if (name == "ppoll" || name == "getsockopt" || name == "sigaltstack") && info.InStub(t.tid, s.arch) {
+	if (name == "ppoll" || name == "getsockopt" || name == "sigaltstack") && info.InStub(t.TID, s.arch) {
 		t.inCall = false
 	}
 	switch name {
@@ -87,7 +87,7 @@ func (e *engine) leaveCall(t *task, result int64) {
 	const firstRestart, lastRestart = -516, -512
 	call := syscalls.Call{Arch: s.arch, Number: t.number, Args: t.args}
 	interrupted := result == -int64(unix.EINTR) && call.Repeatable()
-	if interrupted && e.follower.TimedOut(t.tid) {
+	if interrupted && e.follower.TimedOut(t.Task) {
 		timeout, _ := call.Timeout()
 		result = timeout.Result // as the program is about to see it
 	} else if result >= firstRestart && result <= lastRestart || interrupted {
@@ -126,7 +126,7 @@ func (e *engine) failCall(t *task) {
 // reportCall reports the call that a stopped task is in, if it is probed.
 func (e *engine) reportCall(t *task, result int64, returned bool) {
 	var r tracee.Registers
-	if places := t.space().calls[t.number]; len(places) > 0 && t.inCall && r.Read(t.tid) == nil {
+	if places := t.space().calls[t.number]; len(places) > 0 && t.inCall && r.Read(t.TID) == nil {
 		e.report(t, places, func(h *Hit) { h.Regs, h.Args, h.Result, h.Returned = &r.Set, t.args, result, returned })
 	}
 }
