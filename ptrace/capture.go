@@ -74,7 +74,8 @@ func (t *Thread) blockedAt() (at procfs.Blocked, err error) {
 		return at, err
 	}
 	at, blocked := procfs.ParseSyscall(text)
-	if t.running = !blocked; t.running {
+	t.running = !blocked
+	if t.running {
 		return at, ErrRunning
 	}
 	return at, nil
@@ -83,7 +84,8 @@ func (t *Thread) blockedAt() (at procfs.Blocked, err error) {
 // whyNoStack explains a thread whose pc and sp are zero.
 func (t *Thread) whyNoStack() error {
 	stat, _ := t.stat()
-	if t.ioWorker = stat.IOWorker; t.ioWorker {
+	t.ioWorker = stat.IOWorker
+	if t.ioWorker {
 		return errIOWorker
 	}
 	return ErrGone
@@ -107,7 +109,8 @@ func (t *Thread) Peek(c *Capture) (Activity, error) {
 		}
 		// The same call at the same place is no proof: the thread may have run and come back.
 		var after Activity
-		if after, err = t.Activity(); err == nil && after == before {
+		after, err = t.Activity()
+		if err == nil && after == before {
 			return after, nil
 		}
 		before = after

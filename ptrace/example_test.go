@@ -36,7 +36,8 @@ func Example() {
 
 	var capture ptrace.Capture
 	for _, thread := range threads {
-		if _, err = thread.Peek(&capture); errors.Is(err, ptrace.ErrRunning) {
+		_, err = thread.Peek(&capture)
+		if errors.Is(err, ptrace.ErrRunning) {
 			ptrace.Trace(func(tracer *ptrace.Tracer) (more bool) {
 				err = tracer.Stop(thread, &capture)
 				return false

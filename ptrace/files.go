@@ -57,7 +57,8 @@ func (t *Thread) open(which threadFile) error {
 	}
 	file := &t.files[which]
 	file.fd, file.open = fd, true
-	if file.opens++; file.opens > often && keptFiles.Load() < procfs.Descriptors()/2-16 {
+	file.opens++
+	if file.opens > often && keptFiles.Load() < procfs.Descriptors()/2-16 {
 		keptFiles.Add(1)
 		file.kept = true
 	}

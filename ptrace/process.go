@@ -71,7 +71,8 @@ func Open(id int) (*Process, error) {
 		return nil, goneIfMissing(err)
 	}
 	p := &Process{pid: status.Int("Tgid"), memory: -1, threads: map[int]*Thread{}}
-	if p.tasks, err = procfs.OpenDir(procfs.Path(p.pid) + "/task"); err != nil {
+	p.tasks, err = procfs.OpenDir(procfs.Path(p.pid) + "/task")
+	if err != nil {
 		return nil, goneIfMissing(err)
 	}
 	p.through, p.forked = p.pid, p.stillForked()
@@ -93,7 +94,8 @@ func (p *Process) openMemory(dir string) error {
 		return fmt.Errorf("reading the executable: %w", err)
 	}
 	machine := elf.Machine(binary.LittleEndian.Uint16(header[18:]))
-	if p.arch, err = regs.ForELF(machine, elf.Class(header[elf.EI_CLASS])); err != nil {
+	p.arch, err = regs.ForELF(machine, elf.Class(header[elf.EI_CLASS]))
+	if err != nil {
 		return err
 	}
 	if !kernel.HasSyscallFile() || !p.tasks.Held() {
@@ -124,7 +126,8 @@ func (p *Process) throughLiveThread(read func(dir string) error) error {
 	}
 	tids, _ := p.tasks.IDs()
 	for _, tid := range tids {
-		if err = try(tid); !errors.Is(err, ErrGone) {
+		err = try(tid)
+		if !errors.Is(err, ErrGone) {
 			p.through = tid
 			break
 		}
@@ -166,7 +169,8 @@ func (p *Process) Dir() string { return procfs.Path(p.through) }
 // Mappings reads the mappings anew. Captures are bounded by the last ones read.
 func (p *Process) Mappings() (vmem.Map, error) {
 	err := p.throughLiveThread(func(dir string) (err error) {
-		if p.scratch, err = p.tasks.Read(dir+"maps", p.scratch); err == nil && len(p.scratch) == 0 {
+		p.scratch, err = p.tasks.Read(dir+"maps", p.scratch)
+		if err == nil && len(p.scratch) == 0 {
 			return ErrGone
 		}
 		return err

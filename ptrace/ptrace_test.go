@@ -44,7 +44,8 @@ func TestReadBelowTheStackDoesNotGrowIt(t *testing.T) {
 			t.Errorf("read %d bytes, %v", n, err)
 		}
 	}
-	if mappings, _ = process.Mappings(); mappings.Find(c.Regs.SP()).Start != start {
+	mappings, _ = process.Mappings()
+	if mappings.Find(c.Regs.SP()).Start != start {
 		t.Error("the stack has grown")
 	}
 }

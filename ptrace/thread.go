@@ -117,7 +117,8 @@ func (t *Thread) coarseActivity() (Activity, error) {
 		return Activity{}, err
 	}
 	p := t.process
-	if p.scratch, err = p.tasks.Read(strconv.Itoa(t.TID)+"/status", p.scratch); err != nil {
+	p.scratch, err = p.tasks.Read(strconv.Itoa(t.TID)+"/status", p.scratch)
+	if err != nil {
 		return Activity{}, goneIfMissing(err)
 	}
 	turns := procfs.Status(p.scratch).TurnsEnded()

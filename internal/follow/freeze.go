@@ -33,7 +33,8 @@ func (tr *Tracer) Freeze(dying *Task) map[int]procfs.Stat {
 		if stat.State == 't' && !task.Stopped {
 			stat.State = 'R' // it ran until an event of ours
 		}
-		if before[tid] = stat; task != dying {
+		before[tid] = stat
+		if task != dying {
 			_ = tracee.Interrupt(tid)
 		}
 	}

@@ -48,7 +48,8 @@ func Catch(stopped func() bool) *Job {
 	j := &Job{Stopped: stopped, signals: make(chan os.Signal, 16)}
 	for _, s := range append(ending[:], stopping[:]...) {
 		var action tracee.Sigaction
-		if _ = tracee.SwapSigaction(uintptr(s), nil, &action); action.Handler != tracee.Ignore {
+		_ = tracee.SwapSigaction(uintptr(s), nil, &action)
+		if action.Handler != tracee.Ignore {
 			signal.Notify(j.signals, s)
 			j.caught = append(j.caught, s)
 			if s == unix.SIGINT {

@@ -30,8 +30,10 @@ func newPlan(path string, argv []string) (*plan, error) {
 	p := &plan{allSignals: ^uint64(0), mask: inherited().blocked, openFiles: inheritedFileLimit()}
 	var err error
 	// As in execvp, a file with no #! line is a shell script.
-	if p.shellArgv, err = syscall.SlicePtrFromStrings(append([]string{"/bin/sh", path}, argv[1:]...)); err == nil {
-		if p.argv, err = syscall.SlicePtrFromStrings(argv); err == nil {
+	p.shellArgv, err = syscall.SlicePtrFromStrings(append([]string{"/bin/sh", path}, argv[1:]...))
+	if err == nil {
+		p.argv, err = syscall.SlicePtrFromStrings(argv)
+		if err == nil {
 			p.env, err = syscall.SlicePtrFromStrings(os.Environ())
 		}
 	}

@@ -19,7 +19,8 @@ func Split(line string) ([]string, error) {
 		case quote != 0 && c == quote:
 			quote = 0
 		case c == '\\' && quote != '\'' && i+1 < len(line) && (quote == 0 || strings.IndexByte("$`\"\\\n", line[i+1]) >= 0):
-			if i++; line[i] != '\n' {
+			i++
+			if line[i] != '\n' {
 				word.WriteByte(line[i])
 				inWord = true
 			}

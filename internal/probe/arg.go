@@ -28,7 +28,7 @@ type arg struct {
 	register string
 	loads    []int64 // offsets to add and read at, innermost first
 	format   Format
-	size     int // in bytes; zero to take both size and format from the place
+	size     int // in bytes; zero to take both size and format from the point
 }
 
 func positional(n int) arg { return arg{name: "arg" + strconv.Itoa(n), position: n} }
@@ -69,7 +69,8 @@ func parseArg(word string, kind Kind) (arg, error) {
 
 func (a *arg) setSource(value string, kind Kind) error {
 	var ok bool
-	if a.register, ok = strings.CutPrefix(value, "%"); ok {
+	a.register, ok = strings.CutPrefix(value, "%")
+	if ok {
 		a.from = fromRegister
 		for _, arch := range []*regs.Arch{regs.AMD64, regs.I386, regs.ARM64, regs.Loong64} {
 			if _, ok := register(arch, a.register); ok {
@@ -79,12 +80,14 @@ func (a *arg) setSource(value string, kind Kind) error {
 		return fmt.Errorf("there is no register %s", value)
 	}
 	if value == "ret" || value == "retval" {
-		if a.from = fromResult; kind != Syscall {
+		a.from = fromResult
+		if kind != Syscall {
 			return fmt.Errorf("only a syscall: probe has %s; the others are hit before there is a result", value)
 		}
 		return nil
 	}
-	if a.position, ok = position(value); !ok {
+	a.position, ok = position(value)
+	if !ok {
 		return fmt.Errorf("%q is not a value; write arg1 to arg%d, %%REGISTER or +OFFSET(VALUE)", value, mostPositions)
 	}
 	if kind == Syscall && a.position > 6 {
@@ -141,7 +144,8 @@ func register(arch *regs.Arch, name string) (regs.Reg, bool) {
 	}
 	name = strings.TrimPrefix(name, "e")
 	if low, ok := strings.CutSuffix(name, "l"); ok {
-		if name = low; len(low) == 1 {
+		name = low
+		if len(low) == 1 {
 			name += "x"
 		}
 	}

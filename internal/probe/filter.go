@@ -50,7 +50,8 @@ func parseFilter(text string) (*Filter, error) {
 			return nil, fmt.Errorf("%q is not a filter; write NAME OP VALUE with one of == != < <= > >= & ~, and join several by && or ||", strings.TrimSpace(text))
 		}
 		last := &f.anyOf[len(f.anyOf)-1]
-		if *last = append(*last, c); rest == "" {
+		*last = append(*last, c)
+		if rest == "" {
 			return f, nil
 		}
 		if rest[0] == '|' {

@@ -9,7 +9,7 @@ import (
 	"github.com/fpstack/fpstack/symbols"
 )
 
-func (p *Probe) findFunctions(m Module) (places []Place) {
+func (p *Probe) findFunctions(m Module) (points []Point) {
 	// A mangled name holds its identifiers unchanged, which spares demangling nearly all of them.
 	needle := plainIdentifier(p.name)
 	buildInfo, _ := m.Section(".go.buildinfo")
@@ -25,21 +25,21 @@ func (p *Probe) findFunctions(m Module) (places []Place) {
 		if !glob(p.name, short) && p.name != full && p.name != symbol.Name && !m.onlyInAssembly(p.name, symbol) {
 			continue
 		}
-		place := Place{Name: short, Addr: symbol.Addr + p.offset, Indirect: symbol.Kind == symbols.IFunc}
-		place.Go = buildInfo != nil && strings.Contains(symbol.Name, ".")
-		place.onStack = strings.HasSuffix(symbol.Name, ".abi0")
+		point := Point{Name: short, Addr: symbol.Addr + p.offset, Indirect: symbol.Kind == symbols.IFunc}
+		point.Go = buildInfo != nil && strings.Contains(symbol.Name, ".")
+		point.onStack = strings.HasSuffix(symbol.Name, ".abi0")
 		switch {
-		case p.offset != 0 && (place.Indirect || p.offset >= symbol.Size):
+		case p.offset != 0 && (point.Indirect || p.offset >= symbol.Size):
 			continue
 		case p.offset != 0:
-			place.Name, place.Unsure = short+"+0x"+strconv.FormatUint(p.offset, 16), true
-		case place.Go:
+			point.Name, point.Unsure = short+"+0x"+strconv.FormatUint(p.offset, 16), true
+		case point.Go:
 			// Go enters a function again after growing its stack, or being preempted there.
-			place.Addr += isa.For(m.Arch).GoStackCheck(m.Bytes(symbol.Addr))
+			point.Addr += isa.For(m.Arch).GoStackCheck(m.Bytes(symbol.Addr))
 		}
-		places = append(places, place)
+		points = append(points, point)
 	}
-	return places
+	return points
 }
 
 // onlyInAssembly reports whether a symbol is the Go function called name, and no mere wrapper of it.
@@ -70,7 +70,7 @@ func plainIdentifier(pattern string) string {
 	return longest
 }
 
-func (p *Probe) findStatic(m Module) (places []Place) {
+func (p *Probe) findStatic(m Module) (points []Point) {
 	data, _ := m.Section(".note.stapsdt")
 	if data == nil {
 		return nil
@@ -87,25 +87,25 @@ func (p *Probe) findStatic(m Module) (places []Place) {
 			continue
 		}
 		if glob(p.name, n.name) || glob(strings.ReplaceAll(p.name, "-", "__"), n.name) {
-			places = append(places, Place{
+			points = append(points, Point{
 				Name: "usdt:" + n.provider + ":" + n.name, Addr: n.addr, Semaphore: n.semaphore,
 				operands: parseOperands(n.operands, m.Arch, lookup),
 			})
 		}
 	}
-	return places
+	return points
 }
 
-func (p *Probe) findMarkers(m Module) (places []Place) {
+func (p *Probe) findMarkers(m Module) (points []Point) {
 	for symbol := range m.Symbols() {
 		if symbol.Kind != symbols.Object || symbol.Size != uint64(m.Arch.WordSize) || !strings.Contains(symbol.Name, markPrefix) {
 			continue
 		}
 		if name, ok := markerName(symbol.Name); ok && glob(p.name, name) {
-			places = append(places, Place{Name: "mark:" + name, Addr: symbol.Addr})
+			points = append(points, Point{Name: "mark:" + name, Addr: symbol.Addr})
 		}
 	}
-	return places
+	return points
 }
 
 const markPrefix = "__mark_"

@@ -29,18 +29,18 @@ func List(pattern string, modules []Module) ([]Entry, error) {
 	var entries []Entry
 	for _, p := range first.widened() {
 		for _, m := range modules {
-			places, err := p.Find(m)
+			points, err := p.Find(m)
 			if err != nil {
 				return nil, err
 			}
-			for _, place := range places {
-				entries = append(entries, Entry{place.Name, m.Path, place.detail()})
+			for _, point := range points {
+				entries = append(entries, Entry{point.Name, m.Path, point.detail()})
 			}
 		}
 	}
 	if len(modules) > 0 {
-		for _, place := range first.Calls(modules[0].Arch) {
-			entries = append(entries, Entry{Probe: place.Name})
+		for _, point := range first.Calls(modules[0].Arch) {
+			entries = append(entries, Entry{Probe: point.Name})
 		}
 	}
 	if len(entries) == 0 && pattern != "" {
@@ -60,7 +60,7 @@ func (p *Probe) widened() []*Probe {
 	return []*Probe{p, {Kind: Static, module: p.module, provider: "*", name: p.name}, {Kind: Marker, module: p.module, name: p.name}}
 }
 
-func (p *Place) detail() string {
+func (p *Point) detail() string {
 	if p.Indirect {
 		return "ifunc"
 	}
@@ -108,12 +108,12 @@ func (p *Probe) NoMatch(modules []Module) error {
 func (p *Probe) namesOfItsKind(modules []Module) (names []string) {
 	for _, all := range (&Probe{Kind: p.Kind, module: p.module, provider: "*", name: "*"}).widened() {
 		for i, m := range modules {
-			places, _ := all.Find(m)
+			points, _ := all.Find(m)
 			if i == 0 && p.Kind == Syscall {
-				places = all.Calls(m.Arch)
+				points = all.Calls(m.Arch)
 			}
-			for _, place := range places {
-				names = append(names, place.Name)
+			for _, point := range points {
+				names = append(names, point.Name)
 			}
 		}
 	}

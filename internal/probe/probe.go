@@ -1,4 +1,4 @@
-// Package probe reads the language of "fpstack trace", and finds the places in
+// Package probe reads the language of "fpstack trace", and finds the points in
 // an ELF module that a probe means. It changes nothing: package engine does.
 package probe
 
@@ -13,10 +13,10 @@ import (
 // longestSpec bounds the text of one probe or filter.
 const longestSpec = 4096
 
-// A Kind is a kind of place.
+// A Kind is a kind of point.
 type Kind int
 
-// The kinds of place.
+// The kinds of point.
 const (
 	Function Kind = iota
 	Address
@@ -27,7 +27,7 @@ const (
 
 // A Probe is one "PLACE [NAME=VALUE[:TYPE]...] [if FILTER]".
 type Probe struct {
-	Where string // the place, as it was written
+	Where string // the point, as it was written
 	Kind  Kind
 
 	module   string // empty for any
@@ -57,13 +57,13 @@ func parse(text string) (*Probe, error) {
 	if len(words) == 0 {
 		return nil, errors.New("it names no place")
 	}
-	// The place of a C++ function can have spaces: "operator new", "f(int) const".
+	// The point of a C++ function can have spaces: "operator new", "f(int) const".
 	end := 1
 	for end < len(words) && (words[end] == "const" || strings.HasSuffix(words[end-1], "operator")) {
 		end++
 	}
 	p := &Probe{Where: strings.Join(words[:end], " ")}
-	if err := p.parsePlace(); err != nil {
+	if err := p.parsePoint(); err != nil {
 		return nil, err
 	}
 	for _, word := range words[end:] {
@@ -89,12 +89,14 @@ func parse(text string) (*Probe, error) {
 	return p, p.restrict(filter)
 }
 
-func (p *Probe) parsePlace() error {
+func (p *Probe) parsePoint() error {
 	prefix, rest := cutPrefix(p.Where)
-	switch p.name = rest; prefix {
+	p.name = rest
+	switch prefix {
 	case "usdt":
 		var ok bool
-		if p.provider, p.name, ok = strings.Cut(rest, ":"); !ok {
+		p.provider, p.name, ok = strings.Cut(rest, ":")
+		if !ok {
 			p.provider, p.name = "*", rest
 		}
 		p.Kind = Static
@@ -106,7 +108,8 @@ func (p *Probe) parsePlace() error {
 		p.module = prefix
 		if strings.HasPrefix(rest, "0x") {
 			var err error
-			if p.offset, err = strconv.ParseUint(rest, 0, 64); err != nil {
+			p.offset, err = strconv.ParseUint(rest, 0, 64)
+			if err != nil {
 				return fmt.Errorf("%s is not an address", rest)
 			}
 			p.Kind = Address
@@ -153,7 +156,8 @@ func splitOutside(text string, opening, closing rune) []string {
 
 // addSyscallDefaults gives a system call its result, and its arguments if none is named.
 func (p *Probe) addSyscallDefaults() {
-	if p.unnamed = len(p.args) == 0; p.unnamed {
+	p.unnamed = len(p.args) == 0
+	if p.unnamed {
 		for n := 1; n <= 6; n++ {
 			p.args = append(p.args, positional(n))
 		}

@@ -32,7 +32,7 @@ func lookup(name string) (uint64, bool) {
 	return addr, ok
 }
 
-func TestPlaces(t *testing.T) {
+func TestPoints(t *testing.T) {
 	for text, want := range map[string]Probe{
 		"malloc":                         {name: "malloc"},
 		"libc.so.6:malloc size=arg1:u64": {module: "libc.so.6", name: "malloc"},
@@ -107,12 +107,12 @@ func TestOperands(t *testing.T) {
 		{regs.ARM64, "8@x1 -4@7 1@[sp, 12] 1@[x2] 1@[x1, x2] 1@[x0, x1, lsl 3] 4@xzr", "101 7 2b 2 3 8 0"},
 		{regs.Loong64, "8@$r4 -4@-1 1@$r3,8 1@$r4,$r5", "104 ffffffffffffffff b 9"},
 	} {
-		place := Place{Probe: &Probe{Kind: Static}, operands: parseOperands(c.text, c.arch, lookup)}
-		for i := range place.operands {
-			place.args = append(place.args, positional(i+1))
+		point := Point{Probe: &Probe{Kind: Static}, operands: parseOperands(c.text, c.arch, lookup)}
+		for i := range point.operands {
+			point.args = append(point.args, positional(i+1))
 		}
 		var got []string
-		for _, v := range place.Values(moment(c.arch), nil) {
+		for _, v := range point.Values(moment(c.arch), nil) {
 			got = append(got, map[bool]string{true: "?", false: fmt.Sprintf("%x", v.Bits)}[v.Format == Unreadable])
 		}
 		if strings.Join(got, " ") != c.want {
@@ -164,9 +164,10 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("%q does not match itself", text)
 		}
 		for _, arch := range arches {
-			place := Place{Probe: p, args: p.args, operands: new(Place).callOperands(arch)}
-			values := place.Values(moment(arch), nil)
-			if p.Passes(&Who{}, values); len(values) != len(p.args) {
+			point := Point{Probe: p, args: p.args, operands: new(Point).callOperands(arch)}
+			values := point.Values(moment(arch), nil)
+			p.Passes(&Who{}, values)
+			if len(values) != len(p.args) {
 				t.Errorf("%d values for %d arguments", len(values), len(p.args))
 			}
 		}
@@ -178,11 +179,12 @@ func FuzzNotes(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, base uint64) {
 		for _, arch := range arches {
 			for _, n := range parseNotes(data, arch, base) {
-				place := Place{Probe: &Probe{Kind: Static}, operands: parseOperands(n.operands, arch, lookup)}
-				for i := range place.operands {
-					place.args = append(place.args, positional(i+1))
+				point := Point{Probe: &Probe{Kind: Static}, operands: parseOperands(n.operands, arch, lookup)}
+				for i := range point.operands {
+					point.args = append(point.args, positional(i+1))
 				}
-				if place.detail(); len(place.Values(moment(arch), nil)) > mostPositions {
+				point.detail()
+				if len(point.Values(moment(arch), nil)) > mostPositions {
 					t.Error("too many arguments")
 				}
 			}

@@ -105,7 +105,8 @@ func (o *operand) parseATT(text string, arch *regs.Arch, lookup func(string) (ui
 			value, ok = lookup(term)
 			o.biased = true
 		}
-		if o.offset += value; !ok {
+		o.offset += value
+		if !ok {
 			return false
 		}
 	}
@@ -114,7 +115,8 @@ func (o *operand) parseATT(text string, arch *regs.Arch, lookup func(string) (ui
 	}
 	parts := strings.Split(inner, ",")
 	for i, into := range []*regs.Reg{&o.base, &o.index}[:min(len(parts), 2)] {
-		if *into, ok = register(arch, strings.TrimPrefix(parts[i], "%")); !ok && parts[i] != "" {
+		*into, ok = register(arch, strings.TrimPrefix(parts[i], "%"))
+		if !ok && parts[i] != "" {
 			return false
 		}
 	}
@@ -130,7 +132,8 @@ func (o *operand) parseRISC(text string, arch *regs.Arch) (ok bool) {
 	o.memory = strings.ContainsAny(text, "[,")
 	if len(parts) == 4 && parts[2] == "lsl" {
 		shift, ok := integer(parts[3])
-		if o.scale, parts = 1<<shift, parts[:2]; !ok {
+		o.scale, parts = 1<<shift, parts[:2]
+		if !ok {
 			return false
 		}
 	}
@@ -138,8 +141,10 @@ func (o *operand) parseRISC(text string, arch *regs.Arch) (ok bool) {
 		if parts[i] == "xzr" || parts[i] == "wzr" {
 			continue
 		}
-		if *into, ok = register(arch, parts[i]); !ok {
-			if o.offset, ok = integer(parts[i]); !ok {
+		*into, ok = register(arch, parts[i])
+		if !ok {
+			o.offset, ok = integer(parts[i])
+			if !ok {
 				return false
 			}
 		}

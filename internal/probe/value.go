@@ -34,11 +34,11 @@ type Value struct {
 	Text   string // untrusted
 }
 
-// A Moment is a thread that is stopped at a place.
+// A Moment is a thread that is stopped at a point.
 type Moment struct {
 	Regs   *regs.Set
 	Memory io.ReaderAt
-	Bias   uint64 // of the place's module
+	Bias   uint64 // of the point's module
 
 	// These are for a system call.
 	Args     [6]uint64
@@ -89,7 +89,7 @@ func extend(value uint64, size int, format Format) uint64 {
 }
 
 // Values appends the probe's arguments to into.
-func (p *Place) Values(m *Moment, into []Value) []Value {
+func (p *Point) Values(m *Moment, into []Value) []Value {
 	for i := range p.args {
 		value, ok := p.fetch(m, &p.args[i])
 		if !ok {
@@ -101,7 +101,7 @@ func (p *Place) Values(m *Moment, into []Value) []Value {
 	return into
 }
 
-func (p *Place) fetch(m *Moment, a *arg) (Value, bool) {
+func (p *Point) fetch(m *Moment, a *arg) (Value, bool) {
 	word := m.Regs.Arch.WordSize
 	bits, size, format, ok := uint64(0), word, Hex, true
 	switch {
@@ -146,10 +146,12 @@ func (m *Moment) text(addr uint64) (Value, bool) {
 		buf := make([]byte, min(piece-int(addr%piece), longestString+1-len(text)))
 		n, err := m.Memory.ReadAt(buf, int64(addr))
 		before, _, ended := bytes.Cut(buf[:n], []byte{0})
-		if text = append(text, before...); ended {
+		text = append(text, before...)
+		if ended {
 			break
 		}
-		if addr += uint64(n); err != nil {
+		addr += uint64(n)
+		if err != nil {
 			return Value{Format: Text, Text: string(text)}, len(text) > 0
 		}
 	}

@@ -37,7 +37,7 @@ type tracer struct {
 	processes map[int]*traced
 	comms     comms
 	profile   *profile.Builder
-	leaves    map[string]*lang.Site // frames that stand for the places which are no functions
+	leaves    map[string]*lang.Site // frames that stand for the points which are no functions
 	reading   target.Reading
 	values    []probe.Value
 	frames    []lang.Frame
@@ -151,7 +151,7 @@ func (t *tracer) Hit(hit *engine.Hit) {
 		return
 	}
 	now := time.Now()
-	t.values = hit.Place.Values(&hit.Moment, t.values[:0])
+	t.values = hit.Point.Values(&hit.Moment, t.values[:0])
 	who := probe.Who{PID: hit.PID, TID: hit.TID}
 	who.Thread = t.comms.read(hit.TID)
 	who.Command = who.Thread
@@ -160,7 +160,7 @@ func (t *tracer) Hit(hit *engine.Hit) {
 	}
 	runtimeName := t.runtimeName(hit)
 	if commands := t.options.Commands; !t.session.Options.Wants(who.TID, who.Thread, runtimeName) ||
-		commands != nil && !commands(who.Command) || !hit.Place.Probe.Passes(&who, t.values) {
+		commands != nil && !commands(who.Command) || !hit.Point.Probe.Passes(&who, t.values) {
 		t.filtered++
 		return
 	}
@@ -180,14 +180,14 @@ func (t *tracer) Hit(hit *engine.Hit) {
 		r.Frames[0].Exact = false
 	}
 	t.hits++
-	t.byPlace[hit.Place.Name]++
+	t.byPlace[hit.Point.Name]++
 	if r.End.Reason == unwind.Root {
 		t.whole++
 	}
 	if t.options.Event != nil {
-		t.keepEvent(hit.Place, &who, now)
+		t.keepEvent(hit.Point, &who, now)
 	} else {
-		t.addUp(hit.Place, &who, now)
+		t.addUp(hit.Point, &who, now)
 	}
 }
 
@@ -225,13 +225,13 @@ func (t *tracer) threadOf(hit *engine.Hit) (*traced, *target.Thread, error) {
 	return p, p.threads[hit.TID], nil
 }
 
-func (t *tracer) addUp(place *probe.Place, who *probe.Who, now time.Time) {
+func (t *tracer) addUp(point *probe.Point, who *probe.Who, now time.Time) {
 	r := &t.reading
-	if kind := place.Probe.Kind; kind != probe.Function && kind != probe.Address {
-		if t.leaves[place.Name] == nil {
-			t.leaves[place.Name] = &lang.Site{Calls: []stack.Frame{{Function: place.Name, Lang: stack.Native}}}
+	if kind := point.Probe.Kind; kind != probe.Function && kind != probe.Address {
+		if t.leaves[point.Name] == nil {
+			t.leaves[point.Name] = &lang.Site{Calls: []stack.Frame{{Function: point.Name, Lang: stack.Native}}}
 		}
-		t.frames = append(append(t.frames[:0], lang.Frame{Site: t.leaves[place.Name]}), r.Frames...)
+		t.frames = append(append(t.frames[:0], lang.Frame{Site: t.leaves[point.Name]}), r.Frames...)
 		r.Frames = t.frames
 	}
 	sample := t.profile.Sample(stack.Task(*who), "", r.Frames, r.End.Reason)

@@ -84,10 +84,10 @@ func (t *tracer) say(line string) bool {
 }
 
 // keepEvent keeps the current reading, which is named once its thread is running again.
-func (t *tracer) keepEvent(place *probe.Place, who *probe.Who, now time.Time) {
+func (t *tracer) keepEvent(point *probe.Point, who *probe.Who, now time.Time) {
 	hit := &stack.Hit{
 		Time: now, Elapsed: max(now.Sub(t.profile.Profile.Start), 0), PID: who.PID, TID: who.TID, Command: who.Command, Thread: who.Thread,
-		Probe: place.Name, Args: make([]stack.HitArg, len(t.values)), End: t.reading.End.Reason.String(),
+		Probe: point.Name, Args: make([]stack.HitArg, len(t.values)), End: t.reading.End.Reason.String(),
 	}
 	for i, v := range t.values {
 		hit.Args[i] = stack.HitArg{Name: v.Name, Value: plainValue(v)}

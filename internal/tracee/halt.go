@@ -35,14 +35,16 @@ func (h *Halter) Halt(t *Thread, tid int, state func() byte) (event Event, err e
 		return event, ErrGone
 	}
 	if h.misses < 2 || h.misses%respin == 0 {
-		if event, err = Spin(tid); event.Kind != Nothing {
+		event, err = Spin(tid)
+		if event.Kind != Nothing {
 			h.misses = 0
 			return event, nil
 		}
 	}
 	h.misses++
 	for waited, look := time.Duration(0), firstLook; err == nil && waited < patience; waited, look = waited+look, lookEvery {
-		if event, err = t.Wait(tid, time.Now().Add(look)); event.Kind != Nothing {
+		event, err = t.Wait(tid, time.Now().Add(look))
+		if event.Kind != Nothing {
 			return event, nil
 		}
 		switch state() {

@@ -27,7 +27,8 @@ var errNoRoom = errors.New("no module has room for the stub")
 func (s *Stub) install(memory Memory, arch *regs.Arch, pc uint64) (exit uint64, err error) {
 	code := stub.For(arch)
 	if s.base != 0 && holdsStub(memory, code, s.base) {
-		if exit, err = chooseExit(memory, arch, s.base, pc); err == nil {
+		exit, err = chooseExit(memory, arch, s.base, pc)
+		if err == nil {
 			return exit, nil
 		}
 	}
@@ -45,7 +46,8 @@ func (s *Stub) install(memory Memory, arch *regs.Arch, pc uint64) (exit uint64, 
 		if !holdsStub(memory, code, base) && memory.poke(base, []byte(code.Bytes)) != nil {
 			continue
 		}
-		if exit, err = chooseExit(memory, arch, base, pc); err != nil {
+		exit, err = chooseExit(memory, arch, base, pc)
+		if err != nil {
 			continue
 		}
 		if glibcFile().MatchString(path.Base(first.Path)) {

@@ -24,7 +24,8 @@ type Registers struct {
 // Read gets the registers of a stopped thread.
 func (r *Registers) Read(tid int) (err error) {
 	r.tid, r.rewound = tid, false
-	if r.size, err = transferSet(unix.PTRACE_GETREGSET, tid, unix.NT_PRSTATUS, r.raw[:]); err != nil {
+	r.size, err = transferSet(unix.PTRACE_GETREGSET, tid, unix.NT_PRSTATUS, r.raw[:])
+	if err != nil {
 		return err
 	}
 	arch := archOfSet(r.size)

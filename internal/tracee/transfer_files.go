@@ -78,7 +78,8 @@ func (t *transfer) checkFiles() (err error) {
 	if t.File < 0 {
 		return nil
 	}
-	if t.file, err = statFile(int(t.memory), t.args[t.File]); err != nil {
+	t.file, err = statFile(int(t.memory), t.args[t.File])
+	if err != nil {
 		return err
 	}
 	var goesOn bool

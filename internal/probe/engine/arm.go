@@ -27,12 +27,12 @@ type site struct {
 	probes    []binding
 	resolvers []binding // the IFUNCs that this is the resolver of, until they are resolved
 	guard     guard
-	stub      bool // it is what a marker points at, and stands for a function that only returns
+	marker    bool // it is what a marker points at, and stands for a function that only returns
 }
 
-// A binding is a place in an image.
+// A binding is a point in an image.
 type binding struct {
-	place *probe.Place
+	point *probe.Point
 	bias  uint64
 }
 
@@ -47,19 +47,19 @@ func (s *site) clone() *site {
 	return &c
 }
 
-// An occasion is when the images of a space are looked at.
-type occasion int
+// A phase is when the images of a space are looked at.
+type phase int
 
 const (
-	atExec       occasion = iota
-	whileLoading          // the new ones have not been relocated
-	whileRunning          // they have, and every thread is stopped
+	atExec       phase = iota
+	whileLoading       // the new ones have not been relocated
+	whileRunning       // they have, and every thread is stopped
 )
 
 // sync arms the images that are new, and forgets those that are gone. t is a task of the space.
-func (e *engine) sync(t *task, when occasion) { e.survive(func() { e.syncImages(t, when) }) }
+func (e *engine) sync(t *task, when phase) { e.catchPanic(func() { e.syncImages(t, when) }) }
 
-func (e *engine) syncImages(t *task, when occasion) {
+func (e *engine) syncImages(t *task, when phase) {
 	s := t.space()
 	present, ok := s.remap()
 	if !ok {
@@ -74,8 +74,8 @@ func (e *engine) syncImages(t *task, when occasion) {
 	var bindings []binding
 	for _, i := range fresh {
 		s.findSpare(i)
-		for _, place := range e.placesIn(i.Module) {
-			bindings = append(bindings, binding{place, i.bias})
+		for _, point := range e.pointsIn(i.Module) {
+			bindings = append(bindings, binding{point, i.bias})
 		}
 	}
 	if !e.needsBreakpoints() {
@@ -89,7 +89,7 @@ func (e *engine) syncImages(t *task, when occasion) {
 	// Changing the debug registers of a thread that is running would mean interrupting it.
 	hardware := e.hardware && (when == whileRunning || s.tasks == 1)
 	for _, b := range bindings {
-		e.note(b.place, e.arm(s, b, resolved[b], hardware))
+		e.note(b.point, e.arm(s, b, resolved[b], hardware))
 	}
 	for _, i := range fresh {
 		e.placeGuards(t.process, i, hardware)
@@ -99,47 +99,48 @@ func (e *engine) syncImages(t *task, when occasion) {
 	}
 }
 
-// note records how the arming of a place went.
-func (e *engine) note(place *probe.Place, err error) {
+// note records how the arming of a point went.
+func (e *engine) note(point *probe.Point, err error) {
 	if err == nil {
-		e.armed[place.Probe] = true
+		e.armed[point.Probe] = true
 		return
 	}
-	err = fmt.Errorf("cannot probe %s: %w", place.Name, err)
-	if e.fail(place.Probe, err); e.armed[place.Probe] || e.Child != nil || e.Wait {
+	err = fmt.Errorf("cannot probe %s: %w", point.Name, err)
+	e.fail(point.Probe, err)
+	if e.armed[point.Probe] || e.Child != nil || e.Wait {
 		e.warn("%v", err)
 	}
 }
 
 func (e *engine) arm(s *space, b binding, resolved uint64, hardware bool) error {
-	addr := b.bias + b.place.Addr
+	addr := b.bias + b.point.Addr
 	switch {
-	case b.place.Probe.Kind == probe.Marker:
+	case b.point.Probe.Kind == probe.Marker:
 		return e.armMarker(s, b)
 	case resolved != 0:
 		addr = resolved
-	case b.place.Indirect:
+	case b.point.Indirect:
 		site, err := e.siteAt(s, addr, hardware && e.Policy == HardwareOnly)
 		if err == nil {
 			site.resolvers = append(site.resolvers, b)
 		}
 		return err
-	case b.place.Unsure && s.sites[addr] == nil && (!hardware || !slices.Contains(s.registers[:], 0)):
+	case b.point.Unsure && s.sites[addr] == nil && (!hardware || !slices.Contains(s.registers[:], 0)):
 		return errors.New("it may be inside an instruction, which only a hardware breakpoint is safe for, and none is free")
 	}
 	// Go's scheduler can take a thread away from a hardware breakpoint, and later run into it again.
-	site, err := e.siteAt(s, addr, hardware && (!b.place.Go || !s.isa.Resumes || b.place.Unsure || e.Policy == HardwareOnly))
+	site, err := e.siteAt(s, addr, hardware && (!b.point.Go || !s.isa.Resumes || b.point.Unsure || e.Policy == HardwareOnly))
 	if err != nil {
 		return err
 	}
-	site.unsure = site.unsure || b.place.Unsure
-	if b.place.Go && site.hardware {
+	site.unsure = site.unsure || b.point.Unsure
+	if b.point.Go && site.hardware {
 		_, err := s.planFor(site)
 		site.stepped = err == nil
 	}
 	e.bind(site, b)
-	semaphore := b.bias + b.place.Semaphore
-	if _, raised := s.counters[semaphore]; b.place.Semaphore == 0 || raised {
+	semaphore := b.bias + b.point.Semaphore
+	if _, raised := s.counters[semaphore]; b.point.Semaphore == 0 || raised {
 		return nil
 	}
 	if !s.permits(semaphore, vmem.Write) || s.count(semaphore, 1) != nil {
@@ -151,10 +152,11 @@ func (e *engine) arm(s *space, b binding, resolved uint64, hardware bool) error 
 
 // bind makes a site count for a probe, once however many of the probe's names lead there.
 func (e *engine) bind(site *site, b binding) {
-	if slices.ContainsFunc(site.probes, func(other binding) bool { return other.place.Probe == b.place.Probe }) {
+	if slices.ContainsFunc(site.probes, func(other binding) bool { return other.point.Probe == b.point.Probe }) {
 		return
 	}
-	if site.probes = append(site.probes, b); site.hardware {
+	site.probes = append(site.probes, b)
+	if site.hardware {
 		e.Hardware++
 	} else {
 		e.Software++

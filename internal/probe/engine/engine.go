@@ -54,7 +54,7 @@ type Options struct {
 type Observer interface {
 	// Armed says that no hit from now on will be missed.
 	Armed()
-	// Hit is called while the thread is stopped at the place. The hit is valid until it returns.
+	// Hit is called while the thread is stopped at the point. The hit is valid until it returns.
 	Hit(*Hit)
 	// Resumed is the time for work that no thread need be stopped for. It is called
 	// after every few stops and at least twenty times a second, until it returns false.
@@ -70,10 +70,10 @@ type Observer interface {
 	Warn(string)
 }
 
-// A Hit is a thread at a place.
+// A Hit is a thread at a point.
 type Hit struct {
 	PID, TID int
-	Place    *probe.Place
+	Point    *probe.Point
 	probe.Moment
 	// AfterCall says that the thread is at the return address of a marker's call. Regs is as at the call.
 	AfterCall bool
@@ -81,7 +81,7 @@ type Hit struct {
 
 // An Outcome is what a run did.
 type Outcome struct {
-	Hardware, Software  int           // the places that were armed in each way
+	Hardware, Software  int           // the points that were armed in each way
 	Stops, CallStops    int           // all stops of threads, and those at system calls
 	Held                time.Duration // the sum of the times from seeing a stop to ending it
 	Repaired, Disturbed int           // system calls that a stop interrupted
@@ -129,7 +129,8 @@ func Run(options Options) (outcome Outcome, err error) {
 	hardware := options.Policy != SoftwareOnly && found.needsBreakpoints() && hardwareWorks()
 	const tries = 20
 	for try := 0; try == 0 || errors.Is(err, errExecuting) && try < tries; try++ {
-		if err = found.check(&options); err != nil {
+		err = found.check(&options)
+		if err != nil {
 			continue
 		}
 		tracee.OnOwnThread(func(thread *tracee.Thread) {
@@ -157,7 +158,7 @@ func (e *engine) run() (err error) {
 	if err != nil {
 		return err // no thread has been stopped, and the end of ours lets them go
 	}
-	e.survive(func() { err = e.trace() })
+	e.catchPanic(func() { err = e.trace() })
 	e.leave()
 	return cmp.Or(err, e.broken)
 }

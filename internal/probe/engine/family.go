@@ -40,11 +40,11 @@ type task struct {
 	loading   bool         // it is in the dynamic loader, where any system call may map or unmap a module
 	resolving []resolution // the IFUNC resolvers that it is in
 	// repeat is where it was put back to after a hit, so that it hits once more for the same call.
-	repeat spot
-	left   spot // where it went on from its last software breakpoint
+	repeat position
+	left   position // where it went on from its last software breakpoint
 }
 
-type spot struct{ pc, sp uint64 }
+type position struct{ pc, sp uint64 }
 
 func (t *task) space() *space { return t.process.space }
 
@@ -80,13 +80,14 @@ func (e *engine) forget(t *task) {
 	p := t.process
 	t.Data = nil
 	p.tasks--
-	if p.space.tasks--; p.space.tasks == 0 {
+	p.space.tasks--
+	if p.space.tasks == 0 {
 		p.space.close()
 	}
 	if p.tasks == 0 && !p.releasing {
 		e.lastEnded = p
 	}
-	e.survive(func() { e.Observer.Exited(p.pid, t.TID, p.tasks == 0) })
+	e.catchPanic(func() { e.Observer.Exited(p.pid, t.TID, p.tasks == 0) })
 }
 
 // Exited implements [follow.Observer].
@@ -111,7 +112,7 @@ func (e *engine) execed(followed *follow.Task) {
 	p.actionLost = p.lacksAction(pid)
 	wanted := !p.unwatched && e.arming
 	if wanted {
-		e.survive(func() { e.Observer.Execed(pid) })
+		e.catchPanic(func() { e.Observer.Execed(pid) })
 	}
 	if !p.unwatched && e.mustStepAside(p) {
 		wanted, p.actionLost = false, false
@@ -134,17 +135,17 @@ func (e *engine) execed(followed *follow.Task) {
 
 // Started implements [follow.Observer].
 func (e *engine) Started(followed, creator *follow.Task) {
-	e.survive(func() {
+	e.catchPanic(func() {
 		if parent := taskOf(creator); parent != nil {
-			e.adopt(followed, parent.process, parent.birth() == childInSameMemory)
+			e.adopt(followed, parent.process, parent.forkKind() == childInSameMemory)
 		} else {
-			e.adopt(followed, e.likelyFamily(followed), false)
+			e.adopt(followed, e.likelyCreator(followed), false)
 		}
 	})
 }
 
-// likelyFamily guesses the process that has made a task whose creator was killed before it could tell.
-func (e *engine) likelyFamily(orphan *follow.Task) *process {
+// likelyCreator guesses the process that has made a task whose creator was killed before it could tell.
+func (e *engine) likelyCreator(orphan *follow.Task) *process {
 	for t := range e.tasks {
 		if t.PID == orphan.PID || t.PID == orphan.Parent {
 			return t.process
@@ -160,7 +161,8 @@ func (e *engine) adopt(followed *follow.Task, p *process, sharesMemory bool) {
 		p = &process{pid: tid, space: p.space, unwatched: p.unwatched || !e.Follow, onTrap: p.onTrap, checksLeaks: p.checksLeaks}
 		if !sharesMemory {
 			var err error
-			if p.space, err = parent.space.forked(tid); err != nil && len(p.space.patches) > 0 && exists(tid) {
+			p.space, err = parent.space.forked(tid)
+			if err != nil && len(p.space.patches) > 0 && exists(tid) {
 				e.warn("process %d has inherited breakpoints that cannot be removed, and may die of them: %v", tid, err)
 			}
 			p.releasing = p.unwatched || !e.arming || err != nil

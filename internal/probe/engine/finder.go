@@ -15,17 +15,17 @@ import (
 // A finder looks for the probes once in each module, and knows how each has fared.
 type finder struct {
 	probes  []*probe.Probe
-	places  map[probe.Module][]*probe.Place
+	points  map[probe.Module][]*probe.Point
 	modules []probe.Module // all that were seen
 	calls   map[*regs.Arch]map[int][]binding
 
 	armed  map[*probe.Probe]bool
-	failed map[*probe.Probe]error // why the first of its places could not be armed
+	failed map[*probe.Probe]error // why the first of its points could not be armed
 }
 
 func newFinder(probes []*probe.Probe) *finder {
 	return &finder{
-		probes: probes, places: map[probe.Module][]*probe.Place{}, calls: map[*regs.Arch]map[int][]binding{},
+		probes: probes, points: map[probe.Module][]*probe.Point{}, calls: map[*regs.Arch]map[int][]binding{},
 		armed: map[*probe.Probe]bool{}, failed: map[*probe.Probe]error{},
 	}
 }
@@ -34,21 +34,21 @@ func (f *finder) needsBreakpoints() bool {
 	return slices.ContainsFunc(f.probes, func(p *probe.Probe) bool { return p.Kind != probe.Syscall })
 }
 
-func (f *finder) placesIn(m probe.Module) []*probe.Place {
-	all, known := f.places[m]
+func (f *finder) pointsIn(m probe.Module) []*probe.Point {
+	all, known := f.points[m]
 	if known {
 		return all
 	}
 	for _, p := range f.probes {
-		places, err := p.Find(m)
+		points, err := p.Find(m)
 		if err != nil {
 			f.fail(p, err)
 		}
-		for i := range places {
-			all = append(all, &places[i])
+		for i := range points {
+			all = append(all, &points[i])
 		}
 	}
-	f.places[m], f.modules = all, append(f.modules, m)
+	f.points[m], f.modules = all, append(f.modules, m)
 	return all
 }
 
@@ -57,8 +57,8 @@ func (f *finder) callsOn(arch *regs.Arch) map[int][]binding {
 	if f.calls[arch] == nil {
 		f.calls[arch] = map[int][]binding{}
 		for _, p := range f.probes {
-			for _, place := range p.Calls(arch) {
-				f.calls[arch][int(place.Addr)] = append(f.calls[arch][int(place.Addr)], binding{place: &place})
+			for _, point := range p.Calls(arch) {
+				f.calls[arch][int(point.Addr)] = append(f.calls[arch][int(point.Addr)], binding{point: &point})
 				f.armed[p] = true
 			}
 		}
@@ -72,7 +72,7 @@ func (f *finder) fail(p *probe.Probe, err error) {
 	}
 }
 
-// failures has an error for each probe that has places, none of which could be armed.
+// failures has an error for each probe that has points, none of which could be armed.
 func (f *finder) failures() error {
 	var errs []error
 	for _, p := range f.probes {
@@ -103,8 +103,8 @@ func (f *finder) check(o *Options) error {
 		}
 		for _, m := range modules {
 			f.callsOn(m.Arch)
-			for _, place := range f.placesIn(m) {
-				matched[place.Probe] = true
+			for _, point := range f.pointsIn(m) {
+				matched[point.Probe] = true
 			}
 		}
 	}

@@ -51,13 +51,13 @@ func (s *space) forked(pid int) (*space, error) {
 	}
 	err := child.open(pid)
 	if err == nil && len(s.withdrawn) > 0 {
-		child.shed(s.withdrawn)
+		child.undoWithdrawn(s.withdrawn)
 	}
 	return &child, err
 }
 
-// shed takes out those of its parent's withdrawn changes that a child has.
-func (s *space) shed(withdrawn map[withdrawal]patch) {
+// undoWithdrawn takes out those of its parent's withdrawn changes that a child has.
+func (s *space) undoWithdrawn(withdrawn map[withdrawal]patch) {
 	present, _ := s.remap()
 	for w, p := range withdrawn {
 		_, patched := s.patches[w.addr]
@@ -72,17 +72,17 @@ func (s *space) shed(withdrawn map[withdrawal]patch) {
 	}
 }
 
-// A birth is what a system call makes.
-type birth int
+// A forkKind is what a system call makes.
+type forkKind int
 
 const (
-	noChild birth = iota
+	noChild forkKind = iota
 	childInCopy
 	childInSameMemory
 )
 
-// birth looks at the call that a task is stopped or asleep in.
-func (t *task) birth() birth {
+// forkKind looks at the call that a task is stopped or asleep in.
+func (t *task) forkKind() forkKind {
 	text, _ := os.ReadFile(procfs.Path(t.TID) + "/syscall")
 	call, blocked := procfs.ParseSyscall(text)
 	if !blocked {
@@ -107,4 +107,6 @@ func (t *task) birth() birth {
 }
 
 // copyingChanges reports whether a task is in a fork whose child may get what we have withdrawn.
-func (t *task) copyingChanges() bool { return len(t.space().withdrawn) > 0 && t.birth() == childInCopy }
+func (t *task) copyingChanges() bool {
+	return len(t.space().withdrawn) > 0 && t.forkKind() == childInCopy
+}

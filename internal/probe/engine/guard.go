@@ -28,8 +28,8 @@ type guards struct {
 	dynamic     bool   // it has a dynamic loader
 	loaderState uint64 // the address of r_debug.r_state, or zero
 	seesSignals bool
-	// blindToLoader and blindToSignals say that a guard could not be set.
-	blindToLoader, blindToSignals bool
+	// lacksLoaderGuard and lacksSignalGuard say that a guard could not be set.
+	lacksLoaderGuard, lacksSignalGuard bool
 }
 
 func (e *engine) placeGuards(p *process, i image, hardware bool) {
@@ -38,36 +38,37 @@ func (e *engine) placeGuards(p *process, i image, hardware bool) {
 	if i.Main {
 		lookup = i.Lookup // it may be linked statically
 	}
-	set := func(symbol symbols.Symbol, kind guard, blind *bool) {
+	set := func(symbol symbols.Symbol, kind guard, lacking *bool) {
 		site, err := e.siteAt(s, i.bias+symbol.Addr, hardware)
-		if *blind = *blind || err != nil; err == nil {
+		*lacking = *lacking || err != nil
+		if err == nil {
 			site.guard = kind
 		}
 	}
-	place := func(kind guard, blind *bool, names ...string) bool {
+	setFirst := func(kind guard, lacking *bool, names ...string) bool {
 		for _, name := range names {
 			if symbol, ok := lookup(name); ok && symbol.Kind == symbols.Function {
-				set(symbol, kind, blind)
+				set(symbol, kind, lacking)
 				return true
 			}
 		}
 		return false
 	}
-	if place(loaderGuard, &s.blindToLoader, "_dl_debug_state") {
+	if setFirst(loaderGuard, &s.lacksLoaderGuard, "_dl_debug_state") {
 		_, exported := i.Exported("_dl_debug_state")
 		s.dynamic = s.dynamic || exported
 		if debug, ok := lookup("_r_debug"); ok {
 			s.loaderState = i.bias + debug.Addr + 3*uint64(s.arch.WordSize)
 		}
 	}
-	inC := place(actionGuard, &s.blindToSignals, "sigaction", "__sigaction")
-	if !place(signalGuard, &s.blindToSignals, "pthread_sigmask") || i.Main {
-		place(signalGuard, &s.blindToSignals, "sigprocmask")
+	inC := setFirst(actionGuard, &s.lacksSignalGuard, "sigaction", "__sigaction")
+	if !setFirst(signalGuard, &s.lacksSignalGuard, "pthread_sigmask") || i.Main {
+		setFirst(signalGuard, &s.lacksSignalGuard, "sigprocmask")
 	}
 	s.seesSignals = s.seesSignals || inC
 	if p.checksLeaks {
 		for _, name := range []string{"exit", "__lsan_do_leak_check", "__lsan_do_recoverable_leak_check"} {
-			place(exitGuard, &s.blindToSignals, name)
+			setFirst(exitGuard, &s.lacksSignalGuard, name)
 		}
 	}
 	if info, _ := i.Section(".go.buildinfo"); info == nil {
@@ -75,7 +76,7 @@ func (e *engine) placeGuards(p *process, i image, hardware bool) {
 	}
 	for symbol := range golang.Symbols(i.Module.Module, s.arch) {
 		if strings.TrimSuffix(symbol.Name, ".abi0") == "runtime.rt_sigaction" {
-			set(symbol, signalGuard, &s.blindToSignals)
+			set(symbol, signalGuard, &s.lacksSignalGuard)
 			s.seesSignals = true
 		}
 	}

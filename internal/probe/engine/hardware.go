@@ -60,7 +60,8 @@ func (e *engine) syncHardware(t *task) {
 		return
 	}
 	err := s.registers.Set(t.TID, &t.registers)
-	if t.registers = s.registers; err == nil || errors.Is(err, unix.ESRCH) {
+	t.registers = s.registers
+	if err == nil || errors.Is(err, unix.ESRCH) {
 		return
 	}
 	for _, addr := range s.registers {
@@ -69,7 +70,8 @@ func (e *engine) syncHardware(t *task) {
 			if err == nil {
 				err = e.writeTrap(s, site)
 			}
-			if site.hardware = err != nil; err != nil {
+			site.hardware = err != nil
+			if err != nil {
 				e.warn("a breakpoint is lost, since thread %d has no debug register for it: %v", t.TID, err)
 			} else {
 				e.Software += len(site.probes)

@@ -103,7 +103,8 @@ func TestSoak(t *testing.T) {
 				time.Sleep(rand.N(200 * time.Millisecond))
 				_ = syscall.Kill(-front.PID, syscall.SIGKILL)
 				awaitExit(t, helper)
-				if wantUntouched(t, b, p, p.PID, before); strings.Fields(play(p, "traps"))[1] != traps {
+				wantUntouched(t, b, p, p.PID, before)
+				if strings.Fields(play(p, "traps"))[1] != traps {
 					t.Fatalf("SIGTRAP is no longer %s", traps)
 				}
 			}
@@ -124,7 +125,8 @@ func TestAThreadInUninterruptibleSleepIsWaitedFor(t *testing.T) {
 		testprog.Eventually(t, "the others are let go", func() bool { return tracerOf(p.PID)+tracerOf(child) == 0 })
 		_ = syscall.Kill(child, syscall.SIGUSR1)
 		p.Expect("woken")
-		if awaitExit(t, helper); code(t, p.PID) != before {
+		awaitExit(t, helper)
+		if code(t, p.PID) != before {
 			t.Error("the code has changed")
 		}
 	})
@@ -326,7 +328,8 @@ func TestAttachingWhileAnotherThreadExecs(t *testing.T) {
 func TestChildrenOfAnUndumpableProcessSurvive(t *testing.T) {
 	t.Parallel()
 	r := build{}.launch(t, "calls secretive forks calls", "site_*")
-	if r.want(t, map[string]int{"site_branch": calls}); !strings.Contains(r.Stderr, "undumpable") {
+	r.want(t, map[string]int{"site_branch": calls})
+	if !strings.Contains(r.Stderr, "undumpable") {
 		t.Error(r.Stderr)
 	}
 }
@@ -344,7 +347,8 @@ func TestHardwareAloneChangesNoCode(t *testing.T) {
 	p := b.start(t)
 	before := code(t, p.PID)
 	tr := attach(t, p.PID, "--breakpoints=hardware", "site_add", "site_branch", "site_empty", "site_frame")
-	if play(p, "race", "plugin"); code(t, p.PID) != before && runtime.GOARCH == "amd64" {
+	play(p, "race", "plugin")
+	if code(t, p.PID) != before && runtime.GOARCH == "amd64" {
 		t.Error("the code has changed")
 	}
 	tr.end().want(t, map[string]int{"site_add": threads * calls, "site_frame": threads * calls})
@@ -362,7 +366,8 @@ func TestDebugRegistersThatAreTakenAreDoneWithout(t *testing.T) {
 	tr := attach(t, p.PID, "site_add")
 	play(p, "calls", "race")
 	r := tr.end()
-	if r.want(t, map[string]int{"site_add": (1 + threads) * calls}); !strings.Contains(r.Stderr, "0 hardware, 1 software") {
+	r.want(t, map[string]int{"site_add": (1 + threads) * calls})
+	if !strings.Contains(r.Stderr, "0 hardware, 1 software") {
 		t.Error(r.Stderr)
 	}
 	if runtime.GOARCH == "amd64" {

@@ -36,7 +36,7 @@ func (e *engine) signalled(t *task, event tracee.Event) {
 		return
 	}
 	if st.info.Code() <= 0 {
-		st.owe(st.info) // the program's own was pending, and ours merged with it
+		st.deferSignal(st.info) // the program's own was pending, and ours merged with it
 	}
 	if blocked {
 		st.mask |= trapBit
@@ -68,7 +68,7 @@ func (st *stop) trappedAt(blocked bool) (_ *site, ours bool) {
 	case blocked && hard != nil:
 		return hard, true
 	case soft != nil:
-		return soft, blocked || !soft.isOneByte(s) || st.left != spot{pc, st.regs.SP()} && st.left != spot{}
+		return soft, blocked || !soft.isOneByte(s) || st.left != position{pc, st.regs.SP()} && st.left != position{}
 	}
 	return nil, false
 }
@@ -76,7 +76,7 @@ func (st *stop) trappedAt(blocked bool) (_ *site, ours bool) {
 // isOneByte reports whether a thread that has got past the site is where one that has just hit it is.
 func (site *site) isOneByte(s *space) bool {
 	p, err := s.planFor(site)
-	return !site.stub && err == nil && p.Length == 1
+	return !site.marker && err == nil && p.Length == 1
 }
 
 // hitAt does all that a site is for, and takes the thread past it. It reports false if the thread is gone.
@@ -84,15 +84,15 @@ func (e *engine) hitAt(st *stop, site *site) bool {
 	s := st.space()
 	if st.regs.PC() != site.addr {
 		st.setPC(site.addr)
-		if len(site.probes) > 0 && !site.stub && st.regs.Write() != nil { // the observer reads them for itself
+		if len(site.probes) > 0 && !site.marker && st.regs.Write() != nil { // the observer reads them for itself
 			return false
 		}
 	}
-	if site.stub {
+	if site.marker {
 		return e.hitMarker(st, site)
 	}
-	if here := (spot{site.addr, st.regs.SP()}); st.repeat == here {
-		st.repeat = spot{}
+	if here := (position{site.addr, st.regs.SP()}); st.repeat == here {
+		st.repeat = position{}
 	} else {
 		e.report(st.task, site.probes, func(h *Hit) { h.Regs = &st.regs.Set })
 	}
@@ -115,7 +115,7 @@ func (e *engine) hitAt(st *stop, site *site) bool {
 			s.restore(site.addr, p)
 		}
 	}
-	st.left = spot{st.regs.PC(), st.regs.SP()}
+	st.left = position{st.regs.PC(), st.regs.SP()}
 	return !errors.Is(err, tracee.ErrGone)
 }
 
@@ -137,8 +137,8 @@ func (st *stop) pass(site *site) error {
 		}
 	}
 	if p.Copy == nil {
-		st.owe(tracee.Segfault(st.faultAt))
-		st.repeat = spot{site.addr, st.regs.SP()}
+		st.deferSignal(tracee.Segfault(st.faultAt))
+		st.repeat = position{site.addr, st.regs.SP()}
 		return nil
 	}
 	scratch, err := s.setScratch(p.scratch, p.Copy)
@@ -151,13 +151,13 @@ func (st *stop) pass(site *site) error {
 		return err
 	}
 	if fault != nil {
-		st.owe(*fault)
+		st.deferSignal(*fault)
 		st.mask &^= bit(fault.Signal()) // as the kernel has, to force it
 	}
 	switch at := st.regs.PC() - scratch; {
 	case at == 0: // the instruction has faulted or stalled, and is tried again later
 		st.setPC(site.addr)
-		st.repeat = spot{site.addr, st.regs.SP()}
+		st.repeat = position{site.addr, st.regs.SP()}
 	case at <= p.Length+s.isa.TrapSkips:
 		st.setPC(site.addr + p.Length)
 	default:

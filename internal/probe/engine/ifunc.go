@@ -27,7 +27,7 @@ func (e *engine) resolve(st *stop, at *site) {
 		function, _ := st.regs.Get(s.arch.Result)
 		if resolver := s.sites[st.resolving[last].resolver]; resolver != nil {
 			for _, b := range resolver.resolvers {
-				e.note(b.place, e.arm(s, b, function, e.hardware && s.tasks == 1))
+				e.note(b.point, e.arm(s, b, function, e.hardware && s.tasks == 1))
 			}
 			resolver.resolvers = nil
 		}
@@ -40,7 +40,7 @@ func (e *engine) resolve(st *stop, at *site) {
 	returns, _ := isa.Return(&caller, st)
 	if _, err := e.siteAt(s, returns, e.Policy == HardwareOnly && e.hardware && s.tasks == 1); err != nil {
 		for _, b := range at.resolvers {
-			e.note(b.place, err)
+			e.note(b.point, err)
 		}
 		return
 	}
@@ -49,15 +49,15 @@ func (e *engine) resolve(st *stop, at *site) {
 
 // callResolvers returns the functions that the IFUNCs among the bindings stand for.
 func (e *engine) callResolvers(t *task, bindings []binding) map[binding]uint64 {
-	if t.Kept == nil || !slices.ContainsFunc(bindings, func(b binding) bool { return b.place.Indirect }) {
+	if t.Kept == nil || !slices.ContainsFunc(bindings, func(b binding) bool { return b.point.Indirect }) {
 		return nil
 	}
 	resolved, features := map[binding]uint64{}, t.hardwareFeatures()
-	_ = e.borrow(t, func(st *stop) error {
+	_ = e.inject(t, func(st *stop) error {
 		for _, b := range bindings {
 			// One that fails has not been relocated yet, so the loader's call is still to come.
-			if b.place.Indirect {
-				if function, err := st.call(b.bias+b.place.Addr, features); err == nil {
+			if b.point.Indirect {
+				if function, err := st.call(b.bias+b.point.Addr, features); err == nil {
 					resolved[b] = function
 				}
 			}

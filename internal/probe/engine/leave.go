@@ -17,7 +17,7 @@ func (e *engine) halt() {
 		}
 	}
 	const briefSleep = 100 * time.Millisecond
-	for start := time.Now(); e.anyLoose(time.Since(start) > briefSleep); {
+	for start := time.Now(); e.anyRunning(time.Since(start) > briefSleep); {
 		e.serve(10 * time.Millisecond)
 	}
 }
@@ -28,7 +28,7 @@ func (t *task) dying() bool {
 	return stat.Dying
 }
 
-func (e *engine) anyLoose(exceptAsleep bool) bool {
+func (e *engine) anyRunning(exceptAsleep bool) bool {
 	for t := range e.tasks {
 		if t.Kept != nil {
 			continue
@@ -67,7 +67,7 @@ func (e *engine) leave() {
 			}
 			e.reportCall(t, 0, false) // one that it is still blocked in
 			if last {
-				e.abandon(t)
+				e.prepareDetach(t)
 			} else {
 				e.release(t, *t.Kept) // the others may be waiting for it
 			}
@@ -96,9 +96,9 @@ func (e *engine) anyAtRisk() bool {
 	return e.follower.HasNewborn()
 }
 
-// abandon readies a held task for the end of our thread, which lets all of them go at once. One by
+// prepareDetach readies a held task for the end of our thread, which lets all of them go at once. One by
 // one, an ignored signal for a task that is still held would fail the wait of one that is not.
-func (e *engine) abandon(t *task) {
+func (e *engine) prepareDetach(t *task) {
 	e.syncHardware(t)
 	e.follower.Repair(t.Task)
 	e.forget(t)

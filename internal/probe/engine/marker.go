@@ -14,10 +14,10 @@ import (
 
 // armMarker points a marker at a trap of its own, in the spare bytes of a module.
 func (e *engine) armMarker(s *space, b binding) error {
-	pointer := b.bias + b.place.Addr
+	pointer := b.bias + b.point.Addr
 	now, ok := s.load(pointer, s.arch.WordSize)
-	if stub := s.sites[now]; stub != nil && stub.stub {
-		e.bind(stub, b)
+	if marker := s.sites[now]; marker != nil && marker.marker {
+		e.bind(marker, b)
 		return nil
 	}
 	switch {
@@ -35,24 +35,24 @@ func (e *engine) armMarker(s *space, b binding) error {
 		return err
 	}
 	room := s.spare[home]
-	stub := &site{addr: room.next, image: home, stub: true}
-	if err := e.writeTrap(s, stub); err != nil {
+	marker := &site{addr: room.next, image: home, marker: true}
+	if err := e.writeTrap(s, marker); err != nil {
 		return err
 	}
 	room.next += 2 * size
-	s.spare[home], s.sites[stub.addr] = room, stub
-	if err := s.patch(pointer, binary.LittleEndian.AppendUint64(nil, stub.addr)[:s.arch.WordSize], owner); err != nil {
+	s.spare[home], s.sites[marker.addr] = room, marker
+	if err := s.patch(pointer, binary.LittleEndian.AppendUint64(nil, marker.addr)[:s.arch.WordSize], owner); err != nil {
 		return err
 	}
 	p := s.patches[pointer]
 	p.pointer = true
 	s.patches[pointer] = p
-	e.bind(stub, b)
+	e.bind(marker, b)
 	return nil
 }
 
 // hitMarker reports a call through a marker, and returns from it.
-func (e *engine) hitMarker(st *stop, stub *site) bool {
+func (e *engine) hitMarker(st *stop, marker *site) bool {
 	entry := st.regs.Set
 	if next, ok := isa.Return(&st.regs.Set, st); ok {
 		st.setPC(next)
@@ -60,7 +60,7 @@ func (e *engine) hitMarker(st *stop, stub *site) bool {
 	if st.regs.Write() != nil {
 		return false
 	}
-	e.report(st.task, stub.probes, func(h *Hit) { h.Regs, h.AfterCall = &entry, true })
+	e.report(st.task, marker.probes, func(h *Hit) { h.Regs, h.AfterCall = &entry, true })
 	return true
 }
 

@@ -25,7 +25,8 @@ type masks struct {
 // any guard: the thread may be in a handler, or just started by the C library with all blocked.
 func (t *task) startMask(status procfs.Status, breakpoints bool) {
 	const callsAtStart = 64
-	if t.mask = status.Mask("SigBlk"); t.mask&trapBit != 0 && breakpoints {
+	t.mask = status.Mask("SigBlk")
+	if t.mask&trapBit != 0 && breakpoints {
 		t.watch = callsAtStart
 	}
 }

@@ -179,7 +179,7 @@ func (r result) events(t *testing.T) (events []event) {
 	return events
 }
 
-// wantEvents checks each event's place and arguments.
+// wantEvents checks each event's point and arguments.
 func (r result) wantEvents(t *testing.T, want ...string) {
 	t.Helper()
 	var got []string

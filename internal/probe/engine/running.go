@@ -17,7 +17,7 @@ import (
 func (e *engine) armRunning() error {
 	e.halt()
 	e.clearLoaders()
-	e.seizeLodgers()
+	e.seizeVforkChildren()
 	e.halt()
 	for t := range e.tasks {
 		status, _ := procfs.ReadStatus(t.TID)
@@ -80,11 +80,11 @@ func (e *engine) clearLoaders() {
 	}
 }
 
-// seizeLodgers finds the children of vfork that were there before us. They run in their
+// seizeVforkChildren finds the children of vfork that were there before us. They run in their
 // parents' memory, so they meet the same breakpoints. Such a parent is one that did not halt.
-func (e *engine) seizeLodgers() {
+func (e *engine) seizeVforkChildren() {
 	for _, parent := range slices.Collect(e.tasks) {
-		if parent.Kept != nil || parent.birth() != childInSameMemory {
+		if parent.Kept != nil || parent.forkKind() != childInSameMemory {
 			continue
 		}
 		for _, pid := range procfs.Descendants([]int{parent.process.pid}) {
@@ -112,7 +112,7 @@ func sameMemory(a, b int) bool {
 	return len(first) > 0 && bytes.Equal(first, second)
 }
 
-// oneInEachProcess prefers a thread that is held, and in a system call: that is a safe place to borrow it.
+// oneInEachProcess prefers a thread that is held, and in a system call: that is a safe place to inject code.
 func (e *engine) oneInEachProcess() []*task {
 	chosen, scores := map[*process]*task{}, map[*process]int{}
 	for t := range e.tasks {

@@ -23,8 +23,8 @@ func (e *engine) Stopped(followed *follow.Task, event tracee.Event) {
 	if !e.inBatch {
 		e.inBatch, e.seen = true, time.Now()
 	}
-	if !e.survive(func() { e.handle(followed, event) }) {
-		e.salvage(followed, event)
+	if !e.catchPanic(func() { e.handle(followed, event) }) {
+		e.keepAfterPanic(followed, event)
 	}
 }
 
@@ -67,7 +67,8 @@ func (e *engine) interrupted(t *task, event tracee.Event) {
 	}
 	switch p := t.process; {
 	case t.enteringHandler:
-		if t.enteredHandler(); event.Kind == tracee.Interrupted {
+		t.enteredHandler()
+		if event.Kind == tracee.Interrupted {
 			event.Kind = tracee.Signalled // with no signal: this stop has interrupted no call
 			event.Signal = 0
 		}
@@ -86,7 +87,7 @@ func (e *engine) interrupted(t *task, event tracee.Event) {
 	}
 }
 
-// resume lets a stopped task go on, or go altogether if it is none of our business.
+// resume lets a stopped task go on, or go altogether if its process is being released.
 func (e *engine) resume(t *task, event tracee.Event) {
 	if t.process.releasing && !t.process.actionLost && !t.interrupted && event.Pass() == 0 {
 		t.space().disarm()
@@ -110,16 +111,16 @@ func (e *engine) interrupt(t *task) {
 	e.follower.Interrupt(t.Task)
 }
 
-// report gives the observer a hit of each place. A fault in it must not leave the thread half-way.
-func (e *engine) report(t *task, places []binding, fill func(*Hit)) {
+// report gives the observer a hit of each point. A fault in it must not leave the thread half-way.
+func (e *engine) report(t *task, points []binding, fill func(*Hit)) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			e.warn("a hit could not be read: %v", cause)
 		}
 	}()
-	for _, b := range places {
+	for _, b := range points {
 		if !t.process.unwatched && !e.ending {
-			e.hit = Hit{PID: t.process.pid, TID: t.TID, Place: b.place}
+			e.hit = Hit{PID: t.process.pid, TID: t.TID, Point: b.point}
 			e.hit.Memory, e.hit.Bias = t.space().process, b.bias
 			fill(&e.hit)
 			e.Observer.Hit(&e.hit)

@@ -21,7 +21,7 @@ import (
 //
 // To set SIG_IGN discards the signal wherever it is pending, and a thread whose trap is
 // discarded runs on from inside an instruction. So while other threads run, that action
-// is only acted out: we drop the signal ourselves, and answer for it if the program asks.
+// is only emulated: we drop the signal ourselves, and answer for it if the program asks.
 
 // A sigaction is the kernel's struct of that name, as the target lays it out: a handler, then flags.
 type sigaction [32]byte
@@ -55,7 +55,7 @@ func (e *engine) learnAction(t *task) error {
 	}
 	err := errors.New("all its threads are in uninterruptible sleep")
 	if t.Kept != nil {
-		err = e.borrow(t, func(st *stop) error {
+		err = e.inject(t, func(st *stop) error {
 			err := st.sigaction(nil, &t.process.onTrap)
 			st.resetAction = t.process.onTrap.ignored()
 			return err
@@ -82,7 +82,7 @@ func hasAction(status procfs.Status) bool {
 
 // restoreAction is for a held task whose process has no other thread running.
 func (e *engine) restoreAction(t *task) {
-	_ = e.borrow(t, func(st *stop) error {
+	_ = e.inject(t, func(st *stop) error {
 		st.resetAction = true
 		return nil
 	})
@@ -96,7 +96,8 @@ func (t *task) enterSigaction() {
 	}
 	t.newAction = new(sigaction)
 	_, _ = s.process.ReadAt(t.newAction[:], at)
-	if t.actedOut = t.newAction.ignored() && t.process.tasks > 1 && len(s.sites) > 0; t.actedOut {
+	t.emulatesIgnore = t.newAction.ignored() && t.process.tasks > 1 && len(s.sites) > 0
+	if t.emulatesIgnore {
 		_, _ = s.memory.WriteAt([]byte{0}, at)
 	}
 }
@@ -104,7 +105,7 @@ func (t *task) enterSigaction() {
 // leaveSigaction sees its exit.
 func (t *task) leaveSigaction(succeeded bool) {
 	s, p := t.space(), t.process
-	if t.actedOut && (t.args[1] != t.args[2] || !succeeded) {
+	if t.emulatesIgnore && (t.args[1] != t.args[2] || !succeeded) {
 		_, _ = s.memory.WriteAt([]byte{tracee.Ignore}, int64(t.args[1]))
 	}
 	if !succeeded {
@@ -114,7 +115,7 @@ func (t *task) leaveSigaction(succeeded bool) {
 		_, _ = s.memory.WriteAt(p.onTrap[:s.arch.WordSize], int64(t.args[2]))
 	}
 	if t.newAction != nil {
-		p.onTrap, p.actionLost = *t.newAction, t.actedOut
+		p.onTrap, p.actionLost = *t.newAction, t.emulatesIgnore
 	}
 }
 
@@ -134,7 +135,7 @@ func (t *task) filtered() bool {
 func (e *engine) deliver(t *task, event tracee.Event) {
 	s := t.space()
 	if event.Signal != 0 {
-		e.survive(func() { e.Observer.Signalled(t.process.pid, t.TID, event.Signal) })
+		e.catchPanic(func() { e.Observer.Signalled(t.process.pid, t.TID, event.Signal) })
 	}
 	probed := t.inCall && len(s.calls[t.number]) > 0
 	if event.Signal != 0 && (probed || len(s.sites) > 0) && follow.DispositionOf(t.TID, event.Signal) == follow.Handled {
@@ -150,12 +151,13 @@ func (e *engine) deliverTrap(st *stop) {
 	p, arch := st.process, st.regs.Arch
 	if p.onTrap.ignored() && st.info.Code() <= 0 {
 		// We drop it ourselves, since another thread's hit may just have reset the action.
-		st.interrupted = true // to mend the call that it has ended
+		st.interrupted = true // to repair the call that it has ended
 		e.finish(st)
 		return
 	}
 	// A trap of the program's own making is fatal if it is blocked or ignored, with or without us.
-	if st.owe(st.info); p.onTrap.handler(arch) > tracee.Ignore && (st.info.Code() <= 0 || !st.blockedTrap(st.mask)) {
+	st.deferSignal(st.info)
+	if p.onTrap.handler(arch) > tracee.Ignore && (st.info.Code() <= 0 || !st.blockedTrap(st.mask)) {
 		e.finishIntoHandler(st)
 	} else {
 		e.finish(st)
@@ -164,17 +166,17 @@ func (e *engine) deliverTrap(st *stop) {
 
 // finishHit is finish for a hit, during which a SIGTRAP of the program's own may have come.
 func (e *engine) finishHit(st *stop) {
-	if len(st.owed) > 0 && st.owed[0].Signal() == unix.SIGTRAP && st.mask&trapBit == 0 && st.process.onTrap.handler(st.regs.Arch) > tracee.Ignore {
+	if len(st.deferred) > 0 && st.deferred[0].Signal() == unix.SIGTRAP && st.mask&trapBit == 0 && st.process.onTrap.handler(st.regs.Arch) > tracee.Ignore {
 		e.finishIntoHandler(st)
 	} else {
 		e.finish(st)
 	}
 }
 
-// finishIntoHandler is finish for a thread that is owed a SIGTRAP, whose handler must stay until the thread is in it.
+// finishIntoHandler is finish for a thread with a deferred SIGTRAP, whose handler must stay until the thread is in it.
 func (e *engine) finishIntoHandler(st *stop) {
 	p := st.process
-	e.stopBlockers(st.task)
+	e.stopTrapBlockers(st.task)
 	st.resetAction = p.lacksAction(st.TID)
 	// No other thread comes to block the signal without a stop, and those wait for us.
 	if e.finish(st) && p.tasks > 1 {
@@ -183,9 +185,9 @@ func (e *engine) finishIntoHandler(st *stop) {
 	p.onTrap.delivered(st.regs.Arch)
 }
 
-// stopBlockers stops the other threads that block SIGTRAP, since a hit of theirs would
+// stopTrapBlockers stops the other threads that block SIGTRAP, since a hit of theirs would
 // take the handler away. They go on at the next round.
-func (e *engine) stopBlockers(t *task) {
+func (e *engine) stopTrapBlockers(t *task) {
 	for other := range e.tasks {
 		if other == t || other.process != t.process || other.mask&trapBit == 0 {
 			continue

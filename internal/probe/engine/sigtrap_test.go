@@ -43,7 +43,8 @@ func TestAttachingDuringAHandlerOfSIGTRAP(t *testing.T) {
 	p := build{}.start(t, "enter_handler")
 	tr := attach(t, p.PID, "markers")
 	inside, after := play(p, "markers", "return"), play(p, "markers", "traps")
-	if tr.end().want(t, map[string]int{"markers": 2}); !regexp.MustCompile("handled .* blocked=0").MatchString(after) {
+	tr.end().want(t, map[string]int{"markers": 2})
+	if !regexp.MustCompile("handled .* blocked=0").MatchString(after) {
 		t.Error(inside, after)
 	}
 }
@@ -73,7 +74,8 @@ func TestSIGTRAPThatCannotBeKeptIsRefused(t *testing.T) {
 	if r := testprog.Fpstack(t, "trace", "site_add", "-p", p.PID); r.Status != 1 || !strings.Contains(r.Stderr, "seccomp") {
 		t.Errorf("%+v", r)
 	}
-	if play(p, "raises", "calls"); code(t, p.PID) != before {
+	play(p, "raises", "calls")
+	if code(t, p.PID) != before {
 		t.Error("the code has changed")
 	}
 }

@@ -70,10 +70,12 @@ func (e *engine) openSpace(pid int) (*space, error) {
 }
 
 func (s *space) open(pid int) (err error) {
-	if s.process, err = ptrace.Open(pid); err != nil || !kernel.CanWriteMemory() {
+	s.process, err = ptrace.Open(pid)
+	if err != nil || !kernel.CanWriteMemory() {
 		return err
 	}
-	if s.memory, err = os.OpenFile(s.process.Dir()+"/mem", os.O_WRONLY, 0); err != nil {
+	s.memory, err = os.OpenFile(s.process.Dir()+"/mem", os.O_WRONLY, 0)
+	if err != nil {
 		s.close()
 	}
 	return err

@@ -20,8 +20,8 @@ type stop struct {
 
 	regsChanged, maskChanged bool
 	resetAction              bool             // the kernel has reset the action for SIGTRAP
-	borrowed                 bool             // no other thread of the process is running
-	owed                     []tracee.Siginfo // signals of the program's that we have taken
+	injecting                bool             // no other thread of the process is running
+	deferred                 []tracee.Siginfo // signals of the program's that we have taken
 	faultAt                  uint64           // the address that Load or Store last failed at
 }
 
@@ -31,7 +31,8 @@ func (e *engine) begin(t *task) (st *stop, err error) {
 	if st.regs.Read(t.TID) != nil {
 		return nil, tracee.ErrGone
 	}
-	if st.mask, err = tracee.SignalMask(t.TID); err != nil {
+	st.mask, err = tracee.SignalMask(t.TID)
+	if err != nil {
 		return nil, tracee.ErrGone
 	}
 	return st, nil
@@ -42,12 +43,12 @@ func (st *stop) setPC(pc uint64) {
 	st.regsChanged = true
 }
 
-func (st *stop) owe(info tracee.Siginfo) { st.owed = append(st.owed, info) }
+func (st *stop) deferSignal(info tracee.Siginfo) { st.deferred = append(st.deferred, info) }
 
 // finish gives the thread its state back and resumes it. It reports false if the thread is gone.
 func (e *engine) finish(st *stop) bool {
 	p := st.process
-	if st.resetAction && p.onTrap.ignored() && p.tasks > 1 && !st.borrowed {
+	if st.resetAction && p.onTrap.ignored() && p.tasks > 1 && !st.injecting {
 		p.actionLost = true
 	} else if st.resetAction {
 		p.actionLost = false
@@ -61,7 +62,7 @@ func (e *engine) finish(st *stop) bool {
 		return false
 	}
 	event := tracee.Event{TID: st.TID, Kind: tracee.Signalled}
-	for _, info := range st.owed {
+	for _, info := range st.deferred {
 		switch {
 		case info.Signal() == unix.SIGTRAP && info.Code() <= 0 && p.onTrap.ignored():
 		case event.Signal == 0 && info.Write(st.TID) == nil:

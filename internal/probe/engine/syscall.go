@@ -18,13 +18,13 @@ type calls struct {
 	inCall bool
 	cut    int64 // the kernel's result, if a signal has cut the call off
 	// newAction is the action for SIGTRAP that the call is setting, or nil.
-	newAction *sigaction
-	actedOut  bool // it is SIG_IGN, which we have turned into SIG_DFL for the length of the call
+	newAction      *sigaction
+	emulatesIgnore bool // it is SIG_IGN, which we have turned into SIG_DFL for the length of the call
 }
 
 func (t *task) watchesCalls() bool {
 	s := t.space()
-	guessing := len(s.sites) > 0 && (!s.seesSignals || s.blindToSignals) || s.blindToLoader
+	guessing := len(s.sites) > 0 && (!s.seesSignals || s.lacksSignalGuard) || s.lacksLoaderGuard
 	return len(s.calls) > 0 || guessing || t.loading || t.exiting || t.watch > 0 || t.inHandler
 }
 
@@ -92,7 +92,7 @@ func (e *engine) leaveCall(t *task, result int64) {
 		result = timeout.Result // as the program is about to see it
 	} else if result >= firstRestart && result <= lastRestart || interrupted {
 		t.cut = result
-		t.interrupted = t.interrupted || interrupted // the stop at which it is mended
+		t.interrupted = t.interrupted || interrupted // the stop at which it is repaired
 		return                                       // it goes on, unless a handler runs or job control stops it
 	}
 	e.reportCall(t, result, true)
@@ -107,7 +107,7 @@ func (e *engine) leaveCall(t *task, result int64) {
 		t.learnMask()
 	case "close", "munmap":
 		// A loader closes a module once it has mapped all of it, and before it relocates it.
-		if t.loading || t.exiting || s.blindToLoader {
+		if t.loading || t.exiting || s.lacksLoaderGuard {
 			e.sync(t, whileLoading)
 		}
 	}
@@ -126,7 +126,7 @@ func (e *engine) failCall(t *task) {
 // reportCall reports the call that a stopped task is in, if it is probed.
 func (e *engine) reportCall(t *task, result int64, returned bool) {
 	var r tracee.Registers
-	if places := t.space().calls[t.number]; len(places) > 0 && t.inCall && r.Read(t.TID) == nil {
-		e.report(t, places, func(h *Hit) { h.Regs, h.Args, h.Result, h.Returned = &r.Set, t.args, result, returned })
+	if points := t.space().calls[t.number]; len(points) > 0 && t.inCall && r.Read(t.TID) == nil {
+		e.report(t, points, func(h *Hit) { h.Regs, h.Args, h.Result, h.Returned = &r.Set, t.args, result, returned })
 	}
 }

@@ -88,7 +88,8 @@ func Return(r *regs.Set, m Memory) (next uint64, ok bool) {
 	if r.Arch.Link != regs.None {
 		return r.Get(r.Arch.Link)
 	}
-	if next, ok = m.Load(r.SP(), r.Arch.WordSize); ok {
+	next, ok = m.Load(r.SP(), r.Arch.WordSize)
+	if ok {
 		r.Put(r.Arch.SP, r.SP()+uint64(r.Arch.WordSize))
 	}
 	return next, ok

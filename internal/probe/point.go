@@ -15,7 +15,7 @@ import (
 	"github.com/fpstack/fpstack/unwind"
 )
 
-// A Module is an ELF file that places are looked for in.
+// A Module is an ELF file that points are looked for in.
 type Module struct {
 	*symbols.Module
 	Path string
@@ -23,8 +23,8 @@ type Module struct {
 	Main bool // it is the executable
 }
 
-// A Place is one spot that a probe means.
-type Place struct {
+// A Point is one spot that a probe means.
+type Point struct {
 	Probe *Probe
 	Name  string // as a probe would name just this one; untrusted
 	// Addr is the ELF address of an instruction or of a Marker's pointer, or a system call's number.
@@ -54,73 +54,73 @@ func (p *Probe) InModule(m Module) bool {
 	return glob(p.module, base) || glob(p.module+".*", base)
 }
 
-// Find returns the probe's places in a module, in order of address.
-func (p *Probe) Find(m Module) (places []Place, err error) {
+// Find returns the probe's points in a module, in order of address.
+func (p *Probe) Find(m Module) (points []Point, err error) {
 	if !p.InModule(m) {
 		return nil, nil
 	}
 	switch p.Kind {
 	case Static:
-		places = p.findStatic(m)
+		points = p.findStatic(m)
 	case Marker:
-		places = p.findMarkers(m)
+		points = p.findMarkers(m)
 	case Address:
-		places = []Place{{Name: p.Where, Addr: p.offset, Unsure: true}}
+		points = []Point{{Name: p.Where, Addr: p.offset, Unsure: true}}
 	default:
-		places = p.findFunctions(m)
+		points = p.findFunctions(m)
 	}
 	// Of a function's aliases, the shortest is the one that people know.
-	slices.SortFunc(places, func(a, b Place) int {
+	slices.SortFunc(points, func(a, b Point) int {
 		return cmp.Or(cmp.Compare(a.Addr, b.Addr), cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
 	})
-	places = slices.CompactFunc(places, func(a, b Place) bool { return a.Addr == b.Addr })
-	for i := range places {
-		if err := p.complete(&places[i], m); err != nil {
-			return nil, fmt.Errorf("%s in %s: %w", places[i].Name, path.Base(m.Path), err)
+	points = slices.CompactFunc(points, func(a, b Point) bool { return a.Addr == b.Addr })
+	for i := range points {
+		if err := p.complete(&points[i], m); err != nil {
+			return nil, fmt.Errorf("%s in %s: %w", points[i].Name, path.Base(m.Path), err)
 		}
 	}
-	return places, nil
+	return points, nil
 }
 
-// Calls returns the places of a Syscall probe.
-func (p *Probe) Calls(arch *regs.Arch) (places []Place) {
+// Calls returns the points of a Syscall probe.
+func (p *Probe) Calls(arch *regs.Arch) (points []Point) {
 	for number, name := range syscalls.Names(arch) {
 		if p.Kind == Syscall && name != "" && glob(p.name, name) {
 			args := p.args
 			if p.unnamed {
 				args = slices.Concat(args[:syscalls.Arity(arch, name)], args[6:])
 			}
-			places = append(places, Place{Probe: p, Name: "syscall:" + name, Addr: uint64(number), args: args})
+			points = append(points, Point{Probe: p, Name: "syscall:" + name, Addr: uint64(number), args: args})
 		}
 	}
-	return places
+	return points
 }
 
-func (p *Probe) complete(place *Place, m Module) error {
-	place.Probe, place.args = p, p.args
+func (p *Probe) complete(point *Point, m Module) error {
+	point.Probe, point.args = p, p.args
 	if p.Kind != Static {
-		place.operands = place.callOperands(m.Arch)
+		point.operands = point.callOperands(m.Arch)
 	} else if len(p.args) == 0 {
-		for i := range place.operands {
-			place.args = append(place.args, positional(i+1))
+		for i := range point.operands {
+			point.args = append(point.args, positional(i+1))
 		}
 	}
 	for _, a := range p.args {
 		if _, ok := register(m.Arch, a.register); a.from == fromRegister && !ok {
 			return fmt.Errorf("%s has no register %%%s; arg1, arg2 and so on work on every machine", m.Arch.Name, a.register)
 		}
-		if a.position > len(place.operands) {
-			return fmt.Errorf("it has no arg%d, only %d arguments", a.position, len(place.operands))
+		if a.position > len(point.operands) {
+			return fmt.Errorf("it has no arg%d, only %d arguments", a.position, len(point.operands))
 		}
 	}
-	if place.Unsure {
-		return place.checkBoundary(m)
+	if point.Unsure {
+		return point.checkBoundary(m)
 	}
 	return nil
 }
 
-// checkBoundary decodes up to the place, since a breakpoint inside an instruction would change it.
-func (p *Place) checkBoundary(m Module) error {
+// checkBoundary decodes up to the point, since a breakpoint inside an instruction would change it.
+func (p *Point) checkBoundary(m Module) error {
 	if start, end, _ := m.Text(); p.Addr < start || p.Addr >= end {
 		return fmt.Errorf("the code is at %#x to %#x; give the address as objdump shows it", start, end)
 	}
@@ -141,7 +141,7 @@ func (p *Place) checkBoundary(m Module) error {
 }
 
 // callOperands says where a function's integer arguments are when it is entered.
-func (p *Place) callOperands(arch *regs.Arch) []operand {
+func (p *Point) callOperands(arch *regs.Arch) []operand {
 	registers := arch.CallArgs
 	if p.onStack {
 		registers = nil

@@ -13,17 +13,18 @@ import (
 	"github.com/fpstack/fpstack/regs"
 )
 
-// borrow lets work run code in a thread that is held. The thread then goes back to such a stop.
-func (e *engine) borrow(t *task, work func(*stop) error) error {
+// inject lets work run code in a thread that is kept stopped. The thread then goes back to such a stop.
+func (e *engine) inject(t *task, work func(*stop) error) error {
 	e.follower.Repair(t.Task) // on arm64, another system call would overwrite this one's first argument
 	st, err := e.begin(t)
 	if err != nil {
 		t.Kept = nil // it has been killed
 		return err
 	}
-	st.borrowed = true
+	st.injecting = true
 	err = work(st)
-	if t.Kept = nil; !errors.Is(err, tracee.ErrGone) {
+	t.Kept = nil
+	if !errors.Is(err, tracee.ErrGone) {
 		t.interrupted = true
 		e.finish(st)
 	}
@@ -54,7 +55,8 @@ func (st *stop) run(r *tracee.Registers, oneCall bool) (fault *tracee.Siginfo, e
 		_ = resume(st.TID, signal)
 		event, stalled := st.await()
 		var info tracee.Siginfo
-		switch signal = 0; event.Kind {
+		signal = 0
+		switch event.Kind {
 		case tracee.Nothing, tracee.Exited, tracee.Execed:
 			return nil, tracee.ErrGone
 		case tracee.AtSyscall:
@@ -65,7 +67,7 @@ func (st *stop) run(r *tracee.Registers, oneCall bool) (fault *tracee.Siginfo, e
 			case event.Signal == unix.SIGSTOP:
 				signal = event.Signal
 			case info.Code() <= 0 || event.Signal != unix.SIGTRAP && !slices.Contains(faults[:], event.Signal):
-				st.owe(info)
+				st.deferSignal(info)
 				// Ours may have merged with it, and then no other trap would come.
 				done = event.Signal == unix.SIGTRAP && !oneCall && st.hasTrapped()
 			case event.Signal == unix.SIGTRAP:

@@ -9,9 +9,9 @@ import (
 	"github.com/fpstack/fpstack/internal/tracee"
 )
 
-// survive turns a panic into the end of the trace, and reports whether there was none. Within a stop it
+// catchPanic turns a panic into the end of the trace, and reports whether there was none. Within a stop it
 // goes around the observer and the reading of files, so that the thread is still taken past its breakpoint.
-func (e *engine) survive(work func()) (ok bool) {
+func (e *engine) catchPanic(work func()) (ok bool) {
 	defer func() {
 		if cause := recover(); cause != nil && e.broken == nil {
 			e.broken, e.arming = fmt.Errorf("internal error, after which the probes were removed: %v", cause), false
@@ -21,9 +21,9 @@ func (e *engine) survive(work func()) (ok bool) {
 	return true
 }
 
-// salvage does what it can for a task whose event a panic has cut short. No other event would come, so
+// keepAfterPanic does what it can for a task whose event a panic has cut short. No other event would come, so
 // leaving would wait for ever. One that is at a breakpoint is put back before it, and kept there.
-func (e *engine) salvage(followed *follow.Task, event tracee.Event) {
+func (e *engine) keepAfterPanic(followed *follow.Task, event tracee.Event) {
 	t := taskOf(followed)
 	if t == nil {
 		e.follower.Release(followed, event)
