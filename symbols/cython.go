@@ -86,6 +86,9 @@ func (known *cythonNames) parse(symbol string) (name string, depth int) {
 	if _, rest, fused := strings.Cut(symbol[min(len("__pyx_"), len(symbol)):], "__pyx_"); fused && strings.HasPrefix(symbol, "__pyx_fuse_") {
 		symbol = "__pyx_" + rest
 	}
+	if strings.HasPrefix(symbol, "__pyx_lambda_funcdef_") {
+		return "<lambda>", 1
+	}
 	for depth, prefix := range []string{cythonWrapper, cythonDef, cythonCdef, cythonGenerator} {
 		if rest, ok := strings.CutPrefix(symbol, prefix); ok {
 			return splitCython(rest, func(end int) bool {

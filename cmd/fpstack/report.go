@@ -65,7 +65,8 @@ func (f *reportFlags) run(_ *cobra.Command, args []string) error {
 	profile, err := f.load(args[0])
 	if err == nil && f.base != "" {
 		var base *stack.Profile
-		if base, err = f.load(f.base); err == nil {
+		base, err = f.load(f.base)
+		if err == nil {
 			profile, err = report.Compare(profile, base, f.normalize)
 		}
 	}

@@ -87,9 +87,16 @@ func TestDebugDirNamesWhatWasRecordedStripped(t *testing.T) {
 	check(true, "", saved, "--exe", full)
 }
 
+// startTwins builds the program anew, since --list shows no source that is newer than a cached one.
+func startTwins(t *testing.T) *testprog.Program {
+	exe, sources := filepath.Join(testprog.TempDir(t), "twins"), testprog.Path("testdata/report")
+	testprog.Must(t, exec.Command(testprog.Need(t, "cc"), "-g", "-O2", "-pthread", "-o", exe, sources+"/twins.c", sources+"/twin.c"))
+	return testprog.Start(t, exe)
+}
+
 func TestARecordingTellsStaticFunctionsApart(t *testing.T) {
 	testprog.Slow(t)
-	p := testprog.Start(t, testprog.C(t, "report/twins.c", testprog.Path("testdata/report/twin.c")))
+	p := startTwins(t)
 	for want, flags := range map[string][]any{
 		`(?s)main;rest \(twins.c\);.*second;rest \(twin.c\);`:                  {"--format", "folded"},
 		`(?s)main;rest \(twins\S*\+0x\w+\);.*second;rest \(twins\S*\+0x\w+\);`: {"--format", "folded", "--no-lines"},
@@ -104,7 +111,8 @@ func TestARecordingTellsStaticFunctionsApart(t *testing.T) {
 }
 
 func TestTheSummaryHasTheCountThatReportsShow(t *testing.T) {
-	p := testprog.Start(t, testprog.C(t, "report/twins.c", testprog.Path("testdata/report/twin.c")))
+	testprog.Slow(t)
+	p := startTwins(t)
 	// Nothing keeps up with this rate, so each sample stands for several periods.
 	got, total := testprog.Fpstack(t, "record", "-p", p.PID, "--mode", "wall", "-F", 100_000, "-d", "100ms", "--no-lines", "--format", "folded"), 0
 	for _, count := range testprog.Folded(t, got.Stdout) {

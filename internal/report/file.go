@@ -102,7 +102,8 @@ func (f *File) open() (err error) {
 }
 
 func (f *File) Write(data []byte) (n int, err error) {
-	if err = f.open(); err == nil {
+	err = f.open()
+	if err == nil {
 		n, err = f.file.Write(data)
 	}
 	return n, f.failure(err)

@@ -104,7 +104,8 @@ func TestAComparisonMatchesFunctionsAndNotNames(t *testing.T) {
 		{"no debug information", made("f@/app!#16 1"), made("f@/app!/a.c 2"), "f 1 2"},
 		{"lines moved", made("f@/a.js#3 1", "f@/a.js#9 2"), made("f@/a.js#5 4", "f@/a.js#11 8"), "f (a.js:11) 2 8, f (a.js:5) 1 4"},
 		{"the first release's names", made("run@/job.py 8", "stop@/job.py 16"), classes, "Slow.stop 16 4, run 8 3"},
-		{"the same, turned round", classes, made("run@/job.py 8", "stop@/job.py 16"), "Slow.stop 4 16, run 3 8"},
+		{"no script in the base", made("main@/app! 8"), classes, "Fast.run 0 1, Slow.run 0 2, Slow.stop 0 4, main 8 0"},
+		{"the first release's as the newer", classes, made("run@/job.py 8", "stop@/job.py 16"), "Slow.stop 4 16, run 3 8"},
 		{"the first release's folded", reread(t, made("run@/job.py 8", "stop@/job.py 16"), Folded), classes, "Slow.stop 16 4, run 8 3"},
 		{"folded of both releases", reread(t, made("run@/job.py 8"), Folded), reread(t, classes, Folded), "Slow.stop 0 4, run 8 3"},
 		{"folded without files", reread(t, made("get@/views.py 8"), Folded), views, "get 8 3"},
@@ -136,5 +137,17 @@ func TestAProcessThatChangesItsTitleIsOneTree(t *testing.T) {
 	p.Samples = p.Samples[1:3]
 	if got := written(t, p, Options{}); strings.Count(got, " main\n") != 1 {
 		t.Error(got)
+	}
+}
+
+func TestAThreadThatIsNamedLateIsOneThread(t *testing.T) {
+	p := made("start 1", "work 2", "job 4", "other 8")
+	for i, name := range []string{"app", "worker", "job-7", "app"} {
+		p.Samples[i].Task = &stack.Task{PID: 7, TID: 8 + i/3, Command: "app", Thread: name}
+	}
+	// A later name may say what it works on, and stays apart.
+	const want = "app (tid 9);other 8, job-7 (tid 8);job 4, worker (tid 8);start 1, worker (tid 8);work 2"
+	if got := foldedLines(t, p, Options{Threads: true}); got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -25,7 +25,7 @@ type Options struct {
 	// MinPercent hides what is smaller from the text report; nil hides what it takes to fit a screen.
 	MinPercent *float64
 
-	Filter
+	Filter Filter
 	// List makes the text report the source of the functions of this name, or else of those that it matches as a pattern.
 	List string
 	// Sysroot is where List finds the target's files, if not in our own tree.

@@ -53,7 +53,7 @@ func TestFocusAndIgnore(t *testing.T) {
 		"":               {"nothing", ""},
 	} {
 		var o Options
-		for i, flag := range []**regexp.Regexp{&o.Focus, &o.Ignore} {
+		for i, flag := range []**regexp.Regexp{&o.Filter.Focus, &o.Filter.Ignore} {
 			if patterns[i] != "" {
 				*flag = regexp.MustCompile(patterns[i])
 			}

@@ -24,7 +24,7 @@ var (
 		"libstdc++", "libc++", "libgcc_s", "libssl", "libcrypto", "libz", "[vdso]",
 	}
 	libraryNames = []string{
-		"std::", "core::", "alloc::", "<std::", "<core::", "<alloc::", "__gnu_cxx::", "__libc_", "_dl_", "pthread_",
+		"std::", "core::", "alloc::", "<std::", "<core::", "<alloc::", "__gnu_cxx::", "__libc_", "__Pyx_", "_dl_", "pthread_",
 		"java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala.",
 	}
 	entryPoints      = []string{"_start", "clone", "clone3", "start_thread"}

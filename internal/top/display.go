@@ -29,7 +29,8 @@ func Open(ctx context.Context, options report.Options) (*Display, error) {
 		return nil, err
 	}
 	d := &Display{view: newView(options), tty: tty, news: make(chan struct{}, 1), ended: make(chan struct{})}
-	if err = tty.take(); err == nil {
+	err = tty.take()
+	if err == nil {
 		d.held, err = holdOutput()
 	}
 	if err != nil {

@@ -45,7 +45,8 @@ func (t *terminal) control(do func(fd int) error) error {
 // take switches to single keys and the alternate screen. Ctrl-C still raises its signal.
 func (t *terminal) take() error {
 	err := t.control(func(fd int) (err error) {
-		if t.saved, err = unix.IoctlGetTermios(fd, unix.TCGETS); err != nil {
+		t.saved, err = unix.IoctlGetTermios(fd, unix.TCGETS)
+		if err != nil {
 			return err
 		}
 		keys := *t.saved

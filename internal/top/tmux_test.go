@@ -40,7 +40,8 @@ func (p pane) await(pattern string) (screen string) {
 	p.t.Helper()
 	wanted := regexp.MustCompile("(?s)" + pattern)
 	for deadline := time.Now().Add(time.Minute); !wanted.MatchString(screen); time.Sleep(30 * time.Millisecond) {
-		if screen = p.run("capture-pane", "-p"); time.Now().After(deadline) {
+		screen = p.run("capture-pane", "-p")
+		if time.Now().After(deadline) {
 			p.t.Fatalf("the screen never matched %q:\n%s", pattern, screen)
 		}
 	}

@@ -24,6 +24,7 @@ func Flatten(p *stack.Profile, o Options) *Table {
 		t.Stacks[i] = Stack{Task: task, Weight: Weight{max(value, 0), max(-value, 0)}}
 		t.Total.Add(t.Stacks[i].Weight)
 	}
+	nameThreadsFromTheStart(t.Stacks)
 	t.Compared = t.Total.Base != 0
 	f := flattener{Table: t, Options: o, known: map[use][]int32{}}
 	f.identify(p)

@@ -15,7 +15,7 @@ import (
 // "run" for "Fast.run". Then the functions that it cannot tell apart are merged on the other side too.
 func match(now, base []identity) (forNow, forBase []identity) {
 	forNow, forBase = slices.Clone(now), slices.Clone(base)
-	if scriptDetail(now) != scriptDetail(base) && anyLocated(now) && anyLocated(base) {
+	if scriptDetail(now) != scriptDetail(base) && slices.ContainsFunc(now, identity.script) && slices.ContainsFunc(base, identity.script) {
 		dropScriptDetail(forNow)
 		dropScriptDetail(forBase)
 	}

@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/fpstack/fpstack/internal/stack"
@@ -95,4 +96,28 @@ func renameTasks(p *stack.Profile, latest map[title]string) map[*stack.Task]*sta
 		renamed[s.Task] = pointers[task]
 	}
 	return renamed
+}
+
+// nameThreadsFromTheStart gives a thread's first samples, when it still had its process's name, the name that it got next.
+func nameThreadsFromTheStart(stacks []Stack) {
+	type thread struct {
+		unnamed stack.Task
+		side    int
+	}
+	threadOf := func(s *Stack) thread {
+		task := *s.Task
+		task.Thread = task.Command
+		return thread{task, s.side()}
+	}
+	named := map[thread]*stack.Task{}
+	for i := range stacks {
+		if s := &stacks[i]; s.Task != nil && s.Task.TID != 0 && s.Task.Thread != s.Task.Command && named[threadOf(s)] == nil {
+			named[threadOf(s)] = s.Task
+		}
+	}
+	for i := 0; i < len(stacks) && len(named) > 0; i++ {
+		if s := &stacks[i]; s.Task != nil && s.Task.Thread == s.Task.Command {
+			s.Task = cmp.Or(named[threadOf(s)], s.Task)
+		}
+	}
 }

@@ -77,6 +77,9 @@ func inOperator(name string, i int) bool {
 
 // beginsOwnName tells a function's name from what compilers add to one, and from a file's ending.
 func beginsOwnName(rest string) bool {
+	if strings.HasPrefix(rest, "<") { // "outer.<locals>.<lambda>"
+		return true
+	}
 	word := rest[:len(rest)-len(strings.TrimLeft(rest, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_~"))]
 	switch word {
 	case "", "func", "gowrap", "deferwrap", "cold", "part", "isra", "constprop", "lto_priv", "llvm", "so", "py", "js":

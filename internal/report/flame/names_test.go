@@ -27,6 +27,7 @@ func TestNames(t *testing.T) {
 		{"example.org/x/y.Map[a/b.T].func1.2", "y.go", "Map[a/b.T].func1.2", "example.org/x/y"},
 		{"main.run (main.go:7)", "main.go", "run (main.go:7)", "main"},
 		{"std::vector<a::b>::push_back", "vector", "push_back", "app"},
+		{"get.<locals>.<genexpr> (views.py)", "views.py", "<genexpr> (views.py)", "app"},
 		{"parse.isra.0", "parse.c", "parse.isra.0", "app"},
 		{"python3.11d+0x1200", "", "python3.11d+0x1200", "app"},
 	} {

@@ -58,7 +58,8 @@ func JSON(w io.Writer, hit *stack.Hit) error {
 		stack.Hit
 		Args arguments `json:"args"`
 	}{stack.Schema, *hit, hit.Args}
-	if line.Time = hit.Time.UTC(); hit.Frames == nil {
+	line.Time = hit.Time.UTC()
+	if hit.Frames == nil {
 		line.Frames = []stack.Frame{}
 	}
 	return printable.WriteJSON(w, line)
