@@ -72,6 +72,7 @@ func publishTask(t *snapshot.Task) stack.Coroutine {
 	return stack.Coroutine{
 		ID: t.ID, Kind: t.Kind, Name: t.Name, State: t.State, End: t.End, Frames: t.Frames, Creator: t.Creator,
 		TID: t.TID, System: t.System, Moved: t.Moved, Wait: publishWait(t.Wait), Waited: t.Waited, Labels: t.Labels,
+		AwaitedBy: publishNodes(t.AwaitedBy),
 	}
 }
 

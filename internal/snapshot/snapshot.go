@@ -118,12 +118,13 @@ type Task struct {
 	End    string        // stack.Root, or why the stack is short
 	TID    int           // the thread that runs it now, or 0
 
-	Wait    *Wait
-	Waited  time.Duration // zero if the runtime does not know
-	Labels  map[string]string
-	Creator *stack.Frame
-	System  bool // it is the runtime's own
-	Moved   bool // it ran while it was being read
+	Wait      *Wait
+	Waited    time.Duration // zero if the runtime does not know
+	AwaitedBy []Node        // those that wait for its end
+	Labels    map[string]string
+	Creator   *stack.Frame
+	System    bool // it is the runtime's own
+	Moved     bool // it ran while it was being read
 }
 
 // Node returns the task's place in the wait graph.

@@ -46,7 +46,9 @@ func (f *Frame) IsLibrary() bool {
 		first, _, _ := strings.Cut(pkg, "/")
 		return slices.Contains(standardPackages, first) || strings.Contains(f.File, "@v") || IsLibraryPath(f.File)
 	}
-	return IsLibraryPath(f.Module) || IsLibraryPath(f.File) || hasPrefix(name, libraryNames) || slices.Contains(entryPoints, name)
+	// In a dump, a script's frame has the module of the interpreter that runs it.
+	interpreted := f.File != "" && slices.Contains([]string{Python, JavaScript, Ruby, PHP, Java}, f.Lang)
+	return !interpreted && IsLibraryPath(f.Module) || IsLibraryPath(f.File) || hasPrefix(name, libraryNames) || slices.Contains(entryPoints, name)
 }
 
 // IsLibraryPath reports whether a module or a source file is a runtime's or a library's.

@@ -45,4 +45,6 @@ type Coroutine struct {
 	Wait    *Wait             `json:"wait,omitempty"`
 	Waited  time.Duration     `json:"waited_ns,omitempty"` // where the runtime knows
 	Labels  map[string]string `json:"labels,omitempty"`
+	// AwaitedBy is the tasks that wait for its end.
+	AwaitedBy []Owner `json:"awaited_by,omitempty"`
 }

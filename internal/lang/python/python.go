@@ -55,5 +55,6 @@ func newRuntime(p *lang.Process, l *layout, root uint64, exact exactTypes) *runt
 // describe adds all that a dump shows of Python but the threads' frames.
 func (r *runtime) describe(p *snapshot.Process) {
 	r.describeGILs(p)
+	r.inspect(p)
 	r.explainUnknown()
 }

@@ -63,6 +63,18 @@ func (t *threadList) localID(tid int) int {
 	return local
 }
 
+// stillHas reads the list anew, and reports whether a state is on it.
+func (t *threadList) stillHas(addr uint64) bool {
+	now := threadList{layout: t.layout, process: t.process, root: t.root, now: t.now, states: map[int][]threadState{}}
+	now.read()
+	for _, states := range now.states {
+		if includes(states, addr) {
+			return true
+		}
+	}
+	return false
+}
+
 // refresh reads the list again, unless that would take more than its share of time.
 func (t *threadList) refresh(share time.Duration) {
 	const negligible = 100 * time.Microsecond

@@ -3,6 +3,8 @@ package python
 import (
 	"iter"
 	"slices"
+
+	"github.com/fpstack/fpstack/internal/lang"
 )
 
 // maxSlots bounds the variables of one function, and the stack of one frame.
@@ -13,7 +15,8 @@ type shape struct {
 	variables []variable
 	slots     uint64 // where the stack of values starts
 	stackSize uint64
-	handlers  []byte // the exception table, from 3.11
+	handlers  []byte                    // the exception table, from 3.11
+	depths    lang.Cache[int, []uint64] // see blockDepths; by offset in the bytecode
 	// releases says that the code has a call of release(), and so may let go of a lock within its with block.
 	releases bool
 }

@@ -105,6 +105,7 @@ func (v *view) taskGroup(g *taskGroup) {
 	who, state := taskTitle(first), printable.Text(g.state)
 	var names []string
 	var waits, labels phrases
+	var awaiters []stack.Owner
 	ids := make([]string, len(g.tasks))
 	for i, t := range g.tasks {
 		ids[i] = strconv.FormatUint(t.ID, 10)
@@ -114,6 +115,7 @@ func (v *view) taskGroup(g *taskGroup) {
 		if what, wait := v.taskActivity(t); what != "" {
 			waits.add(ids[i], what, wait)
 		}
+		awaiters = append(awaiters, t.AwaitedBy...)
 		if len(t.Labels) > 0 {
 			labels.add(ids[i], labelText(t.Labels), nil)
 		}
@@ -140,10 +142,25 @@ func (v *view) taskGroup(g *taskGroup) {
 	for _, line := range slices.Concat(each, v.remarks(&labels, len(ids), "labels")) {
 		v.line("  ", line)
 	}
+	v.awaitedBy(awaiters)
 	v.frames(first.Frames)
 	v.end(first.Frames, first.End, "")
 	if first.Creator != nil {
 		v.line("  ", v.paint(faint, "created by "), v.name(first.Creator), "  ", v.paint(source, v.location(first.Creator)))
+	}
+}
+
+func (v *view) awaitedBy(awaiters []stack.Owner) {
+	slices.SortFunc(awaiters, func(a, b stack.Owner) int { return cmp.Compare(a.ID, b.ID) })
+	var ids []string
+	for _, o := range slices.Compact(awaiters) {
+		ids = append(ids, strconv.FormatUint(o.ID, 10))
+	}
+	switch {
+	case len(ids) == 1:
+		v.line("  ", v.paint(faint, "awaited by "), printable.Text(awaiters[0].String()))
+	case len(ids) > 1:
+		v.line("  ", v.paint(faint, "awaited by "), plural(len(ids), printable.Text(awaiters[0].Kind.Noun())), " (", v.span(ids), ")")
 	}
 }
 
