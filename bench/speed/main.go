@@ -29,6 +29,7 @@ var groups = []struct {
 	{"sampling", (*bench).sampling},
 	{"walk", (*bench).walk},
 	{"python", (*bench).python},
+	{"asyncio", (*bench).asyncio},
 	{"goroutines", (*bench).goroutines},
 	{"dwarf", (*bench).dwarf},
 	{"scale", (*bench).scale},
