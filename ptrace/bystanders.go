@@ -154,10 +154,10 @@ func (b *bystander) settle(thread *tracee.Thread) tracee.Effect {
 	if !b.signalled && event.Kind == tracee.Interrupted {
 		r.AvoidRestartSyscall()
 	}
-	if timeout, ok := r.Call.Timeout(); ok && r.Failed() {
+	if _, ok := r.Call.Timeout(); ok && r.Failed() {
 		limit, _ := tracee.TimeLimit(b.process.pid, b.TID, &r.Call)
 		if b.wait.stopped(b.TID, activity, limit, b.signalled || event.Kind == tracee.Signalled) {
-			_ = r.SetResult(timeout.Result)
+			_ = r.TimeOut()
 			return tracee.Harmless
 		}
 	}

@@ -108,6 +108,14 @@ func (p platform) aTransferBeingFinishedHasItsStack(t *testing.T) {
 	if diff := cmp.Diff(stopped, stacks(b.PID, "--stop", "always")); diff != "" {
 		t.Errorf("read with a stop:\n%s", diff)
 	}
+	handling := testprog.Dump(t, b.PID, "--no-lines", "--thread", "^unix$").Threads[0].TID
+	_ = unix.Tgkill(b.PID, handling, unix.SIGUSR2)
+	b.Expect("handling")
+	b.AwaitBlocked(b.threads)
+	key := strconv.Itoa(handling)
+	frames, _, _ := strings.Cut(stopped[key], " in ")
+	expect(t, stacks(b.PID, "--stop", "always")[key], "stay_in_handler [^ ]+ "+regexp.QuoteMeta(frames))
+	delete(stopped, key)
 	b.AwaitBlocked(b.threads)
 	_ = unix.Kill(b.PID, unix.SIGQUIT)
 	inCore := stacks(coretest.Await(t, b.Program))

@@ -73,3 +73,8 @@ os.write(2, b"%d\n" % os.write(1, b"x" * 1000000))`
 	}
 	testprog.Eventually(t, "the control cuts it short", func() bool { return written(testprog.Need(t, "strace"), "-o", "/dev/null") < 1000000 })
 }
+
+func TestConnectTimesOutAsItWouldAlone(t *testing.T) {
+	testprog.Slow(t)
+	sameAsAlone(t, underRecord, testprog.C(t, "harm/connecting.c"))
+}

@@ -56,7 +56,7 @@ func (tr *Tracer) repair(task *Task, signalled bool) {
 	r, w := &tr.registers, tr.waits[task]
 	failed := *r
 	known := true
-	if timeout, ok := r.Call.Timeout(); ok && r.Failed() {
+	if _, ok := r.Call.Timeout(); ok && r.Failed() {
 		switch {
 		case w == nil:
 			w = &wait{began: tr.waitBegan(task, signalled)}
@@ -64,7 +64,7 @@ func (tr *Tracer) repair(task *Task, signalled bool) {
 			w.limit, known = tracee.TimeLimit(task.PID, task.TID, &r.Call)
 		case !w.goesOn && w.over():
 			tr.endWait(task)
-			_ = r.SetResult(timeout.Result)
+			_ = r.TimeOut()
 			return
 		}
 		w.goesOn = false

@@ -69,8 +69,7 @@ func (c *Call) Sleeps() bool {
 	return false
 }
 
-// Repeatable reports whether the call has done nothing when it fails with
-// EINTR, so that it can be made again. connect and close are not.
+// Repeatable reports whether the call can be made again when it fails with EINTR. close cannot.
 func (c *Call) Repeatable() bool {
 	if _, ok := c.Timeout(); ok {
 		return true
@@ -94,7 +93,7 @@ func (c *Call) operation() string {
 // These have only the members that a stop can disturb, and end with an empty name.
 var (
 	socketOperations = [22]string{
-		5: "accept", 9: "sendto", 10: "recvfrom", 11: "sendto", 12: "recvfrom",
+		3: "connect", 5: "accept", 9: "sendto", 10: "recvfrom", 11: "sendto", 12: "recvfrom",
 		16: "sendmsg", 17: "recvmsg", 18: "accept4", 19: "recvmmsg", 20: "sendmmsg",
 	}
 	ipcOperations = [6]string{1: "semop", 4: "ipc_semtimedop"}
@@ -145,6 +144,8 @@ func (c *Call) Timeout() (Timeout, bool) {
 		return Timeout{Timespec, 4, 0}, true
 	case "io_uring_enter":
 		return Timeout{UringArgument, 4, -int64(unix.ETIME)}, true
+	case "connect": // made again, it goes on waiting for the same connection
+		return Timeout{SendOption, 0, -int64(unix.EINPROGRESS)}, true
 	case "read", "readv", "preadv2", "recvfrom", "recvmsg", "recvmmsg", "recvmmsg_time64", "accept", "accept4":
 		return Timeout{ReceiveOption, 0, again}, true
 	case "write", "writev", "pwritev2", "sendto", "sendmsg", "sendmmsg", "sendfile", "sendfile64":

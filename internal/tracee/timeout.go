@@ -39,6 +39,18 @@ func TimeLimit(pid, tid int, call *syscalls.Call) (limit time.Duration, known bo
 	return socketTimeout(pid, tid, int(int32(arg)), socketOption(timeout))
 }
 
+// TimeOut makes the wait that the thread is leaving return as it does when its time is up.
+func (r *Registers) TimeOut() error {
+	timeout, _ := r.Call.Timeout()
+	if timeout.Result == -int64(unix.EINPROGRESS) { // connect, which fails in another way on a Unix socket
+		address := timeoutArgument(r.tid, &r.Call, syscalls.Timeout{Arg: 1})
+		if Memory(r.tid).integer(address, 2) == unix.AF_UNIX {
+			timeout.Result = -int64(unix.EAGAIN)
+		}
+	}
+	return r.SetResult(timeout.Result)
+}
+
 // IsFragile reports whether any signal, even an ignored one, may end for good the call that a thread is blocked in.
 func IsFragile(pid, tid int, call *syscalls.Call) bool {
 	transfer, _ := call.Transfer()

@@ -202,6 +202,12 @@ static struct transfer transfers[] = {
 
 static void on_signal(int signal) { sigpipes += signal == SIGPIPE; }
 
+static void stay_in_handler(int signal) {
+	say("handling");
+	for (;;)
+		pause();
+}
+
 int main(int argc, char **argv) {
 	int count = sizeof transfers / sizeof *transfers, threads = 1;
 	for (int i = 0; i < SIZE; i++)
@@ -209,6 +215,7 @@ int main(int argc, char **argv) {
 	struct sigaction restarting = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
 	sigaction(SIGPIPE, &restarting, NULL);
 	sigaction(SIGUSR1, &restarting, NULL);
+	signal(SIGUSR2, stay_in_handler);
 	for (struct transfer *t = transfers; t < transfers + count; t++)
 		if (!t->open(t->fds)) { // a machine may lack a network or terminals
 			t->received = malloc(2 * SIZE);
