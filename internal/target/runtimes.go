@@ -10,6 +10,7 @@ import (
 	"github.com/fpstack/fpstack/internal/lang/hotspot"
 	"github.com/fpstack/fpstack/internal/lang/node"
 	"github.com/fpstack/fpstack/internal/lang/perfmap"
+	"github.com/fpstack/fpstack/internal/lang/php"
 	"github.com/fpstack/fpstack/internal/lang/python"
 	"github.com/fpstack/fpstack/internal/lang/ruby"
 	"github.com/fpstack/fpstack/internal/lang/unread"
@@ -23,6 +24,7 @@ var detectors = [...]lang.Detector{
 	node.Detect,
 	hotspot.Detect,
 	ruby.Detect,
+	php.Detect,
 	perfmap.Detect,
 	unread.Detect,
 }

@@ -20,8 +20,6 @@ const (
 	allocationPool, allocationNext, allocationSize                         = 32, 40, 48
 
 	maxFibers = 1 << 17
-	// maxTaskFrames bounds the frames of all the tasks of a dump together.
-	maxTaskFrames = 1 << 21
 )
 
 // firstAllocation searches the interpreter's variables for the pool, to which its allocations point back.
@@ -81,19 +79,15 @@ func (r *runtime) fiberOnStack(end uint64) (context, bool) {
 	return context{}, false
 }
 
-// A taskList gathers the tasks of a dump.
-type taskList struct {
-	*runtime
-	dump   *snapshot.Process
-	nodes  map[uint64]snapshot.Node // by context
-	stacks map[string][]stack.Frame
-	room   int
-}
-
 // addTasks adds the fibers that no thread is running, and the threads that no native one is.
 // It returns the place in the wait graph of every context.
 func (r *runtime) addTasks(p *snapshot.Process, native map[uint64]*snapshot.Thread) map[uint64]snapshot.Node {
-	l := taskList{runtime: r, dump: p, nodes: map[uint64]snapshot.Node{}, stacks: map[string][]stack.Frame{}, room: maxTaskFrames}
+	tasks, nodes := interp.NewTasks(p), map[uint64]snapshot.Node{}
+	add := func(task snapshot.Task, c context) {
+		if c.end-c.frame > r.frameSize { // it has more than the dummy
+			nodes[c.addr] = tasks.Add(task, r.suspendedFrames(c.addr))
+		}
+	}
 	var fibers []context
 	running := map[uint64]bool{}
 	for _, t := range r.threads.all {
@@ -103,9 +97,9 @@ func (r *runtime) addTasks(p *snapshot.Process, native map[uint64]*snapshot.Thre
 		}
 		running[state.addr] = true
 		if on := native[t.addr]; on != nil {
-			l.nodes[state.addr] = snapshot.ThreadNode(on.TID)
+			nodes[state.addr] = snapshot.ThreadNode(on.TID)
 		} else if t.tid == 0 && !p.Partial {
-			l.add(snapshot.Task{Kind: stack.KindVirtualThread, Name: r.nameOf(t), State: "parked"}, state.context)
+			add(snapshot.Task{Kind: stack.KindVirtualThread, Name: r.nameOf(t), State: "parked"}, state.context)
 		}
 		root, _ := r.now.Word(t.addr + r.vm.queue + r.threadRootFiber)
 		if c, ok := contextAt(r.now, root+fiberEC); ok {
@@ -113,14 +107,14 @@ func (r *runtime) addTasks(p *snapshot.Process, native map[uint64]*snapshot.Thre
 		}
 	}
 	if p.Partial {
-		return l.nodes
+		return nodes
 	}
 	for _, c := range append(fibers, r.pooledFibers()...) {
 		if !running[c.addr] {
-			l.add(snapshot.Task{Kind: stack.KindFiber, State: "suspended"}, c)
+			add(snapshot.Task{Kind: stack.KindFiber, State: "suspended"}, c)
 		}
 	}
-	return l.nodes
+	return nodes
 }
 
 // nothingCopied makes every read one of the present.
@@ -128,58 +122,31 @@ type nothingCopied struct{}
 
 func (nothingCopied) Bytes(uint64) []byte { return nil }
 
-// add reads a context that may start to run at any time. Its frames count if they are the same before and after they are named.
-func (l *taskList) add(task snapshot.Task, c context) {
+// suspendedFrames reads a context that may start to run at any time. Its frames count if
+// they are the same before and after they are named; if they never are, there are none.
+func (r *runtime) suspendedFrames(context uint64) []interp.Activation {
 	const tries = 3
-	task.End, task.Moved = "it ran while it was read", true
-	for try := 0; try < tries && task.Moved; try++ {
-		epoch, _ := l.vm.collector(l.now)
-		before, ok := l.framesNow(c.addr)
+	for try := range tries {
+		epoch, _ := r.vm.collector(r.now)
+		before, ok := r.framesNow(context)
 		if !ok {
 			continue
 		}
-		if len(before) == 0 {
-			return
-		}
-		named, known := l.namer.name(nil, capture{frames: before, copied: nothingCopied{}, epoch: epoch})
-		if after, ok := l.framesNow(c.addr); ok && slices.Equal(before, after) && (known || try == tries-1) {
-			task.Moved = false
-			task.Frames, task.End = l.share(named)
+		named, known := r.namer.name(nil, capture{frames: before, copied: nothingCopied{}, epoch: epoch})
+		if after, ok := r.framesNow(context); ok && slices.Equal(before, after) && (known || try == tries-1) {
+			return named
 		}
 	}
-	task.ID = uint64(len(l.dump.Tasks) + 1)
-	l.dump.Tasks = append(l.dump.Tasks, task)
-	l.nodes[c.addr] = task.Node()
+	return nil
 }
 
-func (l *taskList) framesNow(addr uint64) ([]frame, bool) {
-	l.namer.cache.Expire()
-	c, ok := contextAt(l.now, addr)
+func (r *runtime) framesNow(addr uint64) ([]frame, bool) {
+	r.namer.cache.Expire()
+	c, ok := contextAt(r.now, addr)
 	if !ok {
 		return nil, false
 	}
-	memory := remote.NewCaptured(l.namer.cache.Reader)
+	memory := remote.NewCaptured(r.namer.cache.Reader)
 	memory.Frozen = nothingCopied{}
-	return l.readFrames(nil, memory, c)
-}
-
-// share returns one array for all the tasks with the same stack.
-func (l *taskList) share(named []interp.Activation) (frames []stack.Frame, end string) {
-	var key []byte
-	for _, a := range named {
-		key = fmt.Appendf(key, "%p", a.Site)
-	}
-	if frames := l.stacks[string(key)]; frames != nil {
-		return frames, stack.Root
-	}
-	if len(named) > l.room {
-		return nil, "too many frames"
-	}
-	l.room -= len(named)
-	for _, a := range named {
-		frames = append(frames, a.Site.Calls[0])
-		frames[len(frames)-1].Via = "runtime"
-	}
-	l.stacks[string(key)] = frames
-	return frames, stack.Root
+	return r.readFrames(nil, memory, c)
 }
