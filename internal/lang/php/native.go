@@ -1,6 +1,7 @@
 package php
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -33,27 +34,32 @@ func newNativeCode(image *symbols.Image) *nativeCode {
 	n.loop, _ = image.Exported("execute_ex")
 	const smallestHybrid = 4096 // a loop that calls its handlers is a few instructions
 	if model := models.For(image.Arch()); model != nil && n.loop.Size > smallestHybrid {
-		n.dispatch = firstIndirectJump(model, image.Bytes(n.loop.Addr), n.loop.Addr)
+		code := image.Bytes(n.loop.Addr)
+		n.dispatch = firstIndirectJump(model, code[:min(uint64(len(code)), n.loop.Size)], n.loop.Addr)
 		n.hybrid = n.dispatch != 0
 	}
 	return n
 }
 
-// firstIndirectJump follows a function from its start, taking no branch, and returns 0 if it comes to none.
+// firstIndirectJump returns the one that is nearest to a function's start, or 0.
 func firstIndirectJump(model *flow.Model, code []byte, start uint64) uint64 {
-	const maxInstructions = 256
-	pc := start
-	for range maxInstructions {
+	const maxInstructions = 1024
+	seen := map[uint64]bool{}
+	for queue := []uint64{start}; len(queue) > 0 && len(seen) < maxInstructions; queue = queue[1:] {
+		pc := queue[0]
 		inst, ok := model.Decode(code[min(pc-start, uint64(len(code))):], pc)
-		switch {
-		case !ok:
-			return 0
-		case inst.Control == flow.IndirectJump:
+		if !ok || seen[pc] {
+			continue
+		}
+		seen[pc] = true
+		if inst.Control == flow.IndirectJump {
 			return pc
-		case inst.Control == flow.Jump:
-			pc = inst.Target
-		default:
-			pc += uint64(inst.Len)
+		}
+		if !inst.Ends() {
+			queue = append(queue, pc+uint64(inst.Len))
+		}
+		if inst.Target != 0 && inst.Control != flow.Call {
+			queue = append(queue, inst.Target)
 		}
 	}
 	return 0
@@ -90,4 +96,20 @@ func (n *nativeCode) classify(vaddr uint64, symbol string) interp.Part {
 var plumbingPrefixes = [...]string{
 	"zend_execute", "execute_internal", "zend_call_", "zend_init_func", "zend_init_execute", "zend_vm_", "zend_fiber_", "zend_generator_",
 	"jump_fcontext", "make_fcontext", "trampoline",
+}
+
+var patternSite = &lang.Site{Calls: []stack.Frame{{Function: "(compiled regular expression)", Lang: stack.JIT}}}
+
+// namePatterns names the code that PCRE generates. PHP may have that library built in.
+func (n *nativeCode) namePatterns(frames []lang.Frame) {
+	for i := len(frames) - 2; i >= 0; i-- {
+		f, caller := &frames[i], &frames[i+1]
+		switch {
+		case f.Image != nil || f.Plumbing:
+		case caller.Site == patternSite:
+			f.Plumbing = true
+		case caller.Image != nil && strings.HasPrefix(path.Base(caller.Image.Path), "libpcre2"), strings.Contains(n.PartOf(caller).Symbol, "pcre2"):
+			f.Site = patternSite
+		}
+	}
 }

@@ -29,7 +29,7 @@ func TestSamplesAreWholeAndRight(t *testing.T) {
 	eachMode(t, func(t *testing.T, b installed) {
 		p := testprog.Spawn(t, b.command(t, "busy.php"))
 		p.Expect("ready")
-		wanted := []string{";Chains::a3", ";preg_match", ";Chains::g3", ";Chains::f2", ";Chains::e1"}
+		wanted := []string{";Chains::a3", ";(compiled regular expression)", ";Chains::g3", ";Chains::f2", ";Chains::e1"}
 		langtest.CheckSamples(t, *samples, wanted, recorder(t, "-p", p.PID), judge)
 	})
 }

@@ -71,6 +71,7 @@ func (r *runtime) Capture(tid int, set *regs.Set, _ *vmem.Snapshot) {
 func (r *runtime) Frames(t *lang.Thread) {
 	r.endFiber(t)
 	compiled := r.findLoops(t)
+	r.natives.namePatterns(t.Frames)
 	if r.process.PID == 0 { // a core stands still
 		for again := true; again; again = r.reader.full && cap(r.reader.frames) < maxFrames {
 			r.Prepare(t.TID)
@@ -82,11 +83,18 @@ func (r *runtime) Frames(t *lang.Thread) {
 		delete(r.requests, t.TID)
 		return
 	}
-	if !r.splice(t, compiled) && len(r.loops) > 0 {
-		r.threads.refresh(2)
-		t.Doubtful = true
-		t.Insert(r.loops[0], lang.Frame{Site: unknownSite})
+	if r.splice(t, compiled) {
+		return
 	}
+	host := len(t.Frames)
+	if len(r.loops) > 0 {
+		host = r.loops[0]
+	} else if !r.held.read {
+		return // it may never have run PHP
+	}
+	r.threads.refresh(2)
+	t.Doubtful = true
+	t.Insert(host, lang.Frame{Site: unknownSite})
 }
 
 // runsPHP reports whether a thread that is in no eval loop is the one to which the globals belong.
@@ -138,6 +146,10 @@ func (r *runtime) splice(t *lang.Thread, compiled bool) bool {
 	r.activations, known = reader.name(r.activations[:0])
 	if len(r.activations) == 0 {
 		return len(r.loops) <= 1
+	}
+	// In the midst of a switch, the fiber is still current but has lost the link to its caller.
+	if outermost := reader.frames[len(reader.frames)-1]; outermost.known.site == nil {
+		r.activations, known = append(r.activations, interp.Activation{Call: interp.Call{Site: unknownSite}, Elsewhere: true}), false
 	}
 	t.Doubtful = t.Doubtful || !known
 	// The line is dropped unless it is sure: the JIT's code keeps none, and a helper may have been called without storing it.
