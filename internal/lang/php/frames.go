@@ -18,10 +18,15 @@ const (
 // A frame is one call, as it was read while the thread was held.
 type frame struct {
 	position
-	top bool // the engine was entered to run it
+	addr uint64
+	top  bool // the engine was entered to run it
 	// known is its code if that lasts. Otherwise the rest describes it.
 	known *code
 	described
+}
+
+func (f *frame) builtin() bool {
+	return f.kind == internalFunction || f.known != nil && f.known.handler != 0
 }
 
 // A position is a function and one of its instructions; in a built-in, none.
@@ -85,7 +90,7 @@ func (r *reader) read(addr, opline uint64) bool {
 		if !ok || addr%8 != 0 || steps > 2*maxFrames {
 			return false
 		}
-		f := frame{position: position{data.Word(frameFunction), data.Word(frameOpline)}, top: data.Uint32(frameInfo)&callTop != 0}
+		f := frame{position: position{data.Word(frameFunction), data.Word(frameOpline)}, addr: addr, top: data.Uint32(frameInfo)&callTop != 0}
 		if steps == 0 && opline != 0 {
 			f.opline = opline
 		}

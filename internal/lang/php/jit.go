@@ -3,6 +3,7 @@ package php
 import (
 	"github.com/fpstack/fpstack/internal/flow"
 	"github.com/fpstack/fpstack/internal/flow/models"
+	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/unwind"
 	"github.com/fpstack/fpstack/vmem"
 )
@@ -22,34 +23,35 @@ func (r *runtime) Stepper() unwind.Stepper {
 }
 
 // A stepper leaves the JIT's code as it would leave execute_ex, whose frame that code runs in.
-// It also notes the instruction that the innermost execute_ex is at.
+// It also notes the frame and the instruction that the innermost loop has in its registers.
 type stepper struct {
 	*runtime
 	walker *unwind.Walker
 
-	inLoop bool // the walk has come to a loop
-	opline uint64
-	known  bool
+	inLoop        bool   // the walk has come to a loop
+	frame, opline uint64 // each is 0 if it is not known
 }
 
 // agrees reports whether the last walk leaves it possible that the innermost call is at an instruction.
-func (s *stepper) agrees(opline uint64) bool { return !s.known || s.opline == opline }
+func (s *stepper) agrees(opline uint64) bool { return s.opline == 0 || s.opline == opline }
 
 // Step implements [unwind.Stepper].
 func (s *stepper) Step(c *unwind.Cursor) unwind.Verdict {
 	frame, set := c.Frame(), *c.Regs()
+	frameRegister, oplineRegister := vmRegisters(set.Arch)
 	if c.Depth() == 0 {
-		s.inLoop, s.known = false, false
+		s.inLoop, s.frame, s.opline = false, 0, 0
 	}
 	if frame.Image == s.image && !s.inLoop && s.natives.inLoop(frame.Address()-s.image.Bias) {
-		_, register := vmRegisters(set.Arch)
 		s.inLoop = true
-		s.opline, s.known = set.Get(register)
+		s.opline = valueOf(&set, oplineRegister)
 	}
 	if frame.Image != nil || !s.isJIT(frame.Address()) {
 		return unwind.NotMine
 	}
-	s.inLoop = true
+	if !s.inLoop {
+		s.inLoop, s.frame = true, valueOf(&set, frameRegister)
+	}
 	extra, returns := s.extraStack(frame.PC)
 	if returns {
 		return unwind.NotMine
@@ -66,6 +68,13 @@ func (s *stepper) Step(c *unwind.Cursor) unwind.Verdict {
 	}
 	*c.Regs() = *s.walker.Regs()
 	return c.Return(s.walker.Frame().PC, s.walker.Frame().SP)
+}
+
+func valueOf(set *regs.Set, register regs.Reg) uint64 {
+	if value, known := set.Get(register); known {
+		return value
+	}
+	return 0
 }
 
 // extraStack returns how much the code at pc has put on the stack, as it does in leaving a trace. It takes

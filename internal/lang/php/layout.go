@@ -65,7 +65,7 @@ type layout struct {
 var layouts = map[series]*layout{
 	v8_1: {currentFrame: 488, objectStore: 840, handler: 56, opCount: 68, ops: 72, file: 144, startLine: 152, fiberStatus: 96, fiberCaller: 152, fiberFrame: 264},
 	v8_2: {currentFrame: 488, objectStore: 840, handler: 72, opCount: 80, ops: 88, file: 152, startLine: 160, fiberStatus: 104, fiberCaller: 168, fiberFrame: 280},
-	v8_3: {currentFrame: 488, objectStore: 856, handler: 72, opCount: 76, ops: 80, file: 144, startLine: 152, fiberStatus: 104, fiberCaller: 168, fiberFrame: 288},
+	v8_3: {currentFrame: 488, objectStore: 840, handler: 72, opCount: 76, ops: 80, file: 144, startLine: 152, fiberStatus: 104, fiberCaller: 168, fiberFrame: 288},
 	v8_4: {currentFrame: 488, objectStore: 856, handler: 88, opCount: 96, ops: 104, file: 168, startLine: 176, fiberStatus: 104, fiberCaller: 168, fiberFrame: 288},
 	v8_5: {currentFrame: 512, objectStore: 880, handler: 88, opCount: 96, ops: 104, file: 168, startLine: 176, fiberStatus: 104, fiberCaller: 168, fiberFrame: 288},
 }

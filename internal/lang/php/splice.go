@@ -57,9 +57,8 @@ func (r *runtime) Capture(tid int, set *regs.Set, _ *vmem.Snapshot) {
 	}
 	// The engine stores the instruction in the frame only before it does what might need it.
 	var opline uint64
-	frameRegister, oplineRegister := vmRegisters(set.Arch)
-	if frame, known := set.Get(frameRegister); known && frame == top && r.natives.hybrid {
-		opline, _ = set.Get(oplineRegister)
+	if frameRegister, oplineRegister := vmRegisters(set.Arch); r.natives.hybrid && valueOf(set, frameRegister) == top {
+		opline = valueOf(set, oplineRegister)
 	}
 	r.held.read = r.reader.read(top, opline)
 	if sight := r.requests[tid]; sight != nil {
@@ -133,6 +132,24 @@ func (r *runtime) findLoops(t *lang.Thread) (compiled bool) {
 	return compiled
 }
 
+// dropReturned allows for the JIT's code, which returns from a call without noting that in the globals until it has to. The frames
+// inside the one that it has in its register are then stale. It reports false if another call has already overwritten them.
+func (r *runtime) dropReturned() bool {
+	frames := r.reader.frames
+	if r.stepper.frame == 0 {
+		return true
+	}
+	at := slices.IndexFunc(frames, func(f frame) bool { return f.addr == r.stepper.frame })
+	if at < 0 {
+		return false
+	}
+	// A built-in, and what native code has called, are there by right.
+	if !slices.ContainsFunc(frames[:at], func(f frame) bool { return f.top || f.builtin() }) {
+		r.reader.frames = slices.Delete(frames, 0, at)
+	}
+	return true
+}
+
 func (r *runtime) splice(t *lang.Thread, compiled bool) bool {
 	if r.held.tid != t.TID || !r.held.read {
 		return false
@@ -140,6 +157,9 @@ func (r *runtime) splice(t *lang.Thread, compiled bool) bool {
 	reader := &r.reader
 	if len(reader.frames) == 0 {
 		return len(r.loops) <= 1
+	}
+	if !r.dropReturned() {
+		return false
 	}
 	reader.memory.Expire()
 	var known bool
