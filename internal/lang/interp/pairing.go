@@ -34,6 +34,13 @@ type codeAddress struct {
 	vaddr  uint64
 }
 
+// Quiet stops the advice to get the interpreter's debug information, unless its own frames are wanted.
+func (p *Pairing) Quiet(process *lang.Process) {
+	if process.NoHint != nil && !p.Embedded && !process.Plumbing {
+		process.NoHint(p.Module)
+	}
+}
+
 // FunctionStart returns the start of the function at an address of a file, or 0. It needs no symbol.
 func (p *Pairing) FunctionStart(module *symbols.Module, vaddr uint64) uint64 {
 	key := codeAddress{module, vaddr}

@@ -19,11 +19,14 @@ const (
 type frame struct {
 	position
 	addr uint64
-	top  bool // the engine was entered to run it
+	info uint32 // the flags of the call
 	// known is its code if that lasts. Otherwise the rest describes it.
 	known *code
 	described
 }
+
+// top reports whether native code has made the call.
+func (f *frame) top() bool { return f.info&callTop != 0 }
 
 func (f *frame) builtin() bool {
 	return f.kind == internalFunction || f.known != nil && f.known.handler != 0
@@ -90,7 +93,7 @@ func (r *reader) read(addr, opline uint64) bool {
 		if !ok || addr%8 != 0 || steps > 2*maxFrames {
 			return false
 		}
-		f := frame{position: position{data.Word(frameFunction), data.Word(frameOpline)}, addr: addr, top: data.Uint32(frameInfo)&callTop != 0}
+		f := frame{position: position{data.Word(frameFunction), data.Word(frameOpline)}, addr: addr, info: data.Uint32(frameInfo)}
 		if steps == 0 && opline != 0 {
 			f.opline = opline
 		}
@@ -108,6 +111,15 @@ func (r *reader) read(addr, opline uint64) bool {
 		}
 	}
 	return true
+}
+
+// rooted reports whether the chain that was read ends as one must: at a call by native code. One that
+// is still being prepared ends elsewhere, and so does a generator or a fiber that is not linked to its caller.
+func (r *reader) rooted() bool {
+	if len(r.frames) == 0 || r.full {
+		return true
+	}
+	return r.frames[len(r.frames)-1].info&(callTop|callGenerator) == callTop
 }
 
 // addDelegating adds the generators that wait in "yield from" for the one that runs. A single frame stands for them all,

@@ -14,7 +14,8 @@ const (
 	frameInfo     = 40
 	framePrevious = 48
 	frameSize     = 56 // as far as it is read
-	callTop       = 1 << 17
+	callGenerator = 1 << 24
+	callTop = 1 << 17
 
 	// zend_function
 	functionType     = 0

@@ -18,6 +18,7 @@ type nativeCode struct {
 	interp.Pairing
 	path string
 	loop symbols.Symbol
+	resume symbols.Symbol // of a generator
 	// hybrid says that the handlers of instructions are labels within the loop, as when GCC has compiled it.
 	// dispatch is then the first jump to one, where the loop's frame is complete.
 	hybrid   bool
@@ -32,6 +33,7 @@ func newNativeCode(image *symbols.Image) *nativeCode {
 	n.Embedded = !namedPHP(image.Path)
 	n.Natives = &interp.Natives{Module: image.Module, Classify: n.classify}
 	n.loop, _ = image.Exported("execute_ex")
+	n.resume, _ = image.Exported("zend_generator_resume")
 	const smallestHybrid = 4096 // a loop that calls its handlers is a few instructions
 	if model := models.For(image.Arch()); model != nil && n.loop.Size > smallestHybrid {
 		code := image.Bytes(n.loop.Addr)

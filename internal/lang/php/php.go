@@ -75,6 +75,7 @@ func Detect(p *lang.Process) lang.Runtime {
 	r.natives = lang.OfFile(p, image.Module, func() *nativeCode { return newNativeCode(image) })
 	r.threads = threadList{runtime: r, threadSafe: b.threadSafe}
 	r.stepper.runtime = r
+	r.natives.Quiet(p)
 	r.reader = newReader(l, p)
 	return r
 }

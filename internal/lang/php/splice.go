@@ -57,10 +57,16 @@ func (r *runtime) Capture(tid int, set *regs.Set, _ *vmem.Snapshot) {
 	}
 	// The engine stores the instruction in the frame only before it does what might need it.
 	var opline uint64
-	if frameRegister, oplineRegister := vmRegisters(set.Arch); r.natives.hybrid && valueOf(set, frameRegister) == top {
+	frameRegister, oplineRegister := vmRegisters(set.Arch)
+	frame := valueOf(set, frameRegister)
+	if r.natives.hybrid && frame == top {
 		opline = valueOf(set, oplineRegister)
 	}
 	r.held.read = r.reader.read(top, opline)
+	// The JIT's code may have returned from that frame, and begun the next call in its place.
+	if (!r.held.read || !r.reader.rooted()) && frame != top && frame != 0 && r.isJIT(set.PC()) {
+		r.held.read = r.reader.read(frame, 0)
+	}
 	if sight := r.requests[tid]; sight != nil {
 		sight.read(memory.Reader, r.sapi, g.sapi, top != 0)
 	}
@@ -132,22 +138,21 @@ func (r *runtime) findLoops(t *lang.Thread) (compiled bool) {
 	return compiled
 }
 
-// dropReturned allows for the JIT's code, which returns from a call without noting that in the globals until it has to. The frames
-// inside the one that it has in its register are then stale. It reports false if another call has already overwritten them.
-func (r *runtime) dropReturned() bool {
+// dropReturned allows for the JIT's code, which returns from a call without noting that in
+// the globals until it has to. The frames inside the one that it has in its register are then stale.
+func (r *runtime) dropReturned(inHelper bool) {
 	frames := r.reader.frames
-	if r.stepper.frame == 0 {
-		return true
-	}
-	at := slices.IndexFunc(frames, func(f frame) bool { return f.addr == r.stepper.frame })
-	if at < 0 {
-		return false
-	}
+	at := slices.IndexFunc(frames, func(f frame) bool { return f.addr == r.stepper.frame && f.addr != 0 })
 	// A built-in, and what native code has called, are there by right.
-	if !slices.ContainsFunc(frames[:at], func(f frame) bool { return f.top || f.builtin() }) {
+	if at > 0 && !slices.ContainsFunc(frames[:at], func(f frame) bool { return f.top() || inHelper && f.builtin() }) {
 		r.reader.frames = slices.Delete(frames, 0, at)
 	}
-	return true
+}
+
+// resuming reports whether a generator may have been made current, but still link to whoever resumed it before.
+func (r *runtime) resuming(t *lang.Thread) bool {
+	leaf, resume := &t.Frames[0], r.natives.resume
+	return r.reader.frames[0].info&callGenerator != 0 && r.natives.Contains(leaf) && leaf.Address()-r.image.Bias-resume.Addr < resume.Size
 }
 
 func (r *runtime) splice(t *lang.Thread, compiled bool) bool {
@@ -158,17 +163,17 @@ func (r *runtime) splice(t *lang.Thread, compiled bool) bool {
 	if len(reader.frames) == 0 {
 		return len(r.loops) <= 1
 	}
-	if !r.dropReturned() {
+	if len(t.Frames) == 0 || r.resuming(t) {
 		return false
 	}
+	r.dropReturned(t.Frames[0].Image != nil)
 	reader.memory.Expire()
 	var known bool
 	r.activations, known = reader.name(r.activations[:0])
 	if len(r.activations) == 0 {
 		return len(r.loops) <= 1
 	}
-	// In the midst of a switch, the fiber is still current but has lost the link to its caller.
-	if outermost := reader.frames[len(reader.frames)-1]; outermost.known.site == nil {
+	if !reader.rooted() { // as in the midst of a switch of fibers
 		r.activations, known = append(r.activations, interp.Activation{Call: interp.Call{Site: unknownSite}, Elsewhere: true}), false
 	}
 	t.Doubtful = t.Doubtful || !known

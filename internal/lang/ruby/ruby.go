@@ -72,6 +72,7 @@ func Detect(p *lang.Process) lang.Runtime {
 	}
 	r := &runtime{layout: l, process: p, image: image, now: remote.New(p.Memory, p.Arch)}
 	r.natives = lang.OfFile(p, image.Module, func() *nativeCode { return newNativeCode(image) })
+	r.natives.Quiet(p)
 	r.copier, r.captured = remote.NewCopier(p.Memory, p.Arch), remote.NewCaptured(r.now)
 	return r
 }
