@@ -137,6 +137,16 @@ func (t *target) descriptor(fd int32) string {
 	case "anon_inode":
 		what = strings.Trim(rest, "[]")
 	}
-	t.descriptors[fd] = what
-	return what
+	t.descriptors[fd] = withoutSessionID(what)
+	return t.descriptors[fd]
+}
+
+// withoutSessionID cuts the name of a PHP session's file, with which anyone could take the session over.
+func withoutSessionID(file string) string {
+	const prefix, kept = "/sess_", 4
+	at := strings.LastIndexByte(file, '/')
+	if at < 0 || !strings.HasPrefix(file[at:], prefix) || len(file) <= at+len(prefix)+kept {
+		return file
+	}
+	return file[:at+len(prefix)+kept] + "…"
 }

@@ -15,7 +15,7 @@ const (
 	framePrevious = 48
 	frameSize     = 56 // as far as it is read
 	callGenerator = 1 << 24
-	callTop = 1 << 17
+	callTop       = 1 << 17
 
 	// zend_function
 	functionType     = 0

@@ -16,8 +16,8 @@ import (
 // nativeCode tells the roles of native frames.
 type nativeCode struct {
 	interp.Pairing
-	path string
-	loop symbols.Symbol
+	path   string
+	loop   symbols.Symbol
 	resume symbols.Symbol // of a generator
 	// hybrid says that the handlers of instructions are labels within the loop, as when GCC has compiled it.
 	// dispatch is then the first jump to one, where the loop's frame is complete.

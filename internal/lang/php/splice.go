@@ -152,7 +152,18 @@ func (r *runtime) dropReturned(inHelper bool) {
 // resuming reports whether a generator may have been made current, but still link to whoever resumed it before.
 func (r *runtime) resuming(t *lang.Thread) bool {
 	leaf, resume := &t.Frames[0], r.natives.resume
-	return r.reader.frames[0].info&callGenerator != 0 && r.natives.Contains(leaf) && leaf.Address()-r.image.Bias-resume.Addr < resume.Size
+	frames := r.reader.frames
+	if frames[0].info&callGenerator == 0 || !r.natives.Contains(leaf) || leaf.Address()-r.image.Bias-resume.Addr >= resume.Size {
+		return false
+	}
+	// The function has its own caller's frame at hand, and never reads the old link.
+	caller := slices.IndexFunc(frames[1:], func(f frame) bool { return f.addr != 0 })
+	for register := range t.Regs.Arch.Names {
+		if caller >= 0 && valueOf(t.Regs, regs.Reg(register)) == frames[1+caller].addr {
+			return false
+		}
+	}
+	return true
 }
 
 func (r *runtime) splice(t *lang.Thread, compiled bool) bool {

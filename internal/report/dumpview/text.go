@@ -51,6 +51,7 @@ func Text(w io.Writer, dump *stack.Dump, options Options) error {
 			v.finding(p, &p.Findings[i])
 		}
 	}
+	v.queues()
 	for _, f := range families {
 		if len(families) > 1 {
 			v.line()
