@@ -188,7 +188,11 @@ func TestFlagsAgree(t *testing.T) {
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 			shape := fmt.Sprint(flag.Name, " ", flag.Shorthand, " ", flag.Value.Type(), " ", flag.DefValue)
 			for _, key := range []string{"--" + flag.Name, "-" + flag.Shorthand} {
-				if first[key] = cmp.Or(first[key], shape); key != "-" && first[key] != shape {
+				if key == "--list" && cmd.Name() == "trace" { // it lists probes, as in bpftrace; elsewhere source lines, as in pprof
+					continue
+				}
+				first[key] = cmp.Or(first[key], shape)
+				if key != "-" && first[key] != shape {
 					t.Errorf("%s is %q in %s, and %q elsewhere", key, shape, cmd.Name(), first[key])
 				}
 			}

@@ -155,8 +155,8 @@ onChoice(profileMenu, () => ({ ...everything(), profile: profileMenu.selectedInd
 onChoice(threadMenu, () => ({ thread: Number(threadMenu.value) }));
 onChoice(colorMenu, () => ({ color: colorMenu.selectedIndex ? colorMenu.value : "" }));
 searchField.oninput = () => update({ search: searchField.value }, view.search !== "" && searchField.value !== "");
-canvas.onpointermove = (event) => event.pointerType === "touch" || point(graph.boxAt(event.offsetX, event.offsetY), event);
-canvas.onpointerleave = (event) => event.pointerType === "touch" || point(undefined);
+canvas.onpointermove = (/** @type {PointerEvent} */ event) => event.pointerType === "touch" || point(graph.boxAt(event.offsetX, event.offsetY), event);
+canvas.onpointerleave = (/** @type {PointerEvent} */ event) => event.pointerType === "touch" || point(undefined);
 canvas.onclick = onGraphClick;
 scroller.onwheel = scroller.ontouchmove = () => point(undefined);
 scroller.onscroll = () => graph.draw();
