@@ -30,6 +30,7 @@ var groups = []struct {
 	{"walk", (*bench).walk},
 	{"python", (*bench).python},
 	{"asyncio", (*bench).asyncio},
+	{"ruby", (*bench).ruby},
 	{"goroutines", (*bench).goroutines},
 	{"dwarf", (*bench).dwarf},
 	{"scale", (*bench).scale},
@@ -39,6 +40,7 @@ var groups = []struct {
 	{"calls", (*bench).calls},
 	{"shares", (*bench).shares},
 	{"servers", (*bench).servers},
+	{"scripts", (*bench).scripts},
 }
 
 var (
