@@ -57,6 +57,7 @@ func wantDump(t *testing.T, binary string) {
 }
 
 func TestArchive(t *testing.T) {
+	testprog.Slow(t)
 	dir, archive := save(t, native(t).archive())
 	testprog.Must(t, exec.Command("tar", "-xzf", archive, "-C", dir, "--strip-components=1"))
 	binary := filepath.Join(dir, "bin/fpstack")
@@ -98,6 +99,7 @@ func TestArchive(t *testing.T) {
 }
 
 func TestDeb(t *testing.T) {
+	testprog.Slow(t)
 	dpkg := testprog.Need(t, "dpkg-deb")
 	r := native(t)
 	r.version = "1.2.0-rc1+dirty"
@@ -137,6 +139,7 @@ func TestAloneInAnEmptyRoot(t *testing.T) {
 }
 
 func TestInstallWithCgo(t *testing.T) {
+	testprog.Slow(t)
 	testprog.Need(t, "gcc")
 	dir := testprog.TempDir(t)
 	install := exec.Command("go", "install", "./cmd/fpstack")

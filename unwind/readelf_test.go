@@ -14,6 +14,7 @@ import (
 )
 
 func TestEveryRowMatchesReadelf(t *testing.T) {
+	testprog.Slow(t)
 	const noTables = "-fno-asynchronous-unwind-tables"
 	for name, path := range map[string]string{
 		"libc":         library(t, "g++", "libc.so.6"),

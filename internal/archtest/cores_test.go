@@ -50,6 +50,7 @@ func crashAtEachInstruction(t *testing.T, program, function string, check func(o
 }
 
 func TestLoong64CoresOfC(t *testing.T) {
+	testprog.Slow(t)
 	t.Parallel()
 	const tables = " -fasynchronous-unwind-tables"
 	for _, flags := range []string{
@@ -65,6 +66,7 @@ func TestLoong64CoresOfC(t *testing.T) {
 }
 
 func TestLoong64CoresByFramePointer(t *testing.T) {
+	testprog.Slow(t)
 	t.Parallel()
 	whole := 0
 	program := loong64Steps(t, "-O0 "+oracle.NoTables)
@@ -84,6 +86,7 @@ func loong64Steps(t *testing.T, flags string) string {
 }
 
 func TestLoong64CoresOfGo(t *testing.T) {
+	testprog.Slow(t)
 	t.Parallel()
 	reached := crashAtEachInstruction(t, buildGo(t, "arch/steps", regs.Loong64), "main.middle", func(offset int, thread stack.Thread) {
 		expect(t, fmt.Sprintf("+%d %s", offset, told(thread)), `^\+\d+ main.middle main.outer main.main( runtime.main runtime.goexit)?: root$`)

@@ -97,6 +97,7 @@ func TestLoong64(t *testing.T) {
 }
 
 func TestI386(t *testing.T) {
+	testprog.Slow(t)
 	needAMD64(t)
 	i386.suite(t)
 }

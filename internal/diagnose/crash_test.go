@@ -86,6 +86,7 @@ func launch(t *testing.T, args ...string) (result testprog.Result, reports []sta
 // TestEveryKindOfCrash also shows that the program dies as it would have: its core tells the same story.
 // Sampling is fast, since a stop that lands while the core is being written cuts it short.
 func TestEveryKindOfCrash(t *testing.T) {
+	testprog.Slow(t)
 	t.Parallel()
 	pattern, _ := os.ReadFile("/proc/sys/kernel/core_pattern")
 	for _, c := range crashes {

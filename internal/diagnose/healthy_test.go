@@ -17,6 +17,7 @@ import (
 var healthyDumps = flag.Int("healthy", 150, "how often to dump the busy, healthy program")
 
 func TestHealthyProgramGetsNoVerdict(t *testing.T) {
+	testprog.Slow(t)
 	t.Parallel()
 	p := testprog.Start(t, glibc(t, "hang"), "healthy")
 	owned, cycles := 0, 0

@@ -142,6 +142,7 @@ func TestAlreadyTraced(t *testing.T) {
 }
 
 func TestThreadsThatComeAndGo(t *testing.T) {
+	testprog.Slow(t)
 	p := awkward(t, "churn")
 	settled(t, p.PID, "spin", "rest")
 	for range 30 {
@@ -158,6 +159,7 @@ func TestThreadsThatComeAndGo(t *testing.T) {
 
 // Each of these exits with 7 if all went as it does without us.
 func TestBusyLifeCycles(t *testing.T) {
+	testprog.Slow(t)
 	program := testprog.C(t, "awkward/awkward.c")
 	for _, args := range [][2]string{{"exec", "20"}, {"forks", "200"}, {"setresuid", "100"}} {
 		t.Run(args[0], func(t *testing.T) {
@@ -179,6 +181,7 @@ func TestBusyLifeCycles(t *testing.T) {
 }
 
 func TestAProcessThatKeepsExecutingIsNotTakenForGone(t *testing.T) {
+	testprog.Slow(t)
 	p := testprog.Spawn(t, testprog.Command(testprog.C(t, "awkward/awkward.c"), "exec", "1000000"))
 	for range 40 {
 		succeed(t, testprog.FpstackCommand(t, p.PID, "--no-lines"))
@@ -206,6 +209,7 @@ func TestThreadIDStandsForItsProcess(t *testing.T) {
 }
 
 func TestTenThousandThreadsWithFewDescriptors(t *testing.T) {
+	testprog.Slow(t)
 	const threads = 10_000
 	p := awkward(t, "many", strconv.Itoa(threads))
 	p.AwaitBlocked(threads)

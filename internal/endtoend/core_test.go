@@ -188,6 +188,7 @@ func TestTruncatedCoreGivesWhatItHolds(t *testing.T) {
 }
 
 func TestFileThatIsNotTheCoresGivesNoName(t *testing.T) {
+	testprog.Slow(t)
 	for _, id := range []string{"sha1", "none"} {
 		t.Run("build ID "+id, func(t *testing.T) {
 			right := testprog.C(t, "core/crash.c", "-Wl,--build-id="+id)
@@ -266,6 +267,7 @@ func TestCoreOfQemuUser(t *testing.T) {
 }
 
 func TestRuntimesInACore(t *testing.T) {
+	testprog.Slow(t)
 	for lang, scene := range map[string]struct {
 		command func(*testing.T) []string
 		want    string

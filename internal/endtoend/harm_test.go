@@ -79,6 +79,7 @@ func awaitStop(t *testing.T, tid int) {
 }
 
 func TestBlockedCallsNoticeNothing(t *testing.T) {
+	testprog.Slow(t)
 	for _, flags := range []string{"-O2", "-O0", "-DALLOCA"} {
 		t.Run(flags, func(t *testing.T) {
 			p, ready := victim(t, testprog.C(t, "harm/fragile.c", flags))
@@ -122,6 +123,7 @@ func TestBlockedCallsNoticeNothing(t *testing.T) {
 }
 
 func TestStopThatLandsInACallIsRepaired(t *testing.T) {
+	testprog.Slow(t)
 	p, _ := victim(t, testprog.C(t, "harm/racer.c"), "epoll")
 	repaired := 0
 	testprog.Eventually(t, "stops land in the call", func() bool {
@@ -199,6 +201,7 @@ func killMidway(t *testing.T, tracer *exec.Cmd, pid int) {
 }
 
 func TestKilledTracerLeavesNoTrace(t *testing.T) {
+	testprog.Slow(t)
 	counter := testprog.C(t, "harm/counter.c")
 	t.Run("pid", func(t *testing.T) {
 		p, _ := victim(t, counter)

@@ -15,6 +15,7 @@ import (
 )
 
 func TestSharesAreTrue(t *testing.T) {
+	testprog.Slow(t)
 	program := testprog.C(t, "sampler/shares.c")
 	for _, c := range []struct {
 		mode    string

@@ -24,6 +24,7 @@ func read(t *testing.T, path string) string {
 
 // The README's first block of commands installs, and its second runs what was installed.
 func TestREADMECommands(t *testing.T) {
+	testprog.Slow(t)
 	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(read(t, testprog.Path("README.md")), -1)
 	if len(blocks) != 2 {
 		t.Fatalf("%d blocks of commands, and this test knows two", len(blocks))

@@ -32,9 +32,15 @@ func Tools(relative string) string {
 	return filepath.Join(cmp.Or(os.Getenv("FPSTACK_TOOLS"), "/opt/fpstack-tools"), relative)
 }
 
-// Need returns the path of the first of these programs that is installed.
+// quickTools is all that the tests use under -short: the C compiler, and utilities that start at once.
+var quickTools = strings.Fields("go cc gcc nm objcopy objdump readelf strip bash nsenter setarch setpriv taskset unshare gzip xz zstd")
+
+// Need returns the path of the first of these programs that is installed. Under -short, most skip the test.
 func Need(t testing.TB, names ...string) string {
 	t.Helper()
+	if !slices.Contains(quickTools, filepath.Base(names[0])) {
+		Slow(t)
+	}
 	for _, name := range names {
 		for _, candidate := range []string{name, "/usr/sbin/" + name} {
 			if path, err := exec.LookPath(candidate); err == nil {

@@ -57,7 +57,19 @@ func openModule(file string, cache *symbols.Cache) (m probe.Module, err error) {
 	}
 	m.Arch, m.Main = m.Module.Arch(), true
 	if m.Arch == nil {
-		return m, fmt.Errorf("%s: it is not an ELF file of an architecture that fpstack reads", file)
+		return m, fmt.Errorf("%s: %w", file, whyNoArch(file))
 	}
 	return m, nil
+}
+
+func whyNoArch(file string) error {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	header, err := elfview.ParseHeader(data)
+	if err == nil {
+		_, err = header.Arch()
+	}
+	return err
 }

@@ -70,6 +70,7 @@ var unlikeGDB = map[string]*regexp.Regexp{
 }
 
 func TestAgreesWithGDB(t *testing.T) {
+	testprog.Slow(t)
 	const missing = "<?>"
 	further := []string{"-m32", "-gdwarf-4", "-Og", "-O3", "-flto", "-fno-omit-frame-pointer"}
 	for source, all := range map[string][]string{"kinds.c": ways(further...), "classes.cc": ways(further[1:]...)} {
@@ -258,6 +259,7 @@ func TestSlotsUnderPushedArguments(t *testing.T) {
 }
 
 func TestNeverAWrongArgument(t *testing.T) {
+	testprog.Slow(t)
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the program steps itself with x86's trap flag")
 	}

@@ -183,6 +183,7 @@ func checkMixedThreads(t *testing.T, dump stack.Process) {
 }
 
 func TestCore(t *testing.T) {
+	testprog.Slow(t)
 	eachBuild(t, []build{{mode: "pie"}}, []build{{}, {mode: "pie"}}, func(t *testing.T, b build) {
 		program := b.start(t, "mixed")
 		want := settledStories(t, program, 3)
@@ -205,6 +206,7 @@ func TestManyGoroutinesAreOneGroup(t *testing.T) {
 }
 
 func TestMovingGoroutinesAreRightOrMarked(t *testing.T) {
+	testprog.Slow(t)
 	program := build{}.start(t, "busy", "grow", "grow", "grow", "yield", "yield", "allocate")
 	whole := 0
 	for range 30 {

@@ -60,6 +60,7 @@ func sample(t *testing.T, pid int, wanted string, right func(names []string) boo
 }
 
 func TestSampling(t *testing.T) {
+	testprog.Slow(t)
 	works := map[string]string{
 		"compute":  `main.inner;main.compute$`,
 		"allocate": `main.allocate;.*runtime.systemstack;`,
@@ -76,6 +77,7 @@ func TestSampling(t *testing.T) {
 }
 
 func TestSamplingThroughCgo(t *testing.T) {
+	testprog.Slow(t)
 	chain := regexp.MustCompile(`^((main.enter|c_thread)( c_descend( main.goDescend( c_descend( main.goDescend)?)?)?)?)?$`)
 	eachBuild(t, []build{{mode: "pie"}}, []build{{}, {arch: "386"}}, func(t *testing.T, b build) {
 		sample(t, b.start(t, "mixed", "busy").PID, `c_thread;.*main.goDescend;.*c_descend;.*runtime.cgocallbackg`, func(names []string) bool {

@@ -31,6 +31,7 @@ func loaded(t testing.TB, p lang.Process) *Runtime {
 }
 
 func TestNamesMatchTheRuntimes(t *testing.T) {
+	testprog.Slow(t)
 	r := loaded(t, self(t))
 	checked, inlined := 0, 0
 	for addr := r.module.text.lo; addr < r.module.text.hi; addr += 101 {

@@ -78,6 +78,7 @@ func TestSystemCallsAreNotMoved(t *testing.T) {
 
 // A length that is wrong would corrupt a program. A static C library has instructions of every age.
 func TestX86PlansAgreeWithObjdump(t *testing.T) {
+	testprog.Slow(t)
 	program := testprog.C(t, "trace/subject.c", "-w", "-ldl", "-static")
 	if f, err := elf.Open(program); err != nil || f.Close() != nil || f.Machine != elf.EM_X86_64 {
 		t.Skip("the compiler is not for x86-64")
@@ -108,6 +109,7 @@ func TestX86PlansAgreeWithObjdump(t *testing.T) {
 var crossCompile = flag.Bool("cross", false, "build Go for every architecture, which takes a minute")
 
 func TestGoStackChecks(t *testing.T) {
+	testprog.Slow(t)
 	for _, arch := range []*regs.Arch{regs.AMD64, regs.I386, regs.ARM64, regs.Loong64} {
 		if arch != regs.AMD64 && !*crossCompile {
 			continue

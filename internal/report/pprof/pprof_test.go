@@ -88,6 +88,7 @@ func TestDropsTheFramesThatTheLibraryDoes(t *testing.T) {
 }
 
 func TestGoToolPprofReadsOurs(t *testing.T) {
+	testprog.Slow(t)
 	var data bytes.Buffer
 	must(0, Write(&data, profiletest.Shop()))
 	path := filepath.Join(t.TempDir(), "shop.pb.gz")
@@ -107,6 +108,7 @@ func TestGoToolPprofReadsOurs(t *testing.T) {
 }
 
 func TestGoToolPprofKeepsAScriptsNamesAndProgram(t *testing.T) {
+	testprog.Slow(t)
 	p := profiletest.Shop()
 	memcpy := p.Samples[3].Stack[0]
 	names := []string{"<module>", "<lambda>", "<genexpr>", "get [x](y)"}
