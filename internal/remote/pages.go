@@ -17,8 +17,12 @@ const (
 // many small objects. What it returns must not be changed. When it is full, it starts afresh.
 type Pages struct {
 	Reader
-	memory     io.ReaderAt
-	pages      map[uint64][]byte // empty for one that cannot be read
+	memory io.ReaderAt
+	pages  map[uint64][]byte // empty for one that cannot be read
+	last   struct {          // most reads are of the same page as the one before
+		base uint64
+		page []byte
+	}
 	spare      []byte
 	overflowed bool
 }
@@ -31,7 +35,10 @@ func NewPages(memory io.ReaderAt, arch *regs.Arch) *Pages {
 }
 
 // Forget makes the next read of the page at addr see it as it is then.
-func (p *Pages) Forget(addr uint64) { delete(p.pages, addr&^(pageSize-1)) }
+func (p *Pages) Forget(addr uint64) {
+	delete(p.pages, addr&^(pageSize-1))
+	p.last.page = nil
+}
 
 // Unchanged reads all the pages again, and reports whether they are as they were.
 func (p *Pages) Unchanged() bool {
@@ -46,6 +53,13 @@ func (p *Pages) Unchanged() bool {
 }
 
 func (p *Pages) page(base uint64) []byte {
+	if p.last.base != base || p.last.page == nil {
+		p.last.base, p.last.page = base, p.find(base)
+	}
+	return p.last.page
+}
+
+func (p *Pages) find(base uint64) []byte {
 	if page, known := p.pages[base]; known {
 		return page
 	}

@@ -6,6 +6,7 @@ package remote
 
 import (
 	"bytes"
+	"encoding/binary"
 	"io"
 
 	"github.com/fpstack/fpstack/internal/printable"
@@ -117,6 +118,9 @@ type Struct struct {
 
 // Uint returns an unsigned field of up to eight bytes.
 func (s Struct) Uint(offset uint64, size int) (value uint64) {
+	if size == 8 {
+		return binary.LittleEndian.Uint64(s.Data[offset:])
+	}
 	for i, b := range s.Data[offset : offset+uint64(size)] {
 		value |= uint64(b) << (8 * i)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/notes"
 	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/printable/typeset"
 	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
 )
@@ -128,7 +129,7 @@ func listTasks(tasks []*task) string {
 	if len(tasks) > most {
 		ids = append(ids, printable.Ellipsis)
 	}
-	return notes.Count(len(tasks), "task") + " (" + strings.Join(ids, ", ") + ")"
+	return typeset.Count(len(tasks)) + " tasks (" + strings.Join(ids, ", ") + ")"
 }
 
 // unchanged reads a task anew, and reports whether it still waits for the same future in the same place.

@@ -101,8 +101,9 @@ const maxAwaits = 4096
 
 // awaitChain follows a coroutine to the last that it awaits, and returns their frames, innermost first.
 // The state is that of the first. With one that is executing, the chain is on its thread instead.
-func (l *look) awaitChain(o object) (frames []frame, first generatorState, whole bool) {
-	first = awaiting
+func (l *look) awaitChain(o object) (chain []frame, state generatorState, whole bool) {
+	var room [8]frame // for most chains, which are then allocated once
+	frames, first := room[:0], awaiting
 	for step := 0; o.isSet() && step < maxAwaits && l.effort > 0; step++ {
 		l.effort--
 		f, state := l.generatorFrame(o)
@@ -125,8 +126,10 @@ func (l *look) awaitChain(o object) (frames []frame, first generatorState, whole
 			o = l.attribute(o, "cr_await")
 		}
 	}
-	slices.Reverse(frames)
-	return frames, first, !o.isSet()
+	chain = make([]frame, len(frames))
+	copy(chain, frames)
+	slices.Reverse(chain)
+	return chain, first, !o.isSet()
 }
 
 // compiledFrame makes a frame, with no line or variables, for a coroutine that is compiled to C.
