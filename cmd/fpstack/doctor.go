@@ -31,7 +31,8 @@ func newDoctor() *cobra.Command {
 }
 
 func (f *doctorFlags) run(cmd *cobra.Command, args []string) error {
-	pids, err := parsePIDs(cmd, append(args, f.target.pids...))
+	f.target.single = true
+	pids, err := f.target.withNamed(cmd, args)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fpstack/fpstack/internal/dump"
+	"github.com/fpstack/fpstack/internal/match"
 	"github.com/fpstack/fpstack/internal/report/dumpview"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/target"
@@ -23,11 +24,12 @@ type dumpFlags struct {
 func newDump() *cobra.Command {
 	var f dumpFlags
 	cmd := &cobra.Command{
-		Use:   "dump [flags] (PID... | CORE)",
+		Use:   "dump [flags] (PID... | NAME | CORE)",
 		Short: "Print every thread's stack, once, with what explains it",
 		Long: `Print every thread's stack, once, with what explains it: deadlocks first, then what each
 thread waits for. Blocked threads are read without being stopped.`,
 		Example: `  fpstack 4242                            # the same as: fpstack dump 4242
+  fpstack redis-server                    # the processes of that name
   fpstack dump -f 4242                    # with all its descendants
   fpstack dump 4242 --args -o hang.json   # with each frame's arguments, as JSON
   fpstack dump core.4242 --exe ./server   # a core file, whose program has moved`,
@@ -70,18 +72,22 @@ func (f *dumpFlags) run(cmd *cobra.Command, args []string) error {
 // sources sorts the arguments into PIDs and a core file. A number is always a PID.
 func (f *dumpFlags) sources(cmd *cobra.Command, args []string) (pids []int, core string, err error) {
 	pidWords, others := splitPIDs(args)
-	pidWords = append(pidWords, f.target.pids...)
+	running := len(pidWords)+len(f.target.pids) > 0 || f.target.name.Regexp != nil
 	switch {
-	case len(others) == 0 && len(pidWords) == 0:
+	case len(others) == 0 && !running:
 		return nil, "", usagef("no target: give a PID or a core file")
 	case len(others) == 0:
-		pids, err = parsePIDs(cmd, pidWords)
+		pids, err = f.target.withNamed(cmd, pidWords)
 		return pids, "", err
 	case !isPath(others[0]):
+		if found := match.Exactly(others[0]); len(found) > 0 && len(args) == 1 && !running {
+			pids, err = f.target.byName(found, others[0])
+			return pids, "", err
+		}
 		return nil, "", notASource(cmd, others[0], args)
 	case len(others) > 1:
 		return nil, "", withHint(usagef("give one core file, with its executable after --exe"), launchHint(cmd, args))
-	case len(pidWords) > 0:
+	case running:
 		return nil, "", withHint(usagef("give either PIDs or a core file, not both"), launchHint(cmd, args))
 	case f.stacks.Follow:
 		return nil, "", usagef("a core file holds one process, so -f has none to follow")

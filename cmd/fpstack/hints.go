@@ -34,12 +34,12 @@ func flagError(cmd *cobra.Command, err error) error {
 }
 
 func notAPID(cmd *cobra.Command, word string) error {
-	return withHint(usagef("%q is not a PID", word), pidofHint(cmd, word))
+	return withHint(usagef("%q is not a PID", word), nameHint(cmd, word))
 }
 
 // notASource explains the word that made the arguments of a dump wrong. It may be any command, mistyped.
 func notASource(cmd *cobra.Command, word string, args []string) error {
-	err := usagef("%q is not a command, a PID or a file", word)
+	err := usagef("%q is not a command, a PID, a file or the name of a process", word)
 	near, launch := cmd.Root().SuggestionsFor(word), launchHint(cmd, args)
 	if slices.Contains(near, word) {
 		return usagef("the command comes first: fpstack %s ...", word)
@@ -47,14 +47,14 @@ func notASource(cmd *cobra.Command, word string, args []string) error {
 	if len(near) > 0 && launch == "" {
 		err = withHint(err, "the nearest command is "+near[0])
 	}
-	return withHint(withHint(err, pidofHint(cmd, word)), launch)
+	return withHint(withHint(err, nameHint(cmd, word)), launch)
 }
 
-func pidofHint(cmd *cobra.Command, word string) string {
+func nameHint(cmd *cobra.Command, word string) string {
 	if !unicode.IsLetter(rune(word[0])) || strings.Contains(word, "/") {
 		return ""
 	}
-	return fmt.Sprintf("for a process of that name: %s -p $(pidof %s)", cmd.CommandPath(), word)
+	return fmt.Sprintf("for the processes that match it: %s --name %s", cmd.CommandPath(), word)
 }
 
 // launchHint is empty unless the words begin with a program.

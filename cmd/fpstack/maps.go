@@ -39,7 +39,7 @@ not why: its mapping, permissions, symbol, and whether its page is resident. No 
 }
 
 func (f *mapsFlags) run(cmd *cobra.Command, args []string) error {
-	pid, addr, err := parseMapsArguments(cmd, f.target.pids, args)
+	pid, addr, err := f.arguments(cmd, args)
 	if err != nil {
 		return err
 	}
@@ -63,11 +63,13 @@ func (f *mapsFlags) run(cmd *cobra.Command, args []string) error {
 	})
 }
 
-func parseMapsArguments(cmd *cobra.Command, pidWords, args []string) (pid int, addr *uint64, err error) {
-	if len(pidWords) == 0 && len(args) > 0 {
+func (f *mapsFlags) arguments(cmd *cobra.Command, args []string) (pid int, addr *uint64, err error) {
+	var pidWords []string
+	if len(f.target.pids) == 0 && f.target.name.Regexp == nil && len(args) > 0 {
 		pidWords, args = args[:1], args[1:]
 	}
-	pids, err := parsePIDs(cmd, pidWords)
+	f.target.single = true
+	pids, err := f.target.withNamed(cmd, pidWords)
 	switch {
 	case err != nil:
 		return 0, nil, err

@@ -32,6 +32,14 @@ func (f *samplingFlags) register(flags *pflag.FlagSet) {
 	f.view.register(flags)
 }
 
+func checkFrequency(hertz int) error {
+	const highest = 100_000
+	if hertz < 1 || hertz > highest {
+		return usagef("-F takes 1 to %d samples a second", highest)
+	}
+	return nil
+}
+
 // A sampling is where the results of record or top go.
 type sampling struct {
 	view  report.Options
@@ -41,9 +49,8 @@ type sampling struct {
 
 // prepare checks the flags and opens the outputs, so that neither can fail after sampling.
 func (f *samplingFlags) prepare(stream *os.File) (s *sampling, err error) {
-	const highest = 100_000
-	if f.Sampling.Frequency < 1 || f.Sampling.Frequency > highest {
-		return nil, usagef("-F takes 1 to %d samples a second", highest)
+	if err := checkFrequency(f.Sampling.Frequency); err != nil {
+		return nil, err
 	}
 	s = &sampling{dumps: dumps{view: dumpview.Options{Full: f.view.full, Internals: f.stacks.Internals}}}
 	if f.Target, err = f.stacks.options(); err != nil {

@@ -16,13 +16,19 @@ import (
 // targetFlags name the processes to look at, or the command to launch.
 type targetFlags struct {
 	pids    []string
+	name    pattern
 	command string
+
+	// These say what a command does with --name.
+	waits             bool // it looks for the processes by itself, and for as long as it runs
+	oneFamily, single bool // it takes no more than that
 }
 
 func (f *targetFlags) registerPIDs(flags *pflag.FlagSet) {
 	flags.VarP((*repeated)(&f.pids), "pid", "p", "a running process's `PID`; repeatable; -x or a bare PID is the same")
 	// Every flag needs a long name, and this one cannot be typed.
 	flags.VarPF(flags.Lookup("pid").Value, "=pid", "x", "").Hidden = true
+	flags.Var(&f.name, "name", "the running processes whose command name or line matches REGEX")
 }
 
 func (f *targetFlags) register(flags *pflag.FlagSet) {
@@ -44,7 +50,10 @@ func (f *targetFlags) target(cmd *cobra.Command, args []string) (t target.Spec, 
 		}
 	}
 	pidWords, others := splitPIDs(args)
-	t.PIDs, err = parsePIDs(cmd, slices.Concat(f.pids, pidWords))
+	if f.name.Regexp != nil && len(t.Command) > 0 {
+		return t, nil, usagef("give either --name or a command, not both")
+	}
+	t.PIDs, err = f.withNamed(cmd, pidWords)
 	return t, others, err
 }
 
@@ -58,6 +67,8 @@ func (f *targetFlags) onlyTarget(cmd *cobra.Command, args []string) (target.Spec
 		return t, usagef("%q is outside the command; quote all of it: -c '%s %s'", args[0], f.command, strings.Join(args, " "))
 	case len(others) > 0:
 		return t, withHint(notAPID(cmd, others[0]), launchHint(cmd, args))
+	case f.waits && f.name.Regexp != nil:
+		return t, nil
 	}
 	return t, checkTarget(t)
 }
@@ -68,7 +79,7 @@ func checkTarget(t target.Spec) error {
 	case len(t.PIDs) > 0 && len(t.Command) > 0:
 		return usagef("give either PIDs or a command, not both")
 	case len(t.PIDs) == 0 && len(t.Command) == 0:
-		return usagef("no target: give a PID, -c 'CMD ARGS' or -- CMD ARGS")
+		return usagef("no target: give a PID, --name REGEX, -c 'CMD ARGS' or -- CMD ARGS")
 	}
 	return nil
 }

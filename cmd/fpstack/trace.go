@@ -73,6 +73,7 @@ A PROBE is 'PLACE [NAME=VALUE[:TYPE]...] [if FILTER]'.
 }
 
 func (f *traceFlags) run(cmd *cobra.Command, args []string) error {
+	f.target.oneFamily = true
 	spec, words, err := f.target.target(cmd, args)
 	if err != nil {
 		return err

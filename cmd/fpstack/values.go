@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -65,7 +66,12 @@ func (d *duration) Set(text string) error {
 	if strings.Trim(text, "0123456789.") == "" {
 		text += "s"
 	}
+	days, inDays := strings.CutSuffix(text, "d")
 	value, err := time.ParseDuration(text)
+	if inDays {
+		value, err = time.ParseDuration(days + "h")
+		value = 24 * min(value, math.MaxInt64/24)
+	}
 	if err != nil || value <= 0 {
 		return errors.New("use a time such as 500ms, 10s or 2m")
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/fpstack/fpstack/internal/jobs"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/sampler"
+	"github.com/fpstack/fpstack/internal/target"
 	"github.com/fpstack/fpstack/internal/tracee"
 	"github.com/fpstack/fpstack/ptrace"
 )
@@ -76,6 +77,7 @@ func (a *attachment) serve() error {
 	for !a.command.exited && !a.allAside() && !a.recorder.over() {
 		if a.running { // until then the child is a copy of us
 			a.recorder.dumpIfOverdue(a.tree, a.hold)
+			a.recorder.supervise(a.hold, target.Plan{Stop: a.hold})
 		}
 		if _, err := a.tracer.Serve(a.recorder.nextLook()); err != nil {
 			return err

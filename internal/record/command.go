@@ -69,7 +69,7 @@ func (r *recorder) recordCommand(words []string) (*Recording, error) {
 		r.job.Release()
 		r.sampler.Notes.Add(child.LeftRunning(signal))
 	}
-	return &Recording{Profile: r.sampler.Finish(elapsed), Crash: r.command.crash, killed: r.command.overdue && r.options.Kill, Wait: r.wait}, nil
+	return &Recording{Profile: r.finish(elapsed), Crash: r.command.crash, killed: r.command.overdue && r.options.Kill, Wait: r.wait}, nil
 }
 
 func (r *recorder) unattached(title string) error {
@@ -167,13 +167,17 @@ func (r *recorder) dumpIfOverdue(tree func() []int, stop target.Stopper) {
 	}
 }
 
-// dumpApart dumps in a session of its own, which leaves the sampler's state as it is.
-func (r *recorder) dumpApart(pids []int, plan target.Plan) *stack.Dump {
+func (r *recorder) dumpOptions() target.Options {
 	options := r.options.Target
 	options.Follow, options.Thread = false, nil
 	options.Symbols.Offline = true // the command would wait for the download
+	return options
+}
+
+// dumpApart dumps in a session of its own, which leaves the sampler's state as it is.
+func (r *recorder) dumpApart(pids []int, plan target.Plan) *stack.Dump {
 	defer r.sampler.Skip()
-	result, err := dump.Live(pids, options, plan)
+	result, err := dump.Live(pids, r.dumpOptions(), plan)
 	if result == nil && err != nil {
 		r.warn("no dump: " + err.Error())
 	}

@@ -30,6 +30,11 @@ type Options struct {
 	// Progress, if set, is called a few times a second.
 	Progress func(elapsed time.Duration, samples int)
 
+	// Supervise, if set, is called between ticks. It returns how soon it wants its next turn.
+	Supervise func(*Control) time.Duration
+	// Outlast goes on when no process is left, for a supervisor that adds more.
+	Outlast bool
+
 	// The rest is for a launched command.
 
 	// NoAttach seizes threads for each sample, as for a PID. Crashes then give no report.
@@ -87,6 +92,7 @@ type recorder struct {
 
 	discovering            target.Throttle
 	lastLive, lastProgress time.Duration
+	superviseAt            time.Time
 }
 
 func (r *recorder) recordPIDs(pids []int) (*Recording, error) {
@@ -102,13 +108,13 @@ func (r *recorder) recordPIDs(pids []int) (*Recording, error) {
 	r.job = jobs.Catch(nil)
 	s.Start(strings.Join(titles, ", "))
 	before := reapedCPU(pids)
-	r.fromOutside(s.Empty)
+	r.fromOutside(func() bool { return s.Empty() && !r.options.Outlast })
 	if r.options.Target.Follow {
 		s.Reaped(reapedCPU(pids) - before)
 	}
 	elapsed := s.Elapsed()
 	r.job.Release()
-	if s.Taken == 0 && s.Unread.Refused != nil {
+	if s.Taken == 0 && s.Unread.Refused != nil && r.options.Supervise == nil {
 		return nil, access.Explain(pids[0], s.Unread.Refused)
 	}
 	if !r.options.Target.Follow && sampler.MostlyWaited(s.Used, elapsed) {
@@ -116,7 +122,7 @@ func (r *recorder) recordPIDs(pids []int) (*Recording, error) {
 			s.Notes.Add(fmt.Sprintf("not sampled: its %s; -f takes them too", notes.Count(below, "descendant")))
 		}
 	}
-	return &Recording{Profile: s.Finish(elapsed)}, nil
+	return &Recording{Profile: r.finish(elapsed)}, nil
 }
 
 // reapedCPU is the CPU time of the descendants that these processes have waited for.
@@ -137,9 +143,10 @@ func (r *recorder) fromOutside(ended func() bool) {
 				return false
 			}
 			if r.options.Target.Follow {
-				r.discovering.Run(20, r.discover)
+				r.discoverIfDue()
 			}
-			tracee.RawSleep(time.Until(r.nextLook()))
+			r.supervise(tracer.Stop, target.Plan{})
+			sleep(time.Until(r.nextLook()))
 			if !r.sampler.Begin() {
 				return true
 			}
@@ -149,7 +156,25 @@ func (r *recorder) fromOutside(ended func() bool) {
 	})
 }
 
+// sleep tells Go's scheduler only of a long sleep. Its monitor would otherwise wake a hundred times a second meanwhile.
+func sleep(d time.Duration) {
+	const long = 25 * time.Millisecond
+	if d > long {
+		tracee.Sleep(d)
+	} else {
+		tracee.RawSleep(d)
+	}
+}
+
 // discover watches the descendants that have come since it last ran.
+func (r *recorder) discoverIfDue() {
+	rest := time.Duration(20)
+	if r.options.Supervise != nil { // it is left on, and must cost little
+		rest = 1000
+	}
+	r.discovering.Run(rest, r.discover)
+}
+
 func (r *recorder) discover() {
 	for _, pid := range target.Descendants(r.sampler.PIDs()) {
 		r.sampler.WatchRunning(pid)
@@ -160,6 +185,9 @@ func (r *recorder) discover() {
 func (r *recorder) nextLook() time.Time {
 	const promptly = 20 * time.Millisecond
 	soon, tick := time.Now().Add(promptly), r.sampler.NextTick()
+	if r.options.Supervise != nil {
+		soon = r.superviseAt
+	}
 	if soon.Before(tick) {
 		return soon
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/syscalls"
 	"github.com/fpstack/fpstack/internal/target"
-	"github.com/fpstack/fpstack/ptrace"
 )
 
 // A CPU profile counts a thread when it is on a CPU, as a kernel profiler does. /proc says only that it wants one:
@@ -29,14 +28,16 @@ func (s *Sampler) sampleFromHere(t *thread) {
 	if t.of.live == nil { // spare a blocked process its loading
 		t.idle, _ = t.reader.Handle.Blocked()
 	}
-	before, _ := t.reader.Handle.Activity()
-	if t.idle || !s.readRunning(t) {
+	if t.idle {
+		return
+	}
+	if !s.readRunning(t) {
 		return
 	}
 	r := &s.reading
 	if call := r.Call(); call != nil {
 		// To stop, a thread that was not on a CPU must begin a turn on one.
-		wasOnCPU := s.held.its.Turns == before.Turns || t.reader.Blocked
+		wasOnCPU := s.held.Turns == t.reader.Activity.Turns || t.reader.Blocked
 		if !wasOnCPU && (call.Sleeps() || !t.load.steady()) {
 			return // it was only waiting there for a CPU
 		}
@@ -48,18 +49,9 @@ func (s *Sampler) sampleFromHere(t *thread) {
 	s.countCPU(t, 1)
 }
 
-// held is the scheduler's accounts while a thread was stopped in a system call.
-type held struct {
-	ours ownTimes
-	its  ptrace.Activity
-}
-
+// readRunning reads a thread unless it is blocked. If it is in a system call, s.held is its activity during the stop.
 func (s *Sampler) readRunning(t *thread) bool {
-	s.ownClock.prepare()
-	t.reader.WhileInCall = func() {
-		s.held.ours = s.ownClock.read()
-		s.held.its, _ = t.reader.Handle.Activity()
-	}
+	t.reader.WhileInCall = func() { s.held, _ = t.reader.Handle.Activity() }
 	err := s.read(t, target.OnlyRunning)
 	t.reader.WhileInCall = nil
 	if err != nil {

@@ -26,14 +26,14 @@ type Sampler struct {
 	Notes  notes.Lines
 
 	session   *target.Session
-	wall      bool
+	options   Options
 	stop      target.Stopper // of the step under way
 	processes []*process
 	byPID     map[int]*process
 	threads   int // of all of them
 	commands  map[string]*command
 	affinity  affinity
-	ownClock  ownClock
+	sleep     time.Duration // the shortest of the next visit
 	clock     clock
 	profile   *profile.Builder
 	// waits is where the threads of a CPU profile were blocked, looked at only while they use little CPU.
@@ -41,6 +41,7 @@ type Sampler struct {
 	lastWait struct {
 		slots int64
 		used  time.Duration
+		reads int // of stacks
 	}
 
 	// Of the tick under way:
@@ -51,8 +52,8 @@ type Sampler struct {
 	running   []*thread // that are still to be stopped from where we are
 	visits    visits
 	runnable  bool // a look at the waits has found a thread that wants a CPU
+	held      ptrace.Activity
 	reading   target.Reading
-	held      held
 
 	queued        time.Duration // time that their threads waited for a CPU
 	runnableSlots int64         // in which they used little CPU, though one of them wanted it
@@ -66,23 +67,29 @@ type Options struct {
 	Frequency int  // in hertz
 	Wall      bool // count every thread all the time, and not only on a CPU
 	Timeline  bool // keep the order of the samples too
+	// AlwaysWaits gives a CPU profile its waits even while the program is busy.
+	AlwaysWaits bool
 }
 
 // New returns a sampler that watches no process yet.
 func New(session *target.Session, options Options) *Sampler {
-	s := &Sampler{session: session, wall: options.Wall, byPID: map[int]*process{}, commands: map[string]*command{}, affinity: ourAffinity()}
+	s := &Sampler{session: session, options: options, byPID: map[int]*process{}, commands: map[string]*command{}, affinity: ourAffinity()}
 	tracee.SpareProcessor() // the tracer keeps one to itself, even asleep
 	s.clock.period = time.Second / time.Duration(options.Frequency)
+	s.newProfiles()
+	return s
+}
+
+func (s *Sampler) newProfiles() {
 	blank := func(mode string) stack.Profile {
 		metrics := []stack.Metric{{Name: "samples", Unit: "count"}, {Name: mode, Unit: "nanoseconds"}}
 		return stack.Profile{Mode: mode, Metrics: metrics, Period: s.clock.period}
 	}
-	if s.wall {
-		s.profile = profile.New(s.session.Names, blank("wall"), options.Timeline)
+	if s.options.Wall {
+		s.profile = profile.New(s.session.Names, blank("wall"), s.options.Timeline)
 	} else {
-		s.profile, s.waits = profile.New(s.session.Names, blank("cpu"), options.Timeline), profile.New(s.session.Names, blank("wall"), false)
+		s.profile, s.waits = profile.New(s.session.Names, blank("cpu"), s.options.Timeline), profile.New(s.session.Names, blank("wall"), false)
 	}
-	return s
 }
 
 // Start starts the clock.
@@ -206,10 +213,10 @@ func (s *Sampler) Begin() bool {
 	s.planWaits()
 	s.queue, s.visits = s.queue[:0], visits{threads: s.visits.threads[:0], cpus: s.visits.cpus[:0]}
 	for _, w := range s.processes {
-		if s.wall || s.waitSlots > 0 {
+		if s.options.Wall || s.waitSlots > 0 {
 			s.queue = append(s.queue, w.threads...)
 		}
-		if !s.wall {
+		if !s.options.Wall {
 			s.planCPU(w)
 		}
 	}
@@ -229,20 +236,23 @@ func (s *Sampler) planCPU(w *process) {
 
 // planWaits decides whether this tick of a CPU profile looks at the blocked threads too.
 func (s *Sampler) planWaits() {
-	const every = 50 * time.Millisecond
+	every := 50 * time.Millisecond
+	if s.options.AlwaysWaits { // so that the reads take about a thousandth of our time
+		every = time.Duration(s.lastWait.reads) * 40 * time.Millisecond
+	}
 	slots := s.clock.slots - s.lastWait.slots
 	span := time.Duration(slots) * s.clock.period
 	if s.runnable {
 		s.runnableSlots += s.waitSlots
 	}
 	s.waitSlots, s.runnable = 0, false
-	if s.wall || span < every {
+	if s.options.Wall || span < every {
 		return
 	}
-	if MostlyWaited(s.Used-s.lastWait.used, span) {
+	if s.options.AlwaysWaits || MostlyWaited(s.Used-s.lastWait.used, span) {
 		s.waitSlots = slots
 	}
-	s.lastWait.slots, s.lastWait.used = s.clock.slots, s.Used
+	s.lastWait.slots, s.lastWait.used, s.lastWait.reads = s.clock.slots, s.Used, 0
 }
 
 // MostlyWaited reports whether so little CPU time in so long a time means that a program was waiting.

@@ -20,7 +20,10 @@ func (s *Sampler) Finish(elapsed time.Duration) *stack.Profile {
 		}
 		s.drop(w, true)
 	}
-	s.ownClock.close()
+	return s.conclude(elapsed)
+}
+
+func (s *Sampler) conclude(elapsed time.Duration) *stack.Profile {
 	for _, c := range s.commands {
 		s.settle(&c.light)
 	}
@@ -34,11 +37,11 @@ func (s *Sampler) Finish(elapsed time.Duration) *stack.Profile {
 			1/s.clock.period.Seconds()))
 	}
 	switch {
-	case s.sawUnwanted && !s.sawWanted && s.wall:
+	case s.sawUnwanted && !s.sawWanted && s.options.Wall:
 		lines = append(lines, fmt.Sprintf("no thread matches --thread %s", s.session.Options.Thread))
 	case s.sawUnwanted && !s.sawWanted:
 		lines = append(lines, fmt.Sprintf("no thread that ran matches --thread %s", s.session.Options.Thread))
-	case !s.wall:
+	case !s.options.Wall:
 		lines = append(lines, s.cpuNotes(p)...)
 	}
 	p.Notes = slices.Concat([]string{s.amount(p) + quality}, lines, s.Unread.Warnings(), s.session.Cost.Harm(), s.Notes, p.Notes)
@@ -76,11 +79,13 @@ func (s *Sampler) cpuNotes(p *stack.Profile) (lines []string) {
 	if queued := max(s.queued, starved-s.Used); queued > max(s.Used, p.Duration/2) {
 		lines = append(lines, fmt.Sprintf("short of CPUs: its threads ran for %v, and waited %v for a turn", notes.Brief(s.Used), notes.Brief(queued)))
 	} else if MostlyWaited(s.Used, p.Duration) && len(s.waits.Profile.Samples) > 0 {
-		p.Waits = &s.waits.Profile
-		p.Waits.Title, p.Waits.Start, p.Waits.Duration = p.Title, p.Start, p.Duration
+		s.addWaits(p)
 		lines = append(lines, fmt.Sprintf("the program mostly waited: the kernel counts %v of CPU time; --mode wall counts waiting too", notes.Brief(s.Used)))
 	} else if MostlyWaited(s.Used, p.Duration) && !kernel.HasSyscallFile() {
 		lines = append(lines, "the program mostly waited; --mode wall shows where")
+	}
+	if s.options.AlwaysWaits && len(s.waits.Profile.Samples) > 0 {
+		s.addWaits(p)
 	}
 	if missed := s.addUnsampled(); missed > 0 {
 		lines = append(lines, fmt.Sprintf("%v of the %v of CPU time went to bursts, threads or processes too short to catch, and is shown as %s",
@@ -90,4 +95,9 @@ func (s *Sampler) cpuNotes(p *stack.Profile) (lines []string) {
 		lines = append(lines, "it ended before a sample was taken; give it more work, or raise -F")
 	}
 	return lines
+}
+
+func (s *Sampler) addWaits(p *stack.Profile) {
+	p.Waits = &s.waits.Profile
+	p.Waits.Title, p.Waits.Start, p.Waits.Duration = p.Title, p.Start, p.Duration
 }

@@ -32,9 +32,8 @@ type thread struct {
 
 	load        load
 	account     account
-	preemptions preemptions
-	counted     bool  // preemptions was up to date when the last visit began
-	uncounted   int64 // turns that the kernel is known to have left out of its activity
+	preemptions uint64 // when they were last read
+	uncounted   int64  // turns that the kernel is known to have left out of its activity
 
 	standing    standing
 	waitedShare float64 // of a sample, that is owed to waiting for a CPU
@@ -66,7 +65,7 @@ func (s *Sampler) look(t *thread) bool {
 		t.load.add(now.Sub(t.seenAt), t.seen, activity)
 		s.queued += activity.Queued - t.seen.Queued
 	}
-	if t.hot && !s.wall && (t.wanted || s.session.Options.Thread == nil) {
+	if t.hot && !s.options.Wall && (t.wanted || s.session.Options.Thread == nil) {
 		s.charge(t, ran)
 	}
 	t.of.explained += ran

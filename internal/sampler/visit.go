@@ -9,23 +9,22 @@ import (
 
 	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/syscalls"
 	"github.com/fpstack/fpstack/internal/target"
 	"github.com/fpstack/fpstack/internal/tracee"
 )
 
 // A visit samples a CPU as a kernel profiler does. We move there and sleep for a moment, and the timer that
-// wakes us preempts whatever runs, at a random instruction. The thread that we preempted is the one that wants
-// this CPU and whose count of preemptions has risen. It stays where it is until we stop it.
+// wakes us preempts whatever runs, at a random instruction. The scheduler notes the time of each switch, so the
+// thread that left the CPU just when we got it is the one. It stays where it is until we stop it.
 
 const (
 	// mostVisits bounds the CPUs that one tick visits. With more, each sample stands for the others too.
 	mostVisits = 4
 	// fewThreads is how many can have their slower files read at every tick.
 	fewThreads = 8
-	// mostReads bounds those reads before a visit, and again after it.
+	// mostReads bounds those reads in a visit.
 	mostReads = 48
-	// shortestSleep lets the threads recover from our arrival, and the scheduler forget the time that we took.
-	shortestSleep = 250 * time.Microsecond
 )
 
 // affinity is the CPUs that we were given.
@@ -51,12 +50,13 @@ func ourCPU() int {
 type visits struct {
 	threads []*thread // that are sampled in this way
 	cpus    []int     // that are still to be visited
-	worth   float64   // of each sample, in periods
+	count   int
+	worth   float64 // of each sample, in periods
 }
 
 // needsVisit reports whether a thread is sampled by a visit.
 func (s *Sampler) needsVisit(t *thread) bool {
-	if t.fresh || t.load.steady() || s.session.Options.Stop == target.StopNever || !kernel.HasSchedstat() {
+	if t.fresh || t.load.steady() || s.session.Options.Stop == target.StopNever || !kernel.HasSwitchTimes() {
 		return false
 	}
 	return s.selects(t) && s.affinity.allowed.IsSet(t.status.CPU)
@@ -71,7 +71,9 @@ func (s *Sampler) planVisits() {
 			continue
 		}
 		if len(v.threads) <= fewThreads && t.lastRan.Equal(s.now) {
-			t.readCPU()
+			if status, err := t.reader.Handle.Status(); err == nil {
+				t.status.CPU = status.CPU
+			}
 		}
 		if cpu := t.status.CPU; !seen.IsSet(cpu) && s.affinity.allowed.IsSet(cpu) {
 			seen.Set(cpu)
@@ -81,7 +83,8 @@ func (s *Sampler) planVisits() {
 	rand.Shuffle(len(v.cpus), func(i, j int) { v.cpus[i], v.cpus[j] = v.cpus[j], v.cpus[i] })
 	most := min(max(int(s.clock.period/time.Millisecond), 1), mostVisits) // each takes up to a millisecond
 	v.worth = max(float64(len(v.cpus))/float64(most), 1)
-	v.cpus = v.cpus[:min(len(v.cpus), most)]
+	v.count = min(len(v.cpus), most)
+	v.cpus = v.cpus[:v.count]
 }
 
 func (s *Sampler) visit(cpu int) {
@@ -91,76 +94,69 @@ func (s *Sampler) visit(cpu int) {
 		return
 	}
 	defer func() { _ = unix.SchedSetaffinity(0, &s.affinity.allowed) }()
-	s.ownClock.prepare()
-	s.countPreemptions()
-	shortest := min(shortestSleep, s.clock.period/4)
-	tracee.RawSleep(shortest + rand.N(2*shortest))
-	woke, paused := s.ownClock.read(), s.session.Cost.Paused
-	t := s.findPreempted(cpu)
-	if t == nil || !s.readRunning(t) {
+	own, err := unix.Open("/proc/thread-self/sched", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(own)
+	for i := 0; i < len(s.visits.threads) && len(s.visits.threads) <= fewThreads; i++ {
+		if t := s.visits.threads[i]; s.now.Sub(t.lastRan) < staysHot {
+			t.preemptions = procfs.ReadSwitch(t.tid()).Preemptions
+		}
+	}
+	s.sleepOnCPU()
+	switched, woke, paused := procfs.SwitchIn(own), time.Now(), s.session.Cost.Paused
+	t := s.findPreempted(switched.Time)
+	// If we have lost the CPU meanwhile, a thread that had gone to sleep may have been woken.
+	if t == nil || procfs.SwitchIn(own).Preemptions != switched.Preemptions || !s.readRunning(t) {
 		return
 	}
 	// It has waited for us since the timer, and not only while it was stopped.
-	s.session.Cost.Paused = max(s.session.Cost.Paused, paused+time.Since(woke.at))
-	if call := s.reading.Call(); call != nil && !t.reader.Blocked {
-		// Another thread may have preempted it during our sleep, and it may have slept and woken since.
-		if call.Sleeps() && !t.counted || !preemptedAtWaking(woke, s.held.ours, t.seen, s.held.its) || !s.allowsCall(t.of) {
+	s.session.Cost.Paused = max(s.session.Cost.Paused, paused+time.Since(woke))
+	if s.reading.Syscall != syscalls.None {
+		// It needs one turn in order to stop. With more, it ran on before we could ask, and may only be waiting here.
+		if s.held.Turns > t.seen.Turns+1 && !t.reader.Blocked || !s.allowsCall(t.of) {
 			return
 		}
 	}
 	s.countCPU(t, s.visits.worth)
 }
 
-// preemptions is a thread's count of them, and its turns on a CPU when that was read.
-type preemptions struct{ count, turns uint64 }
-
-func (t *thread) readPreemptions() {
-	status, _ := procfs.ReadStatus(t.tid())
-	t.preemptions = preemptions{uint64(status.Int("nonvoluntary_ctxt_switches")), t.seen.Turns}
-}
-
-// countPreemptions brings the counts up to date, as far as there is time.
-func (s *Sampler) countPreemptions() {
-	threads, reads := s.visits.threads, 0
-	first := rand.N(len(threads))
-	for i := range threads {
-		t := threads[(first+i)%len(threads)]
-		t.counted = len(threads) > fewThreads && t.preemptions.turns == t.seen.Turns
-		if !t.counted && reads < mostReads {
-			t.readPreemptions()
-			t.counted = true
-			reads++
-		}
+// sleepOnCPU sleeps until the threads have recovered from our arrival.
+// The scheduler lets us preempt only once the others have made up for the time that we took,
+// which is longer the more of them there are. So the sleep grows while we wake late.
+func (s *Sampler) sleepOnCPU() {
+	const shortest, longest, tooLate = 250 * time.Microsecond, 4 * time.Millisecond, 200 * time.Microsecond
+	s.sleep = min(max(s.sleep, shortest), longest, s.clock.period/4/time.Duration(s.visits.count))
+	sleep := s.sleep + rand.N(2*s.sleep+1)
+	due := time.Now().Add(sleep)
+	tracee.RawSleep(sleep)
+	if time.Since(due) > tooLate {
+		s.sleep += s.sleep / 2
+	} else {
+		s.sleep -= s.sleep / 10
 	}
 }
 
-// findPreempted returns the thread that we took this CPU from, if it is one of ours.
-func (s *Sampler) findPreempted(cpu int) *thread {
+// findPreempted returns the thread that left a CPU at this time, if it is one of ours.
+func (s *Sampler) findPreempted(switched string) *thread {
 	threads, reads := s.visits.threads, 0
 	first := rand.N(len(threads))
-	for i := 0; i < len(threads) && reads < mostReads; i++ {
+	for i := 0; i < len(threads) && reads < mostReads && switched != ""; i++ {
 		t := threads[(first+i)%len(threads)]
 		if !s.lookIfClockMoved(t) {
 			continue
 		}
 		reads++
-		if !t.readCPU() || t.status.CPU != cpu {
+		if blocked, _ := t.reader.Handle.Blocked(); blocked {
 			continue
 		}
-		before := t.preemptions.count
-		t.readPreemptions()
-		if t.preemptions.count > before {
+		last, before := procfs.ReadSwitch(t.tid()), t.preemptions
+		t.preemptions = last.Preemptions
+		// If the scheduler kept us waiting, it may have been the thread's own sleep that let us in.
+		if last.Time == switched && last.Preemptions > before {
 			return t
 		}
 	}
 	return nil
-}
-
-// readCPU notes where a thread last ran, and reports whether it wants a CPU now.
-func (t *thread) readCPU() bool {
-	status, err := t.reader.Handle.Status()
-	if err == nil {
-		t.status.CPU = status.CPU
-	}
-	return status.State == 'R'
 }

@@ -21,7 +21,7 @@ type standing struct {
 // sampleWall counts a thread whatever it is doing; or, for the waits of a CPU profile, if it is blocked.
 func (s *Sampler) sampleWall(t *thread) {
 	into, how, weight := s.profile, target.PeekFirst, s.slots
-	if !s.wall {
+	if !s.options.Wall {
 		into, how, weight = s.waits, target.OnlyBlocked, s.waitSlots
 	}
 	// since was read after t.seen, so it can be ahead of it; only the reverse shows that the thread has run.
@@ -33,6 +33,7 @@ func (s *Sampler) sampleWall(t *thread) {
 		if t.gone || !s.selects(t) {
 			return
 		}
+		s.lastWait.reads++
 		if err := s.read(t, how); err != nil {
 			s.runnable = s.runnable || errors.Is(err, target.ErrUnwanted)
 			return
@@ -41,7 +42,7 @@ func (s *Sampler) sampleWall(t *thread) {
 		// Without the syscall file nothing says that a thread has woken, so only another look can tell.
 		t.standing = standing{t.reader.Blocked && kernel.HasSyscallFile(), sample, t.reader.Activity}
 	}
-	if s.wall {
+	if s.options.Wall {
 		s.Taken++
 	}
 	s.count(into, t.standing.sample, weight)

@@ -41,7 +41,7 @@ type Frame struct {
 	Locals  []Variable `json:"locals,omitempty"`
 
 	// Short is Function without its parameters and template arguments; empty if that is the same.
-	Short string `json:"-"`
+	Short string `json:"short,omitempty"`
 	// Start is the ELF address of a function that has no name or, in a profile, no source; or zero.
 	Start Hex `json:"-"`
 	// StartLine is where a script's function is defined, or zero. It tells apart two of one name in a file.

@@ -2,6 +2,8 @@
 package symbolize
 
 import (
+	"iter"
+	"maps"
 	"slices"
 
 	"github.com/fpstack/fpstack/internal/lang"
@@ -82,6 +84,9 @@ func (s *Symbolizer) module(image *symbols.Image) *stack.Module {
 	}
 	return m
 }
+
+// Modules yields the files that locations are in.
+func (s *Symbolizer) Modules() iter.Seq[*symbols.Module] { return maps.Keys(s.modules) }
 
 // Resolve names the locations that have come since it last ran.
 func (s *Symbolizer) Resolve() {

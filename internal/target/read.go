@@ -25,7 +25,7 @@ type Stopper func(*ptrace.Thread, *ptrace.Capture) error
 type Thread struct {
 	Handle *ptrace.Thread
 
-	// Blocked says that the last capture found it blocked; Activity is then as it was at that moment.
+	// Blocked says that the last capture found it blocked; Activity is as it was at that moment, or just before the stop.
 	Blocked  bool
 	Activity ptrace.Activity
 	// WhileInCall, if set, runs while it is held in a system call.
@@ -194,6 +194,9 @@ func (l *Live) captureInto(t *Thread, how Approach, stop Stopper, r *Reading) (e
 func (l *Live) stopAndCount(t *Thread, stop Stopper) error {
 	c := &l.session.capture
 	before, _ := t.Handle.Activity()
+	if !t.Blocked {
+		t.Activity = before
+	}
 	l.session.Cost.Asked++
 	if err := stop(t.Handle, c); err != nil {
 		return err

@@ -72,20 +72,46 @@ type Session struct {
 
 	rules   *unwind.Cache
 	files   lang.Files
+	seen    map[*symbols.Module]bool
 	capture ptrace.Capture
 	headers headers // of the last capture
 }
 
 // NewSession returns a session that has read nothing yet.
 func NewSession(options Options) *Session {
-	s := &Session{Options: options, Modules: symbols.NewCache(options.Symbols), rules: unwind.NewCache()}
+	s := &Session{Options: options}
+	s.makeCaches()
 	// Go's handler would run at every stop. By default the kernel drops the signal at its source.
 	_ = tracee.SwapSigaction(uintptr(syscall.SIGCHLD), &tracee.Sigaction{}, nil)
-	s.Names = symbolize.New(s.rules)
 	if options.Args || options.Locals {
 		s.capture.Float = make([]byte, 0, 1024)
 	}
 	return s
+}
+
+func (s *Session) makeCaches() {
+	s.Modules, s.rules, s.files, s.seen = symbols.NewCache(s.Options.Symbols), unwind.NewCache(), lang.Files{}, map[*symbols.Module]bool{}
+	s.Names = s.NewSymbolizer()
+}
+
+// NewSymbolizer returns one that shares the session's rules.
+func (s *Session) NewSymbolizer() *symbolize.Symbolizer { return symbolize.New(s.rules) }
+
+// NextProfile forgets the locations and the cost of the last one.
+func (s *Session) NextProfile() {
+	for module := range s.Names.Modules() {
+		s.seen[module] = true
+	}
+	s.Names, s.Cost = s.NewSymbolizer(), Cost{}
+}
+
+// ModulesSeen is how many files the profiles have had frames in, since the caches were new.
+func (s *Session) ModulesSeen() int { return len(s.seen) }
+
+// Renew empties the caches. No Program of the session may be used afterwards.
+func (s *Session) Renew() {
+	s.Close()
+	s.makeCaches()
 }
 
 // Close unmaps the modules.

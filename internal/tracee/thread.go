@@ -71,12 +71,12 @@ func (i identity) awaitEnd() {
 	}
 }
 
-// wakePromptly asks for the shortest time slice, which kernels from 6.12 reward
+// wakePromptly asks for a short time slice, which kernels from 6.12 reward
 // by letting us run as soon as we wake. Otherwise, on a shared CPU, a target's
 // short bursts are over before we can look.
 func wakePromptly() {
 	if attr, err := unix.SchedGetAttr(0, 0); err == nil && attr.Policy == unix.SCHED_NORMAL {
-		attr.Runtime = uint64(100 * time.Microsecond)
+		attr.Runtime = uint64(400 * time.Microsecond) // any shorter, and it ends in the middle of a sample
 		_ = unix.SchedSetAttr(0, attr, 0)
 	}
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
