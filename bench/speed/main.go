@@ -34,6 +34,7 @@ var groups = []struct {
 	{"goroutines", (*bench).goroutines},
 	{"dwarf", (*bench).dwarf},
 	{"scale", (*bench).scale},
+	{"watch", (*bench).watch},
 	{"churn", (*bench).churn},
 	{"coverage", (*bench).coverage},
 	{"deep", (*bench).deep},
