@@ -56,8 +56,8 @@ func TestErrorsAreOneLineWithTheRightStatus(t *testing.T) {
 		{[]any{"-c", "echo ran", "-o", "/no/such/dir/out.txt"}, 125, "cannot write"},
 		{[]any{"record", "-p", 99999999, "-o", dir + "/flame.png"}, 2, ".svg"},
 		{[]any{"doctor", "-p", 1, 2}, 2, "one PID"},
-		{[]any{"no-such-name"}, 2, "dump -p $(pidof no-such-name)"},
-		{[]any{"maps", "nginx"}, 2, "maps -p $(pidof nginx)"},
+		{[]any{"no-such-name"}, 2, "dump --name no-such-name"},
+		{[]any{"maps", "nginx"}, 2, "maps --name nginx"},
 		{[]any{"sleep", 1}, 2, "record -- sleep 1"},
 		{[]any{"sh", "-c", "true"}, 2, "record -- sh ..."},
 		{[]any{"top", "ls", "-l"}, 2, "top -- ls ..."},
@@ -187,6 +187,9 @@ func TestFlagsAgree(t *testing.T) {
 	for _, cmd := range newRoot().Commands() {
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 			shape := fmt.Sprint(flag.Name, " ", flag.Shorthand, " ", flag.Value.Type(), " ", flag.DefValue)
+			if flag.Name == "frequency" && cmd.Name() == "watch" { // it is left on, so its default is lower
+				shape = strings.TrimSuffix(shape, "5") + "99"
+			}
 			for _, key := range []string{"--" + flag.Name, "-" + flag.Shorthand} {
 				if key == "--list" && cmd.Name() == "trace" { // it lists probes, as in bpftrace; elsewhere source lines, as in pprof
 					continue

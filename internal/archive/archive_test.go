@@ -89,7 +89,7 @@ func TestAFullDiskIsWaitedOut(t *testing.T) {
 	testprog.NeedRoot(t)
 	dir := t.TempDir()
 	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=64k"); err != nil {
-		testprog.Missing(t, "a tmpfs cannot be mounted: "+err.Error())
+		testprog.Missing(t, "a tmpfs cannot be mounted: %v", err)
 	}
 	defer func() { _ = unix.Unmount(dir, unix.MNT_DETACH) }()
 	check(t, os.WriteFile(dir+"/filler", make([]byte, 64<<10), 0o600))

@@ -7,7 +7,8 @@ import "github.com/fpstack/fpstack/internal/stack"
 // Public returns what of a profile may leave the machine: its stacks, with no title, note or
 // process. Those may hold a command's arguments, and a store would make a series of each PID.
 func Public(p *stack.Profile) *stack.Profile {
-	public := &stack.Profile{Mode: p.Mode, Metrics: p.Metrics, Shown: p.Shown, Period: p.Period, Start: p.Start, Duration: p.Duration}
+	// The last metric is the time, which a Go program's profile shows too.
+	public := &stack.Profile{Mode: p.Mode, Metrics: p.Metrics, Shown: len(p.Metrics) - 1, Period: p.Period, Start: p.Start, Duration: p.Duration}
 	for _, s := range p.Samples {
 		public.Samples = append(public.Samples, stack.Sample{Stack: s.Stack, Values: s.Values})
 	}
