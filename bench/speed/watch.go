@@ -1,5 +1,11 @@
 package main
 
+import (
+	"os/exec"
+	"path/filepath"
+	"time"
+)
+
 // watch measures what it costs to leave fpstack beside a busy server of 200 threads.
 func (b *bench) watch() {
 	const while, mostCPU, mostMemory, mostLoss = 30 * time.Second, 0.005, 50e6, 0.002

@@ -40,10 +40,11 @@ func TestReportCommand(t *testing.T) {
 		{args: []any{put(t, dir, "twice", "a 1 2\n"), "--format", "folded"}, stdout: "a 1 2\n", stderr: "two numbers"},
 		{args: []any{put(t, dir, "bad", "a 1\nb\n")}, stderr: "bad: line 2: want", status: 1},
 		{args: []any{now, "--base", dir + "/none"}, stderr: "/none: no such file", status: 1},
-		{args: []any{dir}, stderr: "is a directory", status: 1},
+		{args: []any{testprog.TempDir(t)}, stderr: "no profile could be read", status: 1},
 		{args: []any{now, "--metric", "cpu"}, stderr: `it has "samples"`, status: 1},
 		{args: []any{now, "--thread", "x"}, stderr: "no sample is of a thread", status: 1},
-		{args: []any{now, old}, stderr: "--base", status: 2},
+		{args: []any{now, old, "--format", "folded"}, stdout: "main;a 40\nmain;b 20\n"},
+		{args: nil, stderr: "--base", status: 2},
 		{args: []any{now, "--by", "colour"}, stderr: "use line, thread", status: 2},
 	} {
 		cmd := testprog.FpstackCommand(t, append([]any{"report"}, test.args...)...)
