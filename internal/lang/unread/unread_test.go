@@ -36,3 +36,17 @@ func TestAnApplicationIsToldOnlyWhileItRunsAScript(t *testing.T) {
 		t.Errorf("inside the interpreter, got %q", got)
 	}
 }
+
+func TestOtherVersionsOfRubyAndPHPGetOneLineAndNoAdvice(t *testing.T) {
+	for version, want := range map[string]string{
+		"-DRUBY=3":         "this is Ruby 3.0, and fpstack reads Ruby 3.1 to 4.0: ",
+		"-DRUBY=4":         "this Ruby 4.0 is still starting, or is built in a way that fpstack cannot read ",
+		`-DPHP="20200930"`: "this PHP is older than 8.1, and ",
+		`-DPHP="20260925"`: "this PHP is newer than 8.5, and ",
+	} {
+		got := warnings(t, testprog.C(t, "unread/other.c", "-O0", "-rdynamic", "-s", version))
+		if len(got) != 1 || !strings.HasPrefix(got[0], want) {
+			t.Errorf("with %s, got %q", version, got)
+		}
+	}
+}
