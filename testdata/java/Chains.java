@@ -64,7 +64,7 @@ public class Chains {
     // Into C, which calls f3.
     static long f1(long n) { return n % 16 == 0 ? f2(n) : 0; }
     static native long f2(long n);
-    static long f3(long n) { return n + sink; }
+    static long f3(long n) { for (int i = 0; i < 200; i++) n = n * 3 + sink; return n; }
 
     // Classes that are unloaded as soon as they have run. G and H have one shape, and so take each other's place in memory.
     public static class G implements LongUnaryOperator {

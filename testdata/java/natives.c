@@ -1,6 +1,8 @@
 // The native methods of the programs here.
 #include <jni.h>
 #include <pthread.h>
+#include <ucontext.h>
+#include <unistd.h>
 
 static __attribute__((noipa)) jlong call_back(JNIEnv *env, jclass class, jlong n) {
 	static jmethodID f3;
@@ -22,3 +24,17 @@ JNIEXPORT void JNICALL Java_Locks_lockNative(JNIEnv *env, jclass class) {
 int *volatile nowhere;
 
 JNIEXPORT void JNICALL Java_Crash_crash(JNIEnv *env, jclass class) { *nowhere = 1; }
+
+static void in_fiber(void) {
+	for (;;)
+		pause();
+}
+
+JNIEXPORT void JNICALL Java_Fiber_enter(JNIEnv *env, jclass class) {
+	static char stack[1 << 16];
+	static ucontext_t fiber, back;
+	getcontext(&fiber);
+	fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+	makecontext(&fiber, in_fiber, 0);
+	swapcontext(&back, &fiber);
+}

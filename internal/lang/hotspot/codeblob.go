@@ -46,14 +46,16 @@ const (
 )
 
 func kindOf(name string) blobKind {
-	switch name {
+	// Later JDKs say whose a stub is.
+	switch strings.TrimSuffix(strings.TrimPrefix(name, "Shared Runtime "), "_blob") {
 	case "nmethod":
 		return compiledMethod
 	case "native nmethod":
 		return nativeWrapper
 	case "Interpreter":
 		return interpreterBlob
-	case "vtable chunks", "InlineCacheBuffer":
+	case "vtable chunks", "InlineCacheBuffer", "resolve_static_call", "resolve_virtual_call", "resolve_opt_virtual_call",
+		"ic_miss_stub", "wrong_method_stub", "ic_miss", "wrong_method":
 		return dispatchStub
 	case "I2C/C2I adapters", "MethodHandles adapters":
 		return adapter

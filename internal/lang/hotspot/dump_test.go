@@ -122,12 +122,16 @@ const compiledDeadlock = "-Xbatch -XX:CompileCommand=quiet -XX:CompileCommand=do
 
 func startLocks(t *testing.T, j jdk, options string) *testprog.Program {
 	p := j.start(t, options, "Locks", natives(t))
-	// A thread says that it waits a moment before it does.
+	awaitLocks(t, p)
+	return p
+}
+
+// awaitLocks is needed since a thread says that it waits a moment before it does.
+func awaitLocks(t *testing.T, p *testprog.Program) {
 	testprog.Eventually(t, "all of Java's threads are asleep", func() bool {
 		dump := testprog.Dump(t, p.PID, "--no-lines")
 		return !slices.ContainsFunc(dump.Threads, func(t stack.Thread) bool { return !t.System && t.Wait == nil || t.State == "running" && !t.System })
 	})
-	return p
 }
 
 func TestADumpAgreesWithTheJDKsOwn(t *testing.T) {
@@ -319,6 +323,19 @@ func checkVirtualThreads(t *testing.T, j jdk, p *stack.Process, parked int) {
 	}
 	if !slices.ContainsFunc(p.Tasks, func(task stack.Coroutine) bool { return task.Name == "spinner" }) {
 		t.Error("the mounted thread is no task")
+	}
+}
+
+func TestJavaFramesFollowNativeOnesOnAnotherStack(t *testing.T) {
+	testprog.Slow(t)
+	p := jdk(17).start(t, "", "Fiber", natives(t))
+	var thread stack.Thread
+	testprog.Eventually(t, "it pauses", func() bool {
+		thread = testprog.Dump(t, p.PID, "--no-lines", "--thread", "^main$").Threads[0]
+		return thread.Wait != nil && thread.Wait.Kind == stack.WaitSignal
+	})
+	if got := testprog.Functions(thread.Frames); !regexp.MustCompile(`in_fiber .* Fiber.enter Fiber.main$`).MatchString(got) || thread.End == stack.Root {
+		t.Errorf("it ends with %q, at %s", thread.End, got)
 	}
 }
 

@@ -3,7 +3,6 @@ package hotspot
 import (
 	"strings"
 
-	"github.com/fpstack/fpstack/internal/flow"
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/internal/stack"
@@ -196,101 +195,4 @@ func (w *walk) entryFrame(f *frame) bool {
 	}
 	w.anchor = w.vm.outerAnchor(w.stack, fp)
 	return w.leaveByRecord(f, w.stack.Word, fp, fp+2*word)
-}
-
-func (w *walk) compiledFrame(f *frame) bool {
-	b, n := f.blob, f.blob.nmethod
-	inCall := false
-	if !f.exact || n.isDeoptHandler(f.pc) {
-		f.scope, inCall = b.scopeOfReturn(w.stack, f.pc, f.sp)
-	}
-	inHandlers := b.holds(n.exceptionHandler) && f.pc >= n.exceptionHandler
-	if !inCall && !inHandlers {
-		if f.pc >= n.stubs { // on the way from a call in this method to its callee
-			return w.leaveStub(f, dispatchStub) && w.calledByJava()
-		}
-		f.scope = w.vm.scopeNear(b, f.pc)
-	}
-	f.site = w.vm.compiledSite(n, f.scope)
-	switch {
-	case f.site == nil:
-		f.site = unknownSite
-		return false
-	case inCall, f.pc == n.exceptionHandler, n.isDeoptHandler(f.pc):
-		return w.leaveBySize(f, w.stack.Word, f.sp) && w.calledByJava()
-	case inHandlers:
-		return false
-	}
-	return w.leaveBetweenCalls(f) && w.calledByJava()
-}
-
-// leaveBetweenCalls steps from compiled code whose frame may be half made, half gone, or
-// deeper than its size for a moment. It has just that size at every call with a pcDesc.
-func (w *walk) leaveBetweenCalls(f *frame) bool {
-	const budget = 400
-	a, b := &w.ahead, f.blob
-	returns := func() bool { return a.inst.Control == flow.Return || a.jumpsOut(b) }
-	stopped := a.run(b, w.stack, w.regs, budget, func() bool {
-		if a.inst.Control == flow.Call {
-			_, atSafepoint := b.scopeAt(a.pc + uint64(a.inst.Len))
-			return atSafepoint
-		}
-		return returns() || a.inst.Control == flow.IndirectJump // a switch
-	})
-	if stopped && returns() {
-		pc, sp, ok := a.returnAddress()
-		return ok && w.leaveAhead(f, pc, sp)
-	}
-	return w.leaveBySize(f, a.load, a.regs.SP())
-}
-
-// stubFrame steps from a native method's wrapper, or from code that is no method at all.
-func (w *walk) stubFrame(f *frame) bool {
-	b := f.blob
-	if b.kind == nativeWrapper {
-		f.site = w.vm.compiledSite(b.nmethod, noScope)
-	}
-	var ok bool
-	switch {
-	case b.frameSize > 0 && w.isAnchored(f):
-		ok = w.leaveBySize(f, w.stack.Word, w.anchor.sp)
-	case b.kind == nativeWrapper && w.callee.site != nil: // enterSpecial
-		ok = w.leaveBySize(f, w.stack.Word, f.sp)
-	case b.kind != deoptimizationBlob:
-		ok = w.leaveStub(f, b.kind)
-	}
-	if b.kind == deoptimizationBlob && ok && w.vm.usesFramePointer(w.regs.PC()) {
-		return false // the interpreted frames are laid out, but not yet filled in
-	}
-	return ok && (b.kind == plainStub || w.calledByJava())
-}
-
-func (w *walk) leaveStub(f *frame, kind blobKind) bool {
-	const budget = 20_000 // some ciphers are unrolled into thousands of instructions
-	a, b := &w.ahead, f.blob
-	dispatches := kind == dispatchStub || kind == adapter
-	stopped := a.run(b, w.stack, w.regs, budget, func() bool {
-		if a.inst.Control == flow.Return || a.jumpsOut(b) {
-			return true
-		}
-		_, throws := a.throwingPC()
-		return throws || dispatches && a.inst.Control == flow.IndirectJump
-	})
-	if !stopped {
-		return false
-	}
-	if pc, throws := a.throwingPC(); throws && !dispatches {
-		return w.leaveAhead(f, pc, a.regs.SP())
-	}
-	toInterpreter := kind == adapter && a.inst.Control == flow.IndirectJump && !a.jumpsOut(b)
-	pc, sp, ok := a.returnAddress()
-	if senderSP, known := a.regs.Get(w.vm.machine.senderSP); toInterpreter && known {
-		sp = senderSP
-	} else if toInterpreter {
-		sp = fakeSP
-	}
-	if _, hasFP := w.regs.Get(w.regs.Arch.FP); !ok && !hasFP {
-		return w.fail(unwind.NeedsRegister, f.pc)
-	}
-	return ok && w.leaveAhead(f, pc, sp)
 }

@@ -19,8 +19,9 @@
 //
 // A capture holds the stack, the JavaThread, the code at the pc, a virtual thread's frozen frames, and the
 // count of unloaded classes. The rest is read when the thread has moved on. A class that was on a stack cannot
-// be freed before that count moves, so if it has not, each Method is the one that was there. An nmethod must
-// still have the captured code at the pc, or a PcDesc at the very return address. Otherwise the frame is unknown.
+// be freed before that count moves, so if it has not, each Method is the one that was there. Nothing counts freed
+// nmethods, so each must fit what was captured: the code at the pc, a PcDesc at each Java call's return address,
+// and a frame that ends at its caller's. Otherwise the stack ends there.
 //
 // # The heap
 //
@@ -125,7 +126,7 @@ func (r *runtime) ThreadName(tid int) string {
 	if listed == nil {
 		return ""
 	}
-	if name, ok := atOnce(&r.vm.heap, func() (string, bool) { return r.vm.threadName(listed) }); ok {
+	if name, _, steady := tryAtOnce(&r.vm.heap, func() (string, bool) { return r.vm.threadName(listed) }); steady {
 		return r.names.Put(tid, name)
 	}
 	return r.names[tid] // so that a collection does not split a thread's samples

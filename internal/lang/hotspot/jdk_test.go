@@ -61,9 +61,11 @@ func classes(t testing.TB, program string) string {
 	}))
 }
 
-func natives(t testing.TB) string {
+func natives(t testing.TB) string { return nativesBy(t, "cc") }
+
+func nativesBy(t testing.TB, compiler string) string {
 	include := filepath.Join(filepath.Dir(jdk(17).tool(t, "javac")), "../include")
-	return testprog.C(t, "java/natives.c", "-shared", "-fPIC", "-I"+include, "-I"+include+"/linux")
+	return testprog.Compile(t, compiler, "java/natives.c", "-g", "-O2", "-shared", "-fPIC", "-I"+include, "-I"+include+"/linux")
 }
 
 // start runs a program until it is ready. The options are separated by spaces.

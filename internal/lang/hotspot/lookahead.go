@@ -20,6 +20,8 @@ type lookahead struct {
 
 	regs   regs.Set
 	stores []store // that the run has made, in order
+	// restoredFP says that the last change to the frame pointer was to load it, as an epilogue does.
+	restoredFP bool
 	// inst is the instruction at which the run has stopped, which it has not executed.
 	inst *flow.Inst
 	pc   uint64
@@ -36,9 +38,10 @@ type store struct {
 
 // A branch is a path that is yet to be tried.
 type branch struct {
-	pc     uint64
-	regs   regs.Set
-	stores int
+	pc         uint64
+	regs       regs.Set
+	stores     int
+	restoredFP bool
 }
 
 // fakeSP is where the stack pointer is taken to be after a change that we do not follow. What
@@ -59,7 +62,7 @@ func (a *lookahead) run(b *codeBlob, stack remote.Reader, from *regs.Set, budget
 	a.branches = append(a.branches[:0], branch{pc: from.PC(), regs: *from})
 	for len(a.branches) > 0 {
 		last := &a.branches[len(a.branches)-1]
-		a.pc, a.regs, a.stores = last.pc, last.regs, a.stores[:last.stores]
+		a.pc, a.regs, a.stores, a.restoredFP = last.pc, last.regs, a.stores[:last.stores], last.restoredFP
 		a.branches = a.branches[:len(a.branches)-1]
 		for b.holds(a.pc) && !a.visited[a.pc] {
 			if budget == 0 {
@@ -97,7 +100,7 @@ func (a *lookahead) advance() bool {
 	case inst.Control == flow.Call:
 		a.regs.Keep(arch.CalleeSaved | 1<<arch.SP | 1<<regs.ThreadPointer)
 	case isBranch(inst):
-		a.branches = append(a.branches, branch{inst.Target, a.regs, len(a.stores)})
+		a.branches = append(a.branches, branch{inst.Target, a.regs, len(a.stores), a.restoredFP})
 	}
 	return true
 }
@@ -107,6 +110,9 @@ func (a *lookahead) move() {
 	for _, m := range a.inst.Moves {
 		base, known := a.regs.Get(m.Base)
 		addr := base + uint64(m.Offset)
+		if m.Reg == a.regs.Arch.FP && (m.Op == flow.Load || m.Op == flow.Set) {
+			a.restoredFP = m.Op == flow.Load
+		}
 		switch m.Op {
 		case flow.Set:
 			a.set(m.Reg, addr, known || m.Base == regs.None)

@@ -108,7 +108,10 @@ func (h *heap) text(s object) (string, bool) {
 		coding = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
 	}
 	text, err := coding.Bytes(data)
-	return printable.Cut(string(text), maxName), isArray && ok && err == nil
+	if !isArray || !ok || err != nil {
+		return "", false
+	}
+	return printable.Cut(string(text), maxName), true
 }
 
 // className names an object's class. A java.lang.Class is named by the class that it stands for.

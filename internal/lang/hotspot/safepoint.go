@@ -50,14 +50,15 @@ func isCollection(operation string) bool {
 	})
 }
 
-// lateThreads names those that were neither blocked nor in native code.
+// lateThreads names those that were neither blocked nor in native code, and still are not.
 func (d *dump) lateThreads() (names []string) {
 	const most = 4
 	l := &d.vm.layout.javaThread
+	runs := func(t javaThread, ok bool) bool { return ok && (t.state == l.inJava || t.state == l.inVM) }
 	for i := range d.Threads {
 		t := &d.Threads[i]
 		captured, ok := d.captured[t.TID]
-		if !ok || captured.state != l.inJava && captured.state != l.inVM {
+		if !runs(captured, ok) || !runs(d.vm.currentThread(&captured)) {
 			continue
 		}
 		if len(names) == most {

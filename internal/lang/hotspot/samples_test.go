@@ -43,6 +43,9 @@ func judgeChains() func(string) langtest.Verdict {
 	}
 }
 
+// mixedMode has compiled and interpreted methods call each other, through the adapters.
+const mixedMode = "-XX:-Inline -XX:CompileCommand=quiet -XX:CompileCommand=exclude,Chains*::*2"
+
 func TestSamplesHaveOnlyTheKnownChains(t *testing.T) {
 	calls := []string{"Chains.a2", ".b2", "Chains.c2", "Chains.d3", "Chains.e2", "call_back;Chains.f3"}
 	modes := []struct {
@@ -53,8 +56,7 @@ func TestSamplesHaveOnlyTheKnownChains(t *testing.T) {
 		{"default", "", []string{"Chains.d1;Chains.d2;Chains.d3", "call_back;"}, 0},
 		{"no inlining", "-XX:-Inline", calls, 17},
 		{"interpreter", "-Xint", calls, 25},
-		// Compiled and interpreted methods call each other, through the adapters.
-		{"mixed", "-XX:-Inline -XX:CompileCommand=quiet -XX:CompileCommand=exclude,Chains*::*2", calls, 8},
+		{"mixed", mixedMode, calls, 8},
 		{"unloading", "-Dunload=true -XX:+UseSerialGC", []string{"Chains$G.", "Chains$H."}, 17},
 		{"unloading with no counters", "-Dunload=true -XX:+UseSerialGC -XX:-UsePerfData", []string{"Chains$G.", "Chains$H."}, -1},
 		{"C1", "-XX:TieredStopAtLevel=1 -XX:-Inline", calls, -1},

@@ -2,8 +2,6 @@ package hotspot
 
 import (
 	"bytes"
-	"slices"
-	"strings"
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/remote"
@@ -108,7 +106,7 @@ func (r *runtime) Frames(t *lang.Thread) {
 	r.captured.Frozen = t.Stack
 	thread, known := r.capturedThread(t.TID)
 	var beyond []frame
-	if len(r.steps) == 0 && t.End.Reason != unwind.Root && known {
+	if known {
 		beyond = r.framesBeyond(t, &thread)
 	}
 	if len(r.steps) == 0 && len(beyond) == 0 {
@@ -149,15 +147,29 @@ func (r *runtime) stepAfterwards(t *lang.Thread) {
 	}
 }
 
-// framesBeyond returns the Java frames of a thread whose walk has ended in native code.
+// framesBeyond returns the Java frames that a walk has not come to, since it ended in native code.
 func (r *runtime) framesBeyond(t *lang.Thread, thread *javaThread) (frames []frame) {
-	if len(t.Frames) == 0 || !thread.stackHolds(thread.anchor.sp) {
+	from, passed := *thread, uint64(0)
+	if len(r.steps) > 0 {
+		last := &r.steps[len(r.steps)-1]
+		if last.depth >= len(t.Frames)-1 {
+			return nil
+		}
+		from.anchor, passed = r.walk.anchor, last.frame.sp
+	}
+	if len(t.Frames) == 0 || !thread.stackHolds(from.anchor.sp) || from.anchor.sp <= passed {
 		return nil
 	}
-	r.begin(thread.anchor.sp, t.Stack)
-	r.walk.fromAnchor(r.vm, r.captured.Reader, thread, func(f *frame) { frames = append(frames, *f) })
-	if r.walk.end.Reason == unwind.NotCopied && t.End.Reason != unwind.NeedsRegister {
+	if len(r.steps) == 0 {
+		r.begin(from.anchor.sp, t.Stack)
+	}
+	r.walk.fromAnchor(r.vm, r.captured.Reader, &from, func(f *frame) { frames = append(frames, *f) })
+	switch {
+	case t.End.Reason == unwind.NeedsRegister: // a stop may give the native frames too
+	case r.walk.end.Reason == unwind.NotCopied:
 		t.End = r.walk.end
+	case t.End.Reason == unwind.Root: // that was the root of a coroutine's stack
+		t.End = unwind.End{Reason: unwind.NoUnwindInfo, Addr: t.Frames[len(t.Frames)-1].PC}
 	}
 	return frames
 }
@@ -168,7 +180,11 @@ func (w *walk) fromAnchor(v *vm, memory remote.Reader, thread *javaThread, visit
 	for count := 0; w.anchor.sp != 0; w.callee = (frame{}) {
 		anchor := w.anchor
 		if anchor.pc == 0 { // it is filled in only when the VM itself walks
-			anchor.pc, _ = memory.Word(anchor.sp - word)
+			var ok bool
+			anchor.pc, ok = w.word(memory.Word, anchor.sp-word)
+			if !ok {
+				return
+			}
 		}
 		registers := frameRegisters(v.process.Arch, anchor.pc, anchor.sp, anchor.fp)
 		for w.callee.pc != v.callStubReturn {
@@ -249,29 +265,4 @@ func (v *vm) shown(f *frame) (*lang.Site, bool) {
 // isIn reports whether a frame is that of a method.
 func (f *frame) isIn(function string) bool {
 	return f.site != nil && f.site.Calls[len(f.site.Calls)-1].Function == function
-}
-
-// waits reports whether a frame is of one of the native methods in which threads wait.
-func (f *frame) waits() bool { return activityIn(f.site.Calls[0].Function) != running }
-
-// An activity is what the innermost Java method says that a thread does.
-type activity int
-
-const (
-	running activity = iota
-	parked
-	inObjectWait
-	sleeping
-)
-
-func activityIn(function string) activity {
-	switch {
-	case slices.Contains([]string{"jdk.internal.misc.Unsafe.park", "sun.misc.Unsafe.park"}, function):
-		return parked
-	case strings.HasPrefix(function, "java.lang.Object.wait"):
-		return inObjectWait
-	case strings.HasPrefix(function, "java.lang.Thread.sleep"):
-		return sleeping
-	}
-	return running
 }

@@ -2,7 +2,6 @@ package hotspot
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/fpstack/fpstack/internal/lang"
@@ -77,7 +76,7 @@ func (r *runtime) open() (err error) {
 // warnIfUnread says why a JVM gives no Java frames.
 func (r *runtime) warnIfUnread() {
 	if r.vm == nil && r.problem != nil {
-		r.process.Warn(fmt.Sprintf("no Java frames, since this JVM cannot be read: %v", r.problem))
+		r.process.Unread(r.libjvm, "no Java frames, since this JVM cannot be read: "+r.problem.Error())
 	}
 }
 

@@ -1,0 +1,137 @@
+package hotspot_test
+
+import (
+	"archive/zip"
+	"context"
+	"flag"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/fpstack/fpstack/internal/lang/langtest"
+	"github.com/fpstack/fpstack/internal/testprog"
+)
+
+var realPrograms = flag.Int("real", 0, "take this many samples of javac and of Jetty; that needs libjetty9-java and openjdk-17-source")
+
+func needRealPrograms(t *testing.T) {
+	if *realPrograms == 0 {
+		t.Skip("this takes -real 20000")
+	}
+}
+
+var samplesTaken = regexp.MustCompile(`([\d,]+) samples? in `)
+
+// checkWhole runs "fpstack record" until it has read enough stacks. By their weights, 99.5% must be whole.
+func checkWhole(t *testing.T, wanted string, target ...any) {
+	folded := filepath.Join(testprog.TempDir(t), "folded")
+	taken, total, short, matching := 0, 0, 0, 0
+	for taken < *realPrograms {
+		result := testprog.Fpstack(t, append([]any{"record", "-F", 4000, "--no-lines", "--format", "folded", "-o", folded}, target...)...)
+		summary := samplesTaken.FindStringSubmatch(result.Stderr)
+		if result.Status != 0 || summary == nil {
+			t.Fatal(result.Stderr)
+		}
+		count, _ := strconv.Atoi(strings.ReplaceAll(summary[1], ",", ""))
+		taken += count
+		for stack, count := range testprog.Folded(t, string(testprog.ReadFile(t, folded))) {
+			if strings.HasSuffix(stack, "[not sampled]") {
+				continue
+			}
+			total += count
+			if strings.Contains(stack, wanted) {
+				matching += count
+			}
+			if langtest.Admits(stack) {
+				short += count
+				t.Logf("short, %d times: %.300s", count, stack)
+			}
+		}
+	}
+	t.Logf("of %d samples, %d%% are in %s, and %.2f%% are whole", taken, 100*matching/total, wanted, 100-100*float64(short)/float64(total))
+	if short*200 > total || matching*10 < total {
+		t.Fail()
+	}
+}
+
+// unpackSources writes the JDK's own java.util to a directory, and returns its files.
+func unpackSources(t *testing.T, j jdk, dir string) []string {
+	javac, err := filepath.EvalSymlinks(j.tool(t, "javac"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	archive, module := "../../lib/src.zip", "java.base"
+	if j == 8 {
+		archive, module = "../../src.zip", "."
+	}
+	sources, err := zip.OpenReader(filepath.Join(javac, archive))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer sources.Close()
+	util, _ := fs.Sub(sources, filepath.Join(module, "java/util"))
+	if err := os.CopyFS(filepath.Join(dir, "java/util"), util); err != nil {
+		t.Fatal(err)
+	}
+	files, _ := filepath.Glob(filepath.Join(dir, "java/util/*.java"))
+	return files
+}
+
+func TestJavac(t *testing.T) {
+	needRealPrograms(t)
+	eachJDK(t, 8, func(t *testing.T, j jdk) {
+		sources, out := testprog.TempDir(t), testprog.TempDir(t)
+		command := []any{"--", j.tool(t, "javac"), "-J-Xmx400m", "-nowarn", "-XDignore.symbol.file", "-implicit:none", "-d", out}
+		if j > 8 {
+			command = append(command, "--patch-module", "java.base="+sources)
+		}
+		for _, file := range unpackSources(t, j, sources) {
+			command = append(command, file)
+		}
+		checkWhole(t, "com.sun.tools.javac.Main.main", command...)
+	})
+}
+
+func TestJetty(t *testing.T) {
+	needRealPrograms(t)
+	var jars []string
+	for _, name := range strings.Fields("servlet-api jetty9-server jetty9-servlet jetty9-security jetty9-http jetty9-io jetty9-util") {
+		jars = append(jars, testprog.NeedFile(t, "/usr/share/java/"+name+".jar", "libjetty9-java"))
+	}
+	dir := testprog.TempDir(t)
+	path := strings.Join(append(jars, dir), ":")
+	testprog.Must(t, exec.Command(jdk(17).tool(t, "javac"), "--release", "8", "-cp", path, "-d", dir, testprog.Path("testdata/java/Site.java")))
+	if err := os.WriteFile(filepath.Join(dir, "page.txt"), testprog.ReadFile(t, testprog.Path("testdata/java/Site.java")), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	eachJDK(t, 8, func(t *testing.T, j jdk) {
+		p := testprog.Start(t, j.tool(t, "java"), "-Xmx128m", "-Dorg.eclipse.jetty.LEVEL=WARN", "-cp", path, "Site", dir)
+		url := p.Line()
+		ctx, stop := context.WithCancel(t.Context())
+		var clients sync.WaitGroup
+		defer clients.Wait()
+		defer stop()
+		for _, page := range []string{"page.txt", "", "missing"} {
+			clients.Go(func() { fetchUntil(ctx, url+page) })
+		}
+		checkWhole(t, "org.eclipse.jetty.server.Server.handle", "-p", p.PID, "-d", "5s")
+	})
+}
+
+func fetchUntil(ctx context.Context, url string) {
+	client := http.Client{Transport: &http.Transport{}}
+	for ctx.Err() == nil {
+		if response, err := client.Get(url); err == nil {
+			_, _ = io.Copy(io.Discard, response.Body)
+			_ = response.Body.Close()
+		}
+	}
+}
