@@ -31,6 +31,7 @@ var groups = []struct {
 	{"python", (*bench).python},
 	{"asyncio", (*bench).asyncio},
 	{"ruby", (*bench).ruby},
+	{"java", (*bench).java},
 	{"goroutines", (*bench).goroutines},
 	{"dwarf", (*bench).dwarf},
 	{"scale", (*bench).scale},

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Fetches what only the long tests need: for arm64, Debian's kernel with 16 KiB pages,
-# Python and Node.js; and zig, as a C compiler with a C library for loong64.
+# Python, Java and Node.js; and zig, as a C compiler with a C library for loong64.
 set -eu
 tools=${FPSTACK_TOOLS:-/opt/fpstack-tools}
 guests=$tools/guests work=$(mktemp -d)
@@ -30,6 +30,7 @@ apt-get -c apt.conf update -qq
 apt-get -c apt.conf download -qq "$(apt-cache -c apt.conf depends linux-image-6.12-arm64-16k | awk '/Depends:/ { print $2; exit }')"
 dpkg-deb --fsys-tarfile linux-image*.deb 2>/dev/null | tar -xO --occurrence --wildcards './boot/vmlinuz-*' >"$guests/arm64-16k/kernel"
 unpack arm64-python python3.11-minimal libpython3.11-stdlib
+unpack arm64-java openjdk-17-jre-headless
 
 # Debian 12's Node.js is older than any that fpstack reads, so this is Debian 13's, from the same mirror. It brings a newer glibc.
 mirror=$(apt-get -c apt.conf indextargets --format '$(REPO_URI)' 'Codename: bookworm' 'Label: Debian' | head -1)
