@@ -160,16 +160,16 @@ def healthy():
         while True:
             with accounts:
                 with audit:
-                    time.sleep(0)
+                    time.sleep(0.0001)
                     with (alice, bob)[n % 2].lock:
-                        time.sleep(0)
+                        time.sleep(0.0001)
             with ledger:
                 with alice.lock:
-                    time.sleep(0)
+                    time.sleep(0.0001)
             # Either order, but never both at once.
             with gate:
                 with shards[n % 2], shards[1 - n % 2]:
-                    time.sleep(0)
+                    time.sleep(0.0001)
             start("child", enter, shards[n % 2]).join()
             pool.submit(enter, ledger).result()
 

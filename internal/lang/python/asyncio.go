@@ -38,7 +38,7 @@ func (d *inspection) listAsyncio(l *look, interpreter uint64, module object) (ta
 	}
 	offsets, published := d.runtime.asyncioOffsets()
 	if !published {
-		return tasks, complete && !l.module(interpreter, "_asyncio").exists()
+		return tasks, false
 	}
 	heads := []uint64{interpreter + offsets.interpreterTasks} // those of threads that have ended
 	for _, states := range d.runtime.threads.states {

@@ -102,13 +102,3 @@ func (h *heap) managed(o object) (dict, values uint64) {
 	}
 	return dict, values
 }
-
-// modulesOf returns an interpreter's sys.modules.
-func (h *heap) modulesOf(interpreter uint64) object {
-	return h.pointedToBy(interpreter + h.interpreter.modules)
-}
-
-// module returns a module that an interpreter has imported.
-func (h *heap) module(interpreter uint64, name string) object {
-	return h.find(h.entries(h.modulesOf(interpreter)), name)
-}

@@ -116,7 +116,7 @@ func (b build) allow(cmd *exec.Cmd) *exec.Cmd {
 }
 
 // command runs a script of testdata/python, with the native library as its first argument.
-func (b build) command(t *testing.T, script string, args ...string) *exec.Cmd {
+func (b build) command(t testing.TB, script string, args ...string) *exec.Cmd {
 	source, err := os.ReadFile(testprog.Path("testdata/python/" + script))
 	path := filepath.Join(testprog.TempDir(t), script)
 	if err := cmp.Or(err, os.WriteFile(path, source, 0o644)); err != nil {

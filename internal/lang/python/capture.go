@@ -23,7 +23,6 @@ type capture struct {
 	codes  codeCopier
 	values []values // of each frame, if they are wanted
 
-	cache  *remote.Cache
 	memory *remote.Captured
 	room   int // the frames that the arrays are ready for
 	// cramped means that the arrays were too small, and that a second try would have larger ones.
@@ -48,10 +47,9 @@ func (r *runtime) reserve() {
 	c := &r.capture
 	c.tid = 0
 	share := 1
-	if c.cache == nil {
-		c.cache, share = remote.NewCache(r.process.Memory, r.process.Arch), firstShare
-		c.cache.Word(r.threads.root) // its first read allocates
-		c.memory = remote.NewCaptured(c.cache.Reader)
+	if c.memory == nil {
+		r.cache.Word(r.threads.root) // its first read allocates
+		c.memory, share = remote.NewCaptured(r.cache.Reader), firstShare
 		c.codes = codeCopier{heap: r.newHeap(c.memory.Reader)}
 	} else if !c.cramped {
 		return
@@ -69,7 +67,7 @@ func (r *runtime) captureThread(tid int, stack vmem.Frozen, stopped bool) {
 	c.tid, c.states, c.values = tid, len(states), nil
 	c.chain = chain{frames: c.frames[:0], runs: c.runs[:0]}
 	c.memory.Frozen = stack
-	c.cache.Expire()
+	r.cache.Expire()
 	reader := chainReader{layout: r.layout, from: c.memory.Reader, into: &c.chain, limit: maxFrames}
 	if stopped {
 		reader.limit = c.room

@@ -32,7 +32,7 @@ func startScene(t *testing.T, cmd *exec.Cmd) (*testprog.Program, scene) {
 
 // awaitCalls waits until the process has n threads, all in system calls that have no timeout.
 // Being asleep is not enough: a thread also sleeps, for 5 ms at a time, on its way to the GIL.
-func awaitCalls(t *testing.T, pid, n int) {
+func awaitCalls(t testing.TB, pid, n int) {
 	activity := func() (all string) {
 		tasks, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
 		for _, task := range tasks {
@@ -128,7 +128,7 @@ func TestChildOfAForkFromC(t *testing.T) {
 }
 
 // firstBuild returns the first interpreter that suits a test.
-func firstBuild(t *testing.T, what string, suits func(build) bool) build {
+func firstBuild(t testing.TB, what string, suits func(build) bool) build {
 	testprog.Slow(t)
 	i := slices.IndexFunc(builds(), suits)
 	if i < 0 {

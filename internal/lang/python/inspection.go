@@ -7,20 +7,22 @@ import (
 	"github.com/fpstack/fpstack/internal/snapshot"
 )
 
-// A look is one reading of the heap, after the threads were captured. Each page stays as it first saw it.
+// A look is one reading of the heap, after the threads were captured.
 type look struct {
 	*codeCopier
-	pages *remote.Pages
+	pages *remote.Pages // nil for a quick one
 }
 
-// newLook returns a look that has read nothing yet. It shares the classes, which do not change, with an earlier one.
-func (r *runtime) newLook(earlier *look) *look {
+// newLook returns a look in which each page stays as it was first seen.
+func (r *runtime) newLook() *look {
 	pages := remote.NewPages(r.process.Memory, r.process.Arch)
-	l := &look{&codeCopier{heap: r.newHeap(pages.Reader), index: map[uint64]int{}}, pages}
-	if earlier != nil {
-		l.classes = earlier.classes
-	}
-	return l
+	return &look{&codeCopier{heap: r.newHeap(pages.Reader), index: map[uint64]int{}}, pages}
+}
+
+// quickLook returns a look at a few objects as they are now.
+func (r *runtime) quickLook() *look {
+	r.cache.Expire()
+	return &look{codeCopier: &codeCopier{heap: r.newHeap(r.cache.Reader), index: map[uint64]int{}}}
 }
 
 // resolve gives a frame its code, and reports whether it has any.
@@ -72,7 +74,7 @@ type inspection struct {
 
 func (r *runtime) inspect(p *snapshot.Process) {
 	d := &inspection{
-		look: r.newLook(nil), runtime: r, process: p,
+		look: r.quickLook(), runtime: r, process: p,
 		stacks: map[int][]frame{}, byPthread: map[uint64]int{}, taskAt: map[uint64]*task{}, running: map[uint64]runningFrame{},
 	}
 	for i := range p.Threads {
@@ -112,14 +114,22 @@ func (d *inspection) stackOf(tid int) []frame {
 	return frames
 }
 
-// again returns a look at the heap as it is now.
-func (d *inspection) again() *look { return d.runtime.newLook(d.look) }
+// again returns a look at the heap as it is now, with the classes that the dump has read.
+func (d *inspection) again() *look { return d.withClasses(d.runtime.quickLook()) }
 
-// recently is again for the second look at a hang of tasks. Thousands may wait, so they share what is only moments old.
+// anew is again for many objects.
+func (d *inspection) anew() *look { return d.withClasses(d.runtime.newLook()) }
+
+func (d *inspection) withClasses(l *look) *look {
+	l.classes = d.classes
+	return l
+}
+
+// recently is anew for the second look at a hang of tasks. Thousands may wait, so they share what is only moments old.
 func (d *inspection) recently() *look {
 	const lasts = 20 * time.Millisecond
 	if time.Since(d.latestAt) > lasts {
-		d.latest, d.latestAt = d.again(), time.Now()
+		d.latest, d.latestAt = d.anew(), time.Now()
 	}
 	return d.latest
 }

@@ -114,7 +114,7 @@ func (d *inspection) nameOf(o object, frames []frame) string {
 func (d *inspection) mainGlobals() uint64 {
 	n, interpreters := &d.names, d.runtime.threads.interpreters
 	if n.main == 0 && len(interpreters) > 0 {
-		n.main = d.field(d.module(interpreters[len(interpreters)-1], "__main__"), d.head).addr
+		n.main = d.field(d.at(d.runtime.modulesOf(interpreters[len(interpreters)-1]).main), d.head).addr
 	}
 	return n.main
 }

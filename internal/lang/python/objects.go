@@ -1,7 +1,6 @@
 package python
 
 import (
-	"io"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/lang"
@@ -12,7 +11,6 @@ import (
 type heap struct {
 	*layout
 	remote.Reader
-	memory  io.ReaderAt
 	exact   exactTypes
 	codes   *codeCache
 	classes lang.Cache[uint64, *class]
@@ -27,7 +25,7 @@ const maxEffort = 1 << 25
 type exactTypes struct{ code, text, bytes uint64 }
 
 func (r *runtime) newHeap(memory remote.Reader) *heap {
-	return &heap{layout: r.layout, Reader: memory, memory: r.process.Memory, exact: r.exact, codes: &r.codes, effort: maxEffort}
+	return &heap{layout: r.layout, Reader: memory, exact: r.exact, codes: &r.codes, classes: lang.Cache[uint64, *class]{}, effort: maxEffort}
 }
 
 // An object is an address that holds a Python object. The zero object is none: what a null or

@@ -31,6 +31,7 @@ type runtime struct {
 	process *lang.Process
 	image   *symbols.Image
 	now     remote.Reader
+	cache   *remote.Cache // expired before each use
 	exact   exactTypes
 	natives *nativeCode
 	threads threadList
@@ -42,11 +43,12 @@ type runtime struct {
 
 	seen      lang.Cache[int, lastSeen]     // by TID
 	holders   lang.Cache[uint64, int]       // the TID seen holding each GIL, by the GIL's address
+	modules   lang.Cache[uint64, modules]   // by interpreter
 	threading lang.Cache[uint64, threading] // by interpreter
 }
 
 func newRuntime(p *lang.Process, l *layout, root uint64, exact exactTypes) *runtime {
-	r := &runtime{layout: l, process: p, now: remote.New(p.Memory, p.Arch), exact: exact}
+	r := &runtime{layout: l, process: p, now: remote.New(p.Memory, p.Arch), cache: remote.NewCache(p.Memory, p.Arch), exact: exact}
 	r.threads = threadList{layout: l, process: p, root: root, now: r.now}
 	r.codes.searching.Warn = p.Warn
 	return r

@@ -1,9 +1,10 @@
 package python
 
 import (
+	"cmp"
 	"strings"
 
-	"github.com/fpstack/fpstack/internal/remote"
+	"github.com/fpstack/fpstack/internal/lang"
 )
 
 // Up to 3.10 a code object does not know its class, and a frame does not know its function.
@@ -15,10 +16,13 @@ type definition struct {
 	line int
 }
 
-// moduleNames is the qualified names of one file's functions. One that is ambiguous is "".
+// moduleNames is what is known of one file's functions.
 type moduleNames struct {
-	names   map[definition]string
-	globals uint64 // how many there were, since a module that is still being run will have more
+	names     map[definition]string // one that is ambiguous is ""
+	functions map[uint64]object     // those that the globals and the classes lead to, by the address of their code
+	// globals is how many there were at the last search, since a module that is still being run will have more.
+	globals uint64
+	opened  bool // the functions that are defined within those have been named too
 }
 
 // qualify returns the qualified name of a code object, or its bare one.
@@ -27,30 +31,34 @@ func (h *heap) qualify(co *code, globals uint64) string {
 	if co.function == "<module>" || strings.HasPrefix(co.path, "<") && !strings.HasPrefix(co.path, "<frozen ") {
 		return co.function
 	}
+	const effort = 1 << 18
+	s := moduleSearch{moduleNames: h.codes.modules[co.path], file: co.path}
+	if s.moduleNames == nil {
+		s.moduleNames = h.codes.modules.Put(co.path, &moduleNames{names: map[definition]string{}})
+	}
 	wanted := definition{co.function, co.firstLine}
-	module := h.codes.modules[co.path]
-	if module == nil {
-		module = h.codes.modules.Put(co.path, &moduleNames{names: map[definition]string{}})
+	if _, known := s.names[wanted]; !known {
+		s.heap = &heap{layout: h.layout, Reader: h.Reader, exact: h.exact, classes: h.classes, effort: effort}
+		s.scope = s.at(globals)
+		s.findFunctions(&h.codes.searching)
+		s.addFunction(s.functions[co.addr], false)
 	}
-	if _, known := module.names[wanted]; !known {
-		h.searchModule(module, co.path, globals)
+	if _, known := s.names[wanted]; !known && !s.opened {
+		s.opened = true
+		for _, function := range s.functions {
+			s.addFunction(function, true)
+		}
 	}
-	if name := module.names[wanted]; name != "" {
-		return name
-	}
-	return co.function
+	return cmp.Or(s.names[wanted], co.function)
 }
 
-func (h *heap) searchModule(module *moduleNames, file string, globals uint64) {
-	const effort, bytesPerEntry = 1 << 18, 1 << 10 // an entry takes as long as searching so many bytes
-	count, _ := h.Word(globals + h.dict.used)
-	if count == module.globals || !h.codes.searching.Afford(int64(min(count, effort))*bytesPerEntry) {
+func (s *moduleSearch) findFunctions(allowance *lang.Allowance) {
+	const bytesPerEntry = 1 << 10 // an entry takes as long as searching so many bytes
+	count := s.length(s.scope)
+	if count == s.globals || !allowance.Afford(int64(min(count, uint64(s.effort)))*bytesPerEntry) {
 		return
 	}
-	module.globals = count
-	s := moduleSearch{moduleNames: module, file: file, visited: map[uint64]bool{}}
-	s.heap = &heap{layout: h.layout, Reader: remote.NewPages(h.memory, h.Arch()).Reader, exact: h.exact, effort: effort}
-	s.scope = s.at(globals)
+	s.globals, s.opened, s.functions, s.visited = count, false, map[uint64]object{}, map[uint64]bool{}
 	s.moduleName = s.str(s.find(s.entries(s.scope), "__name__").addr)
 	s.visitValues(s.scope, 0)
 }
@@ -87,8 +95,8 @@ func (s *moduleSearch) visit(o object, depth int) {
 		s.visitFunction(o, depth)
 	case o.is("cell"):
 		s.visit(s.field(o, s.head), depth+1)
-	case !o.is("module"):
-		// What staticmethod, property, lru_cache, cached_property and most other decorators keep.
+	case o.has(heapType), o.is("staticmethod"), o.is("classmethod"), o.is("property"), o.is("functools._lru_cache_wrapper"):
+		// What these, cached_property and most other decorators keep.
 		for _, name := range [...]string{"__func__", "fget", "fset", "fdel", "__wrapped__", "func"} {
 			s.visit(s.attribute(o, name), depth+1)
 		}
@@ -98,8 +106,8 @@ func (s *moduleSearch) visit(o object, depth int) {
 func (s *moduleSearch) visitFunction(function object, depth int) {
 	wrapped := s.attribute(function, "__wrapped__")
 	// A wrapper has taken the name of what it wraps. Its own comes from its decorator's code.
-	if !wrapped.exists() && s.attribute(function, "__globals__") == s.scope {
-		s.add(s.field(function, s.function.code), s.str(s.field(function, s.function.qualifiedName).addr), depth)
+	if code, ok := s.Follow(function.addr, s.function.code); ok && !wrapped.exists() && s.attribute(function, "__globals__") == s.scope {
+		s.functions[code] = function
 	}
 	s.visit(wrapped, depth+1)
 	for cell := range s.items(s.attribute(function, "__closure__")) {
@@ -107,11 +115,20 @@ func (s *moduleSearch) visitFunction(function object, depth int) {
 	}
 }
 
-// add records the name of a code object, and of those that are defined within it.
-func (s *moduleSearch) add(co object, qualified string, depth int) {
+// addFunction records a function's name and, if asked, those of the functions that are defined within it.
+func (s *moduleSearch) addFunction(function object, within bool) {
+	levels := 0
+	if within {
+		levels = maxNesting
+	}
+	s.add(s.field(function, s.function.code), s.str(s.field(function, s.function.qualifiedName).addr), levels)
+}
+
+// add records the name of a code object, and those of so many levels of code within it.
+func (s *moduleSearch) add(co object, qualified string, levels int) {
 	header, ok := s.codeHeaderAt(co.addr)
 	name := s.str(header.nameAddr)
-	if !ok || depth > maxNesting || !strings.HasSuffix("."+qualified, "."+name) || s.str(header.fileAddr) != s.file {
+	if !ok || !strings.HasSuffix("."+qualified, "."+name) || s.str(header.fileAddr) != s.file {
 		return
 	}
 	key := definition{name, header.firstLine}
@@ -119,6 +136,9 @@ func (s *moduleSearch) add(co object, qualified string, depth int) {
 		s.names[key] = ""
 	} else {
 		s.names[key] = qualified
+	}
+	if levels == 0 {
+		return
 	}
 	// The compiler keeps a function's qualified name among the constants of
 	// the code that defines it, and a class's among those of its body.
@@ -130,7 +150,7 @@ func (s *moduleSearch) add(co object, qualified string, depth int) {
 		for _, between := range [...]string{".<locals>.", "."} {
 			guess := qualified + between + s.str(inner.nameAddr)
 			if s.hasConstant(co, guess) || s.hasConstant(s.at(constant), guess) {
-				s.add(s.at(constant), guess, depth+1)
+				s.add(s.at(constant), guess, levels-1)
 				break
 			}
 		}

@@ -19,7 +19,7 @@ type spliced struct {
 
 func (s *spliced) valuesOf(f *lang.Frame) (values, bool) {
 	i := f.Record - 1
-	if i >= uint64(len(s.values)) || s.calls[i].Site != f.Site {
+	if i >= uint64(min(len(s.values), len(s.calls))) || s.calls[i].Site != f.Site {
 		return values{}, false
 	}
 	return s.values[i], true

@@ -53,7 +53,7 @@ func (d *inspection) readTask(l *look, kind stack.TaskKind, addr uint64) (*task,
 // findTasks lists the tasks of each interpreter.
 func (d *inspection) findTasks() {
 	for _, interpreter := range d.runtime.threads.interpreters {
-		if module := d.module(interpreter, "asyncio.tasks"); module.exists() {
+		if module := d.at(d.runtime.modulesOf(interpreter).asyncio); module.exists() {
 			d.addTasks(stack.KindAsyncio, func(l *look) ([]uint64, bool) { return d.listAsyncio(l, interpreter, module) })
 		}
 		if len(d.runtime.greenlets.code) > 0 {
@@ -70,7 +70,7 @@ func (d *inspection) addTasks(kind stack.TaskKind, list func(*look) ([]uint64, b
 	var l *look
 	complete := false
 	for try := 0; try < tries && !complete; try++ {
-		l = d.again()
+		l = d.anew()
 		addresses, complete = list(l)
 	}
 	if !complete {
@@ -81,7 +81,7 @@ func (d *inspection) addTasks(kind stack.TaskKind, list func(*look) ([]uint64, b
 		addresses = addresses[:maxTasks]
 	}
 	if kind == stack.KindGreenlet {
-		l = d.again() // the whole heap need not be kept, or compared
+		l = d.anew() // the whole heap need not be kept, or compared
 	}
 	var tasks []*task
 	for _, addr := range addresses {
@@ -104,7 +104,7 @@ func (d *inspection) addTasks(kind stack.TaskKind, list func(*look) ([]uint64, b
 func (d *inspection) settle(tasks []*task) {
 	const rounds = 4
 	for range rounds {
-		l := d.again()
+		l := d.anew()
 		var changed []*task
 		for _, t := range tasks {
 			switch now, alive := d.readTask(l, t.Kind, t.object.addr); {

@@ -3,18 +3,42 @@ package python
 import (
 	"iter"
 	"time"
-
-	"github.com/fpstack/fpstack/internal/remote"
 )
+
+// modules is the addresses of those that we read. One that is not imported is 0.
+type modules struct {
+	count                    uint64 // of all that the interpreter had then
+	main, threading, asyncio uint64
+}
+
+// modulesOf searches an interpreter's sys.modules, unless that is as it was.
+func (r *runtime) modulesOf(interpreter uint64) modules {
+	const longest = uint64(len("asyncio.tasks"))
+	h := r.quickLook()
+	all := h.pointedToBy(interpreter + h.interpreter.modules)
+	m := modules{count: h.length(all)}
+	if known := r.modules[interpreter]; known.count == m.count {
+		return known
+	}
+	for key, module := range h.entries(all) {
+		switch name, _ := h.rawText(key, longest+1); string(name.data) {
+		case "__main__":
+			m.main = module
+		case "threading":
+			m.threading = module
+		case "asyncio.tasks":
+			m.asyncio = module
+		}
+	}
+	return r.modules.Put(interpreter, m)
+}
 
 // namesLast is how long the threads' names are used before they are read again.
 const namesLast = 100 * time.Millisecond
 
 // threading is what is known of one interpreter's threading module.
 type threading struct {
-	modules uint64 // how many the interpreter had when it was last looked for
-	active  uint64 // its dict of running threads; 0 if it is not imported
-
+	active uint64            // its dict of running threads; 0 if it is not imported
 	names  map[uint64]string // by pthread_t
 	main   string
 	readAt time.Time
@@ -40,14 +64,10 @@ func (r *runtime) threadName(tid int) string {
 }
 
 func (r *runtime) readThreading(interpreter uint64, before threading) threading {
-	h := r.newHeap(remote.NewPages(r.process.Memory, r.process.Arch).Reader)
-	t := threading{modules: h.length(h.modulesOf(interpreter)), active: before.active, names: map[uint64]string{}}
-	if t.active == 0 && t.modules != before.modules {
-		module := h.module(interpreter, "threading")
-		t.active = h.attribute(module, "_active").addr
-		if module.exists() && t.active == 0 {
-			t.modules = 0 // it is still being imported
-		}
+	t := threading{active: before.active, names: map[uint64]string{}}
+	h := r.quickLook()
+	if t.active == 0 {
+		t.active = h.attribute(h.at(r.modulesOf(interpreter).threading), "_active").addr
 	}
 	for pthread, thread := range h.threadObjects(t.active) {
 		t.names[pthread] = h.str(h.attribute(thread, "_name").addr)

@@ -53,7 +53,7 @@ func TestValuesOfARunningThreadAreOfOneMoment(t *testing.T) {
 		p := testprog.Spawn(t, b.command(t, "values.py", "busy"))
 		p.Expect("ready")
 		for checked := 0; checked < 10; {
-			frames := b.dump(t, "--locals", "--no-lines", p.PID).Threads[0].Frames
+			frames := b.dump(t, "--locals", p.PID).Threads[0].Frames
 			i := slices.IndexFunc(frames, func(f stack.Frame) bool { return f.Function == "counts" && f.Line >= 16 })
 			if i < 0 {
 				continue // it is between two rounds
