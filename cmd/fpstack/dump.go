@@ -9,6 +9,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/dump"
 	"github.com/fpstack/fpstack/internal/match"
+	"github.com/fpstack/fpstack/internal/report"
 	"github.com/fpstack/fpstack/internal/report/dumpview"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/target"
@@ -32,11 +33,12 @@ thread waits for. Blocked threads are read without being stopped.`,
   fpstack redis-server                    # the processes of that name
   fpstack dump -f 4242                    # with all its descendants
   fpstack dump 4242 --args -o hang.json   # with each frame's arguments, as JSON
+  fpstack dump 4242 -o now.pb.gz          # threads and tasks counted, for report --base
   fpstack dump core.4242 --exe ./server   # a core file, whose program has moved`,
 		RunE: f.run,
 	}
 	f.target.registerPIDs(cmd.Flags())
-	f.output.register(cmd.Flags(), plainFormats)
+	f.output.register(cmd.Flags(), report.FormatNames)
 	cmd.Flags().BoolVar(&f.full, "full", false, "leave nothing out: whole names and paths, every thread and frame")
 	f.stacks.registerValues(cmd.Flags())
 	f.stacks.registerStop(cmd.Flags())
@@ -53,7 +55,7 @@ func (f *dumpFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	out, err := f.output.openPlain(os.Stdout)
+	out, err := f.output.open(os.Stdout)
 	if err != nil {
 		return err
 	}
@@ -65,6 +67,9 @@ func (f *dumpFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	if result == nil {
 		return withHint(err, notACoreHint(cmd, core))
+	}
+	if out.format != report.Text && out.format != report.JSON {
+		return errors.Join(err, out.writeProfile(dumpview.Profile(result, options.Internals), report.Options{FullNames: f.full}))
 	}
 	return errors.Join(err, out.writeDump(result, dumpview.Options{Full: f.full, Internals: options.Internals}))
 }

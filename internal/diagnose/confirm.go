@@ -82,7 +82,7 @@ func prove(suspects []suspect, first bool) (proven []suspect) {
 				targets[w.target] = true
 				// All that is known of a stuck thread is that it has not run since the first proof.
 				if w.standsStill() && (first || s.kind != stack.Stuck) {
-					w.switches = w.countSwitches()
+					w.switches = w.target.countSwitches(w.thread.TID)
 				}
 			}
 		}
@@ -108,9 +108,11 @@ func (s suspect) holds() bool {
 	inCall := func(w *waiter) bool { return !w.staysInCall() || w.target.StillInCall(w.thread) }
 	return all(inCall) &&
 		all(func(w *waiter) bool { return w.wait.Recheck() }) &&
-		all(func(w *waiter) bool { return inCall(w) && (!w.standsStill() || w.countSwitches() == w.switches) })
+		all(func(w *waiter) bool {
+			return inCall(w) && (!w.standsStill() || w.target.countSwitches(w.thread.TID) == w.switches)
+		})
 }
 
-func (w *waiter) countSwitches() uint64 {
-	return procfs.Status(w.target.threadFile(w.thread.TID, "status")).TurnsEnded()
+func (t *target) countSwitches(tid int) uint64 {
+	return procfs.Status(t.threadFile(tid, "status")).TurnsEnded()
 }

@@ -32,6 +32,7 @@ func Explain(processes []*snapshot.Process) {
 	var g graph
 	for _, t := range targets {
 		t.Command = t.command()
+		t.explainRustWaits()
 		t.explainWaits()
 		g.add(t)
 		t.addKernelFrames()
@@ -59,6 +60,7 @@ type seen struct {
 	futexes     map[futexCall]verdict
 	primitives  map[*stack.Frame]primitive
 	descriptors map[int32]string
+	epolls      map[int32]string
 	sockets     map[string]map[string]string // by table, then by inode
 	fileLocks   []fileLock
 	children    []int
@@ -80,7 +82,7 @@ func (t *target) forget() {
 	t.ids = nil
 	t.seen = seen{
 		futexes: map[futexCall]verdict{}, primitives: map[*stack.Frame]primitive{},
-		descriptors: map[int32]string{}, sockets: map[string]map[string]string{},
+		descriptors: map[int32]string{}, epolls: map[int32]string{}, sockets: map[string]map[string]string{},
 	}
 }
 

@@ -40,9 +40,9 @@ func (t *target) ioWait(name string, args [6]uint64) verdict {
 		}
 		return waiting(stack.WaitIO, name+" from "+t.fd(fd)+" to "+t.fd(int32(out)), false)
 	case "epoll_wait", "epoll_pwait":
-		return waiting(stack.WaitIO, fmt.Sprint("epoll_wait on fd ", fd), int32(args[3]) >= 0)
+		return waiting(stack.WaitIO, "epoll_wait on "+t.epoll(fd), int32(args[3]) >= 0)
 	case "epoll_pwait2":
-		return waiting(stack.WaitIO, fmt.Sprint("epoll_wait on fd ", fd), args[3] != 0)
+		return waiting(stack.WaitIO, "epoll_wait on "+t.epoll(fd), args[3] != 0)
 	case "poll":
 		return t.setWait("poll", t.polled(args[0], uint32(args[1])), int32(args[2]) >= 0)
 	case "ppoll":

@@ -19,7 +19,7 @@ func TestEveryKindOfWait(t *testing.T) {
 		"barrier: waiting on barrier finish_line",
 		"child: waiting for a signal",
 		"condition: waiting on condition variable work_to_do",
-		"epoll: epoll_wait on fd 57",
+		"epoll: epoll_wait on fd 57, watching 4 fds (listening on 127.0.0.1:TCP, 1 eventfd, 1 pipe, 1 tcp)",
 		"fifo: open of fifo",
 		"flock: waiting for flock on DIR/lock, held by <child>",
 		"futex: waiting on futex raw_word",

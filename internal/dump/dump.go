@@ -90,6 +90,9 @@ func conclude(taken []*target.Snapshot, options *target.Options) *stack.Dump {
 	diagnose.Explain(processes)
 	dump := &stack.Dump{Schema: stack.Schema}
 	for _, p := range processes {
+		if p.Live() && !options.Follow {
+			mentionChildren(p, processes)
+		}
 		dump.Processes = append(dump.Processes, publish(p, options.Regs))
 	}
 	return dump

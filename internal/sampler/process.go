@@ -16,6 +16,8 @@ type process struct {
 	pid     int
 	started uint64 // tells it from a later process with the same PID; zero until it is first opened
 	command string
+	title   string
+	looks   int // at its main thread's name
 
 	handle  *ptrace.Process // nil until the next tick opens it
 	live    *target.Live    // nil until a thread is captured, which most processes of a build never are
@@ -55,6 +57,7 @@ func (w *process) open() error {
 		return ptrace.ErrGone
 	}
 	w.handle, w.started, w.command = handle, stat.Started, stat.Name
+	w.title, w.looks = "", 0
 	if !w.cpuKnown {
 		w.calls.system = systemTime(w.pid)
 	}

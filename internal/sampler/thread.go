@@ -42,7 +42,7 @@ type thread struct {
 func (t *thread) tid() int { return t.reader.Handle.TID }
 
 func (t *thread) task() stack.Task {
-	return stack.Task{PID: t.of.pid, TID: t.tid(), Command: t.of.command, Thread: cmp.Or(t.runtimeName, t.status.Name)}
+	return stack.Task{PID: t.of.pid, TID: t.tid(), Command: t.of.command, Title: t.of.title, Thread: cmp.Or(t.runtimeName, t.status.Name)}
 }
 
 // look notes what a thread has done since the last look, and reports whether that is anything.
@@ -110,6 +110,11 @@ func (s *Sampler) readStatus(t *thread) {
 	s.sawWanted, s.sawUnwanted = s.sawWanted || t.wanted, s.sawUnwanted || !t.wanted
 	if t.tid() == w.pid {
 		w.command = status.Name
+		// A title may change with every request, so it is read ever more seldom.
+		w.looks++
+		if w.looks&(w.looks-1) == 0 {
+			w.title = procfs.Title(w.pid)
+		}
 	}
 }
 

@@ -39,6 +39,7 @@ type Sample struct {
 type Task struct {
 	PID, TID        int
 	Command, Thread string
+	Title           string // what its process has written over its arguments, if anything
 }
 
 // A Location is one physical frame, shared by all the samples that pass through it.

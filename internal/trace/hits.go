@@ -234,7 +234,7 @@ func (t *tracer) addUp(point *probe.Point, who *probe.Who, now time.Time) {
 		t.frames = append(append(t.frames[:0], lang.Frame{Site: t.leaves[point.Name]}), r.Frames...)
 		r.Frames = t.frames
 	}
-	sample := t.profile.Sample(stack.Task(*who), "", r.Frames, r.End.Reason)
+	sample := t.profile.Sample(stack.Task{PID: who.PID, TID: who.TID, Command: who.Command, Thread: who.Thread}, "", r.Frames, r.End.Reason)
 	values := []int64{1, 0}[:len(t.profile.Profile.Metrics)]
 	if i := slices.IndexFunc(t.values, func(v probe.Value) bool { return v.Name == t.options.Sum }); i >= 0 {
 		// A failed request for all the memory there is must not drown the rest, or overflow the sum.

@@ -27,10 +27,11 @@ type Thread struct {
 	// WantedRegister says that a variable has no value since the capture lacks a register.
 	WantedRegister bool
 
-	steps  int // that are left
-	reader *Reader
-	frozen vmem.Frozen
-	frames map[frameKey]*frame
+	steps     int // that are left
+	reader    *Reader
+	frozen    vmem.Frozen
+	frames    map[frameKey]*frame
+	innermost []*frame // the first of them, in order
 }
 
 type frameKey struct{ pc, sp uint64 }
@@ -53,7 +54,9 @@ func (r *Reader) Thread(walk *unwind.Walker, frozen vmem.Frozen, vectors []byte)
 			f.regs.Forget(arch.SP) // a frame record there does not tell where its frame ends
 		}
 		key := frameKey{f.PC, f.SP}
-		if depth >= endFrames {
+		if depth < endFrames {
+			t.innermost = append(t.innermost, f)
+		} else {
 			slot := &outermost[depth%endFrames]
 			delete(t.frames, *slot)
 			*slot = key

@@ -97,6 +97,8 @@ int main(void) {
 	dup2(open("record", O_RDWR), RECORD);
 	mkfifo("fifo", 0600);
 	open_sockets();
+	int watched[] = {EMPTY, EVENT, TCP, CLIENT};
+	for (int i = 0; i < 4; i++) epoll_ctl(EPOLL, EPOLL_CTL_ADD, watched[i], &(struct epoll_event){EPOLLIN});
 	sem_init(&tickets, 0, 0);
 	pthread_barrier_init(&finish_line, NULL, 2);
 	sleeper = start("sleep", in_sleep);

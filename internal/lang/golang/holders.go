@@ -1,13 +1,12 @@
 package golang
 
 import (
-	"encoding/binary"
 	"slices"
 	"strings"
 
+	"github.com/fpstack/fpstack/internal/flow"
 	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/internal/snapshot"
-	"github.com/fpstack/fpstack/regs"
 )
 
 // Go's locks do not record their holders. A goroutine that has deferred the Unlock is the
@@ -156,7 +155,7 @@ func (r *Runtime) lockingOf(p *pcInfo) *locking {
 			return
 		}
 		for addr := p.code.lo; addr < p.code.hi; addr += f.quantum {
-			target := directCall(r.arch, code[addr-p.code.lo:], addr)
+			target := flow.DirectCall(r.arch, code[addr-p.code.lo:], addr)
 			callee, ok := f.find(target - m.text.lo)
 			if !ok || callee.start != target-m.text.lo || !inSync(callee.name()) {
 				continue
@@ -179,23 +178,6 @@ func compareLines(a, b []call) int {
 		if a[i].line != b[j].line {
 			return a[i].line - b[j].line
 		}
-	}
-	return 0
-}
-
-// directCall returns the target of code at addr, if that reads as a call; else zero.
-func directCall(arch *regs.Arch, code []byte, addr uint64) uint64 {
-	if len(code) < 5 {
-		return 0
-	}
-	instruction := binary.LittleEndian.Uint32(code)
-	switch {
-	case arch.Link == regs.None && code[0] == 0xe8:
-		return addr + 5 + uint64(int32(binary.LittleEndian.Uint32(code[1:])))
-	case arch == regs.ARM64 && instruction>>26 == 0b100101:
-		return addr + uint64(int32(instruction<<6)>>4)
-	case arch == regs.Loong64 && instruction>>26 == 0b010101: // the offset's upper ten bits come last
-		return addr + uint64(int32(instruction<<22|instruction>>4&0x3fffc0)>>4)
 	}
 	return 0
 }

@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -15,13 +16,13 @@ func Flatten(p *stack.Profile, o Options) *Table {
 	if p.Shown < len(p.Metrics) {
 		t.Metric = stack.Metric{Name: printable.Text(p.Metrics[p.Shown].Name), Unit: printable.Text(p.Metrics[p.Shown].Unit)}
 	}
-	renamed := retitledTasks(p)
+	renamed, titled := retitledTasks(p), lastTitles(p)
 	for i := range p.Samples {
 		value, task := p.Samples[i].Values[p.Shown], p.Samples[i].Task
 		if renamed[task] != nil {
 			task = renamed[task]
 		}
-		t.Stacks[i] = Stack{Task: task, Weight: Weight{max(value, 0), max(-value, 0)}}
+		t.Stacks[i] = Stack{Task: titled(task), Weight: Weight{max(value, 0), max(-value, 0)}}
 		t.Total.Add(t.Stacks[i].Weight)
 	}
 	nameThreadsFromTheStart(t.Stacks)
@@ -35,6 +36,28 @@ func Flatten(p *stack.Profile, o Options) *Table {
 	}
 	t.Sites = f.sites.Values
 	return t
+}
+
+// lastTitles returns a function that gives a task the last title of its process, so that a process has one.
+func lastTitles(p *stack.Profile) func(*stack.Task) *stack.Task {
+	last, tasks := map[stack.Task]string{}, map[stack.Task]*stack.Task{}
+	process := func(t *stack.Task) stack.Task { return stack.Task{PID: t.PID, Command: t.Command} }
+	for i := range p.Samples {
+		if t := p.Samples[i].Task; t != nil && t.Title != "" {
+			last[process(t)] = t.Title
+		}
+	}
+	return func(t *stack.Task) *stack.Task {
+		if t == nil || last[process(t)] == "" {
+			return t
+		}
+		titled := *t
+		titled.Title = last[process(t)]
+		if tasks[titled] == nil {
+			tasks[titled] = &titled
+		}
+		return tasks[titled]
+	}
 }
 
 // The sides of a comparison. Without one, all is on the first.
@@ -142,7 +165,7 @@ func (f *flattener) appendSample(sites []int32, sample *stack.Sample, s *Stack) 
 		sites = append(sites, f.sites.ID(Site{Function: f.function(function)}))
 	}
 	if f.Processes {
-		label(Owner, f.withID(task.Command, "pid", task.PID))
+		label(Owner, f.withID(cmp.Or(task.Title, task.Command), "pid", task.PID))
 	}
 	if f.Threads {
 		label(Owner, f.ThreadName(s.Task))

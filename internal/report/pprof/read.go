@@ -186,6 +186,8 @@ func (p *parser) label(r record, s *stack.Sample, task *stack.Task) {
 	switch p.text(r[labelKey]) {
 	case keyProcess:
 		task.Command = text
+	case keyTitle:
+		task.Title = text
 	case keyThread:
 		task.Thread = text
 	case keyPID:

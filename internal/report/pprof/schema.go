@@ -69,6 +69,7 @@ const (
 // The keys of a sample's labels.
 const (
 	keyProcess = "process"
+	keyTitle   = "title"
 	keyPID     = "pid"
 	keyThread  = "thread"
 	keyTID     = "tid"

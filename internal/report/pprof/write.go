@@ -138,6 +138,9 @@ func (e *encoder) sample(s *stack.Sample, shown int) message {
 	}
 	if s.Task != nil {
 		label(keyProcess, labelString, e.text(s.Task.Command))
+		if s.Task.Title != "" {
+			label(keyTitle, labelString, e.text(s.Task.Title))
+		}
 		label(keyThread, labelString, e.text(s.Task.Thread))
 		label(keyPID, labelNumber, uint64(s.Task.PID))
 		label(keyTID, labelNumber, uint64(s.Task.TID))
