@@ -6,7 +6,7 @@
 #include <sys/epoll.h>
 
 enum { MS = 1000000, WAIT = 100 };
-static _Atomic int timeouts, failed, early;
+static _Atomic int timeouts, failed, early, *sent;
 
 static void *waiter(void *unused) {
 	for (int poller = epoll_create1(0);;) {
@@ -32,15 +32,16 @@ static void *forker(void *unused) {
 
 static void *answer(void *unused) {
 	while (asked())
-		say("timeouts %d failed %d early %d", timeouts, failed, early);
+		say("timeouts %d failed %d early %d sent %d", timeouts, failed, early, *sent);
 	exit(0);
 }
 
 int main(int argc, char **argv) {
 	pid_t self = getpid();
+	sent = mmap(NULL, sizeof *sent, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (!strcmp(argv[1], "outside") && !fork()) {
 		while (getppid() == self && !kill(self, SIGWINCH))
-			usleep(300);
+			++*sent, usleep(300);
 		_exit(0);
 	}
 	for (int i = 0; i < 3; i++)

@@ -28,6 +28,9 @@ int main(int argc, char **argv) {
 	start(answer, NULL);
 	start(drain, NULL);
 	say("ready");
+	if (!strcmp(argv[1], "zero")) // it is in a transfer all the time
+		for (int zero = open("/dev/zero", O_RDONLY);;)
+			harmed += read(zero, big, sizeof big) != sizeof big;
 	for (;;) {
 		BURN(3000);
 		if (writing) {
