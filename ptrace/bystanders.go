@@ -38,15 +38,17 @@ type bystander struct {
 }
 
 // bystandersOf returns the threads that a stop of t could disturb.
-func (p *Process) bystandersOf(t *Thread, hasChildren bool) []*bystander {
-	if t.TID != p.pid && !hasChildren || !kernel.HasSyscallFile() {
-		return nil
-	}
+func (p *Process) bystandersOf(t *Thread) []*bystander {
 	const soonest, share = 20 * time.Millisecond, 100 // a hundredth of our time
 	f := &p.fragile
 	count, age := p.ThreadCount(), time.Since(f.scanned)
-	if count == 1 {
+	if count == 1 || !kernel.HasSyscallFile() {
 		return nil
+	}
+	if t.TID != p.pid {
+		if child, known := t.latestChild(); known && child == 0 {
+			return nil
+		}
 	}
 	if age > max(soonest, share*f.scanTook) || count != f.threadCount && age > share/10*f.scanTook {
 		f.threadCount, f.scanned = count, time.Now()

@@ -1,48 +1,43 @@
 package ptrace
 
 import (
+	"bytes"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/fpstack/fpstack/internal/procfs"
 )
 
-// children returns the processes that the thread has started, oldest first, and whether the kernel tells.
-func (t *Thread) children() (pids []string, known bool) {
+// latestChild returns the last process that the thread has started, or zero; and whether the kernel tells.
+func (t *Thread) latestChild() (pid int, known bool) {
 	text, err := t.read(childrenFile)
-	return strings.Fields(string(text)), err == nil
+	text = bytes.TrimSpace(text)
+	pid, _ = strconv.Atoi(string(text[bytes.LastIndexByte(text, ' ')+1:]))
+	return pid, err == nil
 }
 
-// A latestChild is the last process that a thread was seen to have started.
-type latestChild struct {
-	pid string
+// A seenChild is the latest child that a thread was seen to have.
+type seenChild struct {
+	pid int
 	// inspectorSince is when it was first seen, if it reports its exit with no signal.
 	// That is how LeakSanitizer and crash reporters start the process that traces their threads.
 	inspectorSince time.Time
 }
 
 // isBeingInspected reports whether such a process has just been started, by this thread or the main one.
-func (t *Thread) isBeingInspected(children []string) bool {
-	if found := t.hasInspector(children); found || t.TID == t.process.pid {
-		return found
-	}
+func (t *Thread) isBeingInspected() bool {
 	leader := t.process.Thread(t.process.pid)
-	children, _ = leader.children()
-	return leader.hasInspector(children)
+	return leader != t && leader.hasInspector() || t.hasInspector()
 }
 
-func (t *Thread) hasInspector(children []string) bool {
+func (t *Thread) hasInspector() bool {
 	const longest = time.Second // by then it has attached, or is something else
-	if len(children) == 0 {
-		return false
-	}
-	if latest := children[len(children)-1]; latest != t.child.pid {
-		t.child = latestChild{pid: latest}
-		pid, _ := strconv.Atoi(latest)
+	pid, _ := t.latestChild()
+	if pid != 0 && pid != t.child.pid {
+		t.child = seenChild{pid: pid}
 		if stat, _ := procfs.ReadStat(pid); stat.NoExitSignal {
 			t.child.inspectorSince = time.Now()
 		}
 	}
-	return time.Since(t.child.inspectorSince) < longest
+	return pid != 0 && time.Since(t.child.inspectorSince) < longest
 }

@@ -22,7 +22,7 @@ type Thread struct {
 	ioWorker bool // once found out, so that it is not stopped again
 	running  bool // at the last look, so any call that a stop finds it in has only just begun
 	lastWait lastWait
-	child    latestChild
+	child    seenChild
 }
 
 // Threads lists the threads anew, the leader first. One that was listed before keeps its *Thread.

@@ -55,11 +55,10 @@ func (tr *Tracer) Stop(t *Thread, c *Capture) error {
 		return ErrNoStop
 	}
 	c.Prepare()
-	children, known := t.children()
-	if t.isBeingInspected(children) {
+	bystanders := t.process.bystandersOf(t)
+	if t.isBeingInspected() { // last, so that there is little time for that to begin
 		return ErrInspected
 	}
-	bystanders := t.process.bystandersOf(t, len(children) > 0 || !known)
 	if len(bystanders) == 0 {
 		return tr.stop(t, c, nil)
 	}
