@@ -66,7 +66,7 @@ func (b *bench) coverage() {
 	} {
 		// The shell's times are those of itself and of its children, and not ours.
 		command := []string{"bash", "-c", c.command + "; times >&2"}
-		_, text := b.run(b.launched(command, expected{"main": 1}), nil)
+		_, text := b.run(b.launched(command, expected{"m0.": 1}), nil)
 		var used float64
 		for _, match := range regexp.MustCompile(`(\d+)m([\d.]+)s`).FindAllStringSubmatch(text, 4) {
 			used += 60*must(strconv.ParseFloat(match[1], 64)) + must(strconv.ParseFloat(match[2], 64))

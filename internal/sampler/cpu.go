@@ -41,6 +41,10 @@ func (s *Sampler) sampleFromHere(t *thread) {
 		if !wasOnCPU && (call.Sleeps() || !t.load.steady()) {
 			return // it was only waiting there for a CPU
 		}
+		const starting = 100 * time.Microsecond
+		if t.fresh && t.seen.Running < starting {
+			return // a tracer has just let it start, and a tick that was kept waiting for that finds it at once
+		}
 		if !s.allowsCall(t.of) {
 			// Our request takes microseconds to reach another CPU, and the thread has made this call meanwhile.
 			r.Frames, r.Syscall = callerOfCall(r.Frames), syscalls.None
