@@ -8,7 +8,7 @@ import (
 
 // watch measures what it costs to leave fpstack beside a busy server of 200 threads.
 func (b *bench) watch() {
-	const while, mostCPU, mostMemory, mostLoss = 30 * time.Second, 0.005, 50e6, 0.002
+	const while, mostCPU, mostMemory, mostLoss = time.Minute, 0.005, 50e6, 0.002
 	cmd := exec.Command(b.compiled("testdata/watch/server.c"), "197")
 	input := must(cmd.StdinPipe()) // it ends with its input
 	defer input.Close()

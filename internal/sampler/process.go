@@ -28,21 +28,41 @@ type process struct {
 	scan    scan
 	listing target.Throttle
 
-	cpu      time.Duration // the process's clock when it was last read
-	cpuKnown bool
+	cpu         time.Duration // the process's clock when it was last read
+	cpuKnown    bool
+	refreshedAt time.Time
+	light       light
 	// explained is the time of the threads that we know, and departed that of those that have exited.
 	explained, departed time.Duration
 	calls               callBudget
 	gone                bool
 }
 
+// manyThreads is where it pays to look at some of them less often.
+const manyThreads = 32
+
 // staysHot is how long a thread that has run is expected to run again.
 const staysHot = time.Second
 
+// light is the CPU time of a process's threads that each use very little.
+type light struct {
+	ran   time.Duration
+	since time.Time
+	// ignored says that together they use so little that to sample them would cost more. Their time shows as not sampled.
+	ignored bool
+}
+
+func (l *light) review(now time.Time) {
+	if span := now.Sub(l.since); span > time.Second {
+		*l = light{since: now, ignored: l.ran < span/25}
+	}
+}
+
 // A scan is a pass over the threads that are not hot, which may take several ticks.
 type scan struct {
-	left int           // threads
-	cpu  time.Duration // the process's clock when it began
+	left  int           // threads
+	cpu   time.Duration // the process's clock when it began
+	began time.Time
 }
 
 // open opens the process's current program.
@@ -100,6 +120,13 @@ func (s *Sampler) refresh(w *process) {
 	if w.gone {
 		return
 	}
+	// The clock of many threads is slow to read, and moves only at the scheduler's own ticks.
+	const schedulerTick = 8 * time.Millisecond
+	if len(w.threads) > manyThreads && s.now.Sub(w.refreshedAt) < schedulerTick {
+		s.lookAtHot(w)
+		return
+	}
+	w.refreshedAt = s.now
 	// The clock is read first, so that the hot threads explain no less than their part of it.
 	cpu, exists := procfs.CPUTime(w.pid)
 	if exists && cpu == w.cpu && w.handle != nil && w.scan.left == 0 && len(s.processes) > fewThreads && !slices.ContainsFunc(w.hot, isSteady) {
@@ -147,7 +174,7 @@ func (s *Sampler) coolDown(w *process) {
 	const alwaysHot = 16
 	w.hot = slices.DeleteFunc(w.hot, func(t *thread) bool {
 		t.fresh = false
-		t.hot = !t.gone && (s.threads <= alwaysHot || s.now.Sub(t.lastRan) < staysHot)
+		t.hot = !t.gone && (s.threads <= alwaysHot || s.now.Sub(t.lastRan) < staysHot && (t.load.notable() || !w.light.ignored))
 		return !t.hot
 	})
 }
@@ -155,26 +182,32 @@ func (s *Sampler) coolDown(w *process) {
 // heat has a thread that has run looked at in every tick. Of very many, only those that run much are.
 func (w *process) heat(t *thread) {
 	const mostHot = 128
-	if !t.hot && !t.gone && (len(w.hot) < mostHot || t.load.ran > t.load.span/100) {
+	if !t.hot && !t.gone && (len(w.hot) < mostHot && !w.light.ignored || t.load.notable()) {
 		t.hot, t.fresh, w.hot = true, true, append(w.hot, t)
 	}
 }
 
-func (s *Sampler) refreshThreads(w *process) (err error) {
-	const few = 32
+func (s *Sampler) lookAtHot(w *process) {
 	for _, t := range w.hot {
 		s.look(t)
 		w.stale = w.stale || t.gone
 	}
 	s.coolDown(w)
+}
+
+func (s *Sampler) refreshThreads(w *process) (err error) {
+	s.lookAtHot(w)
 	switch {
 	case !w.stale && w.handle.ThreadCount() == len(w.threads):
-	case len(w.threads) <= few:
+	case len(w.threads) <= manyThreads:
 		err = s.list(w)
 	default:
 		w.listing.Run(10, func() { err = s.list(w) })
 	}
 	s.scanCold(w)
+	if s.options.Thrift > 0 && len(w.threads) > manyThreads {
+		w.light.review(s.now)
+	}
 	return err
 }
 
@@ -183,10 +216,10 @@ func (s *Sampler) refreshThreads(w *process) (err error) {
 func (s *Sampler) scanCold(w *process) {
 	const batch = 32
 	if w.scan.left == 0 {
-		if w.cpu <= w.explained+w.departed {
+		if w.cpu <= w.explained+w.departed || w.light.ignored && s.now.Sub(w.scan.began) < s.options.Thrift {
 			return
 		}
-		w.scan = scan{len(w.threads), w.cpu}
+		w.scan = scan{len(w.threads), w.cpu, s.now}
 	}
 	deadline := time.Now().Add(s.clock.period / 8)
 	for w.scan.left = min(w.scan.left, len(w.threads)); w.scan.left > 0; {

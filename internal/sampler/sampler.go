@@ -69,6 +69,8 @@ type Options struct {
 	Timeline  bool // keep the order of the samples too
 	// AlwaysWaits gives a CPU profile its waits even while the program is busy.
 	AlwaysWaits bool
+	// Thrift, if set, is how seldom it is enough to look at the threads of a crowd that hardly runs.
+	Thrift time.Duration
 }
 
 // New returns a sampler that watches no process yet.
@@ -237,8 +239,8 @@ func (s *Sampler) planCPU(w *process) {
 // planWaits decides whether this tick of a CPU profile looks at the blocked threads too.
 func (s *Sampler) planWaits() {
 	every := 50 * time.Millisecond
-	if s.options.AlwaysWaits { // so that the reads take about a thousandth of our time
-		every = time.Duration(s.lastWait.reads) * 40 * time.Millisecond
+	if s.options.AlwaysWaits { // so that the reads take under a thousandth of our time
+		every = time.Duration(s.lastWait.reads) * 80 * time.Millisecond
 	}
 	slots := s.clock.slots - s.lastWait.slots
 	span := time.Duration(slots) * s.clock.period

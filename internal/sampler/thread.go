@@ -68,6 +68,9 @@ func (s *Sampler) look(t *thread) bool {
 	if t.hot && !s.options.Wall && (t.wanted || s.session.Options.Thread == nil) {
 		s.charge(t, ran)
 	}
+	if !t.load.notable() {
+		t.of.light.ran += ran
+	}
 	t.of.explained += ran
 	t.seen, t.seenAt, t.lastRan, t.idle = activity, now, s.now, false
 	return true
@@ -86,8 +89,9 @@ func (s *Sampler) lookIfClockMoved(t *thread) bool {
 
 // selects reports whether a thread passes the --thread filter. Threads name themselves at any time, but mostly at once.
 func (s *Sampler) selects(t *thread) bool {
-	const stale = 250 * time.Millisecond
-	if s.now.Sub(t.statusAt) > stale || t.seen.Running < 2*s.clock.period && t.lastRan.After(t.statusAt) && len(s.visits.threads) <= mostReads {
+	const young = 20 * time.Millisecond
+	stale := max(250*time.Millisecond, 25*s.clock.period)
+	if s.now.Sub(t.statusAt) > stale || t.seen.Running < young && t.lastRan.After(t.statusAt) && len(s.visits.threads) <= mostReads {
 		s.readStatus(t)
 	}
 	return t.wanted

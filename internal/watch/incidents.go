@@ -180,7 +180,7 @@ func (all *incidents) check(now time.Time) {
 
 // lookForFindings dumps the targets, since tasks can deadlock while every thread looks idle.
 func (all *incidents) lookForFindings(now time.Time) {
-	const soonest, rest = 2 * time.Second, 1000
+	const soonest, rest = 2 * time.Second, 2000
 	began := ownCPU()
 	pids := all.watcher.control.Sampler.PIDs()
 	all.dumpedAt, all.dump = now, all.watcher.control.Dump(pids, false)

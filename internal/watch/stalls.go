@@ -59,7 +59,7 @@ type thread struct {
 }
 
 // The reads that one check may spend on threads that look suspect, and on learning the ways of the others.
-const mostSuspects, mostOthers = 24, 4
+const mostSuspects, mostOthers = 24, 2
 
 func (st *stalls) check(now time.Time) {
 	s := st.watcher.control.Sampler
@@ -78,7 +78,7 @@ func (st *stalls) check(now time.Time) {
 		case t.incident != nil, !t.away.IsZero() && (newTick || now.Sub(t.away) > limit/2):
 			suspects = append(suspects, t)
 		case !newTick:
-		case unread && (t.busy && t.idle != nil || now.Sub(t.changedAt) > limit/3):
+		case unread && (t.busy && t.idle != nil || now.Sub(t.changedAt) > limit*3/4):
 			suspects = append(suspects, t)
 		case unread && (t.idle != nil || !t.busy || now.Sub(t.readAt) > limit):
 			others = append(others, t)

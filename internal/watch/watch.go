@@ -77,7 +77,7 @@ func Run(ctx context.Context, spec target.Spec, options Options) (wait func() in
 	recording.Supervise, recording.Outlast = w.supervise, options.Name != nil
 	recording.Dumped, recording.Warn = w.incidents.crash, options.Say
 	recording.Target.Symbols.Offline = true // a download would hold up the sampling
-	recording.Sampling.AlwaysWaits = true
+	recording.Sampling.AlwaysWaits, recording.Sampling.Thrift = true, options.Stall/2
 	// A stall must span several ticks.
 	recording.Sampling.Frequency = max(recording.Sampling.Frequency, int(5*time.Second/options.Stall))
 	result, err := record.Run(ctx, spec, recording)
@@ -114,7 +114,7 @@ func (w *watcher) startPushing() (stop func()) {
 
 // supervise does what is due between two ticks, and returns how soon it wants its next turn.
 func (w *watcher) supervise(control *record.Control) time.Duration {
-	const usually, duringAnIncident = 200 * time.Millisecond, 20 * time.Millisecond
+	const usually, duringAnIncident = 400 * time.Millisecond, 20 * time.Millisecond
 	w.control = control
 	s, now := control.Sampler, time.Now()
 	if control.Last {
