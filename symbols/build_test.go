@@ -44,6 +44,7 @@ func install(t testing.TB, data []byte, path ...string) string {
 // shapes builds the C++ program, and leaves its .dwo files beside it. It is shared: copy it to change it.
 func shapes(t testing.TB, compiler string, flags ...string) string {
 	t.Helper()
+	testprog.Need(t, "g++")
 	flags = append([]string{"-g", "-O2"}, flags...)
 	if *full {
 		flags = append(flags, "-DLARGE", "-lstdc++", "-lm")

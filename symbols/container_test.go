@@ -139,6 +139,7 @@ func (s *stage) enter(dir string, command ...string) {
 
 // A sidecar shares the PID namespace, and has mounts of its own, here with the decoys at the target's paths.
 func TestFromASidecar(t *testing.T) {
+	testprog.Slow(t)
 	s := newStage(t)
 	pid := s.start(container, overDecoys+runHere)
 	script := fmt.Sprintf("umount -l %s/wrong; exec %s dump 1", s.dir, testprog.Binary(t))

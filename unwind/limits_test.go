@@ -48,6 +48,7 @@ func TestRefusedFrameLeavesNoMark(t *testing.T) {
 }
 
 func TestAnalysisGivesUp(t *testing.T) {
+	testprog.Slow(t)
 	const push, pop, step, ret, spin = "\x53", "\x5b", "\xf8", "\xc3", "\xeb\xfe"
 	const callNextFunction = "\xe8\x01\x00\x00\x00" + ret
 	for _, c := range []struct {

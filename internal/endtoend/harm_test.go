@@ -305,6 +305,7 @@ func TestStoppedTargetStaysStopped(t *testing.T) {
 }
 
 func TestCoreBeingWrittenStaysWhole(t *testing.T) {
+	testprog.Slow(t)
 	const size = 100 << 20
 	if pattern, _ := os.ReadFile("/proc/sys/kernel/core_pattern"); strings.ContainsAny(string(pattern), "|/@") {
 		t.Skip("cores do not go to the working directory here")

@@ -14,6 +14,9 @@ import (
 func compile(t *testing.T, b Build) string {
 	t.Helper()
 	testprog.Need(t, b.Compiler)
+	if strings.Contains(b.Flags, "-m32") {
+		testprog.NeedC(t, b.Compiler, "-m32")
+	}
 	sources := testprog.Path("testdata/unwind/steps")
 	key := []string{b.String()}
 	files, _ := filepath.Glob(filepath.Join(sources, "*"))

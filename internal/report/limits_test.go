@@ -49,6 +49,7 @@ type endless struct{}
 func (endless) Read(data []byte) (int, error) { return len(data), nil }
 
 func TestTooMuchPprofIsRefused(t *testing.T) {
+	testprog.Slow(t)
 	const sample, location, function, text, comment, waits = 2, 4, 5, 6, 13, "\xda\x3e"
 	header := field(text, "") + field(1, "\x08\x00")
 	inlined := func(calls int) string { return field(location, "\x08\x01"+strings.Repeat(field(4, "\x08\x01"), calls)) }
@@ -83,6 +84,7 @@ func TestTooMuchPprofIsRefused(t *testing.T) {
 }
 
 func TestTooMuchFoldedIsRefused(t *testing.T) {
+	testprog.Slow(t)
 	refused(t, 32, "line 1: a stack of more than", strings.NewReader(strings.Repeat("a;", 1<<22)+"a 1\n"))
 	refused(t, 64, "more than 4194304 lines", strings.NewReader(strings.Repeat("a 1\n", 1<<22+1)))
 	refused(t, 112, "33554432 frames", strings.NewReader(strings.Repeat(strings.Repeat(";", 1<<22-1)+" 1\n", 9)[1<<21:]))

@@ -60,6 +60,7 @@ func leaks(pkg *types.Package) (found []string) {
 }
 
 func TestLibraryShowsNoInternalType(t *testing.T) {
+	testprog.Slow(t)
 	for _, pkg := range []string{"ptrace", "regs", "symbols", "unwind", "vmem"} {
 		for _, leak := range leaks(load(t, pkg)) {
 			t.Errorf("%s exports %s", pkg, leak)

@@ -25,6 +25,7 @@ func read(t *testing.T, path string) string {
 // The README's first block of commands installs, and its second runs what was installed.
 func TestREADMECommands(t *testing.T) {
 	testprog.Slow(t)
+	testprog.Need(t, "python3")
 	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(read(t, testprog.Path("README.md")), -1)
 	if len(blocks) != 2 {
 		t.Fatalf("%d blocks of commands, and this test knows two", len(blocks))
@@ -44,7 +45,7 @@ func TestREADMECommands(t *testing.T) {
 		// The job is ended by the shell that started it, with the command's status kept.
 		cmd := testprog.Command("/bin/sh", "-c", command+"\nstatus=$?; kill $! 2>/dev/null; exit $status")
 		cmd.Dir = dir
-		got := testprog.Run(t, cmd)
+		got := testprog.RunDespiteYama(t, cmd)
 		if strings.Contains(got.Stderr, "Yama") {
 			continue // as the README says
 		}

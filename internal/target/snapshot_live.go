@@ -99,7 +99,7 @@ func (l *Live) snapshot(plan Plan) (*Snapshot, error) {
 	}
 	if filter := l.session.Options.Thread; read == 0 {
 		if filter == nil {
-			return nil, errors.New("none of its threads could be read; see fpstack doctor")
+			return nil, fmt.Errorf("none of its threads could be read, as if %w; see fpstack doctor", ptrace.ErrGone) // or is in an exec
 		}
 		l.Program.warn(fmt.Sprintf("none of its %s matches --thread %s", notes.Count(len(threads), "thread"), filter))
 	}

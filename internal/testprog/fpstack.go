@@ -65,6 +65,16 @@ func FpstackCommand(t testing.TB, args ...any) *exec.Cmd {
 // Run runs a [Command] to its end. If this machine's Yama has refused it, that is [Missing].
 func Run(t testing.TB, cmd *exec.Cmd) Result {
 	t.Helper()
+	result := RunDespiteYama(t, cmd)
+	if strings.Contains(result.Stdout+result.Stderr, refusedByYama) && !slices.Contains(cmd.Args, "doctor") {
+		NeedNoYama(t)
+	}
+	return result
+}
+
+// RunDespiteYama is [Run] for a test that allows for a refusal.
+func RunDespiteYama(t testing.TB, cmd *exec.Cmd) Result {
+	t.Helper()
 	var stdout, stderr strings.Builder
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
 	if err := cmd.Start(); err != nil {
@@ -74,9 +84,6 @@ func Run(t testing.TB, cmd *exec.Cmd) Result {
 	status := Wait(cmd)
 	if !watchdog.Stop() {
 		t.Fatalf("%v did not end\n%s%s", cmd, stdout.String(), stderr.String())
-	}
-	if strings.Contains(stdout.String()+stderr.String(), refusedByYama) && !slices.Contains(cmd.Args, "doctor") {
-		NeedNoYama(t)
 	}
 	return Result{stdout.String(), stderr.String(), status}
 }

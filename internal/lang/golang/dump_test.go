@@ -154,6 +154,7 @@ func TestGoroutinesMatchRuntimeStack(t *testing.T) {
 }
 
 func TestCgoInBothDirections(t *testing.T) {
+	testprog.Slow(t)
 	ways := []build{{}, {mode: "pie"}, {mode: "c-shared"}, {arch: "386"}}
 	eachBuild(t, []build{{mode: "pie"}, {mode: "c-shared"}, {version: "1.21"}}, ways, func(t *testing.T, b build) {
 		program := b.start(t, "mixed")

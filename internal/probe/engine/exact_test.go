@@ -223,6 +223,7 @@ func TestPythonsMarker(t *testing.T) {
 }
 
 func TestGoSurvivesAndCountsOnce(t *testing.T) {
+	testprog.Slow(t)
 	t.Parallel()
 	for _, link := range []string{"-ldflags=", "-ldflags=-s"} {
 		p := testprog.Start(t, testprog.Go(t, "./testdata/trace/goroutines", link))
@@ -236,6 +237,7 @@ func TestGoSurvivesAndCountsOnce(t *testing.T) {
 
 // Preemption takes a goroutine away from a hardware breakpoint, and later brings it back there.
 func TestGoCountsOnceInHardware(t *testing.T) {
+	testprog.Slow(t)
 	t.Parallel()
 	p := testprog.Start(t, testprog.Go(t, "./testdata/trace/goroutines", "-ldflags="))
 	needHardware(t)
