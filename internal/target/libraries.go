@@ -52,7 +52,13 @@ func (all *libraries) update(space *symbols.Space) {
 		if m.Perm&vmem.Exec == 0 || first == nil || first.Inode != m.Inode || IsCLibrary(m.Path) || main != nil && m.Path == main.Path {
 			continue
 		}
-		*all = append(*all, library{first.Start, m.Start, m.End})
+		header := first.Start
+		if m.Deleted && first == m { // it may be a copy of another file's code, as on huge pages
+			if image := space.Find(m.Start); image != nil {
+				header = image.Start
+			}
+		}
+		*all = append(*all, library{header, m.Start, m.End})
 	}
 }
 
