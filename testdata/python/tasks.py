@@ -1,5 +1,5 @@
 """Leaves asyncio tasks waiting in each way, and prints asyncio's own account of them. Usage: tasks.py LIBRARY SCENE [uvloop]"""
-import asyncio, gc, json, os, sys, threading, types
+import asyncio, gc, json, os, socket, sys, threading, types
 
 keep = []  # the loop holds only weak references
 blocking = threading.Lock()
@@ -114,6 +114,13 @@ async def blocks():
 async def blocked(service):
     spawn("holder", holds_across_await())
     await spawn("blocker", blocks())
+
+
+async def receives(service):
+    keep.extend(socket.socketpair())
+    keep[0].setblocking(False)
+    print("ready []", flush=True)
+    await asyncio.get_running_loop().sock_recv(keep[0], 1)
 
 
 async def healthy(service):

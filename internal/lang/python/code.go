@@ -36,6 +36,7 @@ type codeCache struct {
 	byAddress lang.Cache[uint64, *code]
 	sites     lang.Cache[sourceLine, *lang.Site]
 	modules   lang.Cache[string, *moduleNames] // by file; only up to 3.10
+	compiled  lang.Cache[string, *code]        // stand-ins for Cython's coroutines, by name
 	searching lang.Allowance
 }
 

@@ -1,6 +1,10 @@
 package python
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/fpstack/fpstack/internal/lang"
+)
 
 // A generatorState is what a generator or a coroutine is doing.
 type generatorState uint8
@@ -119,7 +123,7 @@ func (l *look) awaitChain(o object) (chain []frame, state generatorState, whole 
 		case o.is("coroutine_wrapper"), o.is("async_generator_asend"), o.is("async_generator_athrow"), o.is("anext_awaitable"):
 			o = l.field(o, l.head)
 		default:
-			// Cython's coroutines, as uvloop's are, show the same things as attributes. Anything else ends the chain.
+			// Cython's coroutines, as uvloop's are, show what they await as an attribute. Anything else ends the chain.
 			if f, ok := l.compiledFrame(o); ok {
 				frames = append(frames, f)
 			}
@@ -132,14 +136,22 @@ func (l *look) awaitChain(o object) (chain []frame, state generatorState, whole 
 	return chain, first, !o.isSet()
 }
 
-// compiledFrame makes a frame, with no line or variables, for a coroutine that is compiled to C.
+// compiledFrame makes a frame, with no file or variables, for a coroutine that Cython has compiled.
 func (l *look) compiledFrame(o object) (frame, bool) {
-	addr := l.attribute(o, "cr_code").addr
-	f := frame{codeAddr: addr}
-	if l.version >= v3_11 {
-		f.instruction = addr + l.code.bytecode
+	for m := range l.members(o.class) {
+		if m.name != "cr_code" || !m.isObject() {
+			continue
+		}
+		// Its code is mostly None. Just before that it has its qualified name, and then its module's.
+		name, module := l.str(l.field(o, m.offset-16).addr), l.str(l.field(o, m.offset-8).addr)
+		if name == "" || module == "" {
+			break
+		}
+		name = module + "." + name
+		if l.codes.compiled[name] == nil {
+			l.codes.compiled.Put(name, &code{function: name, sites: map[int]*lang.Site{}, shape: &shape{}})
+		}
+		return frame{code: l.codes.compiled[name], offset: noLine}, true
 	}
-	ok := addr != 0 && l.resolve(&f)
-	f.offset = noLine
-	return f, ok
+	return frame{}, false
 }

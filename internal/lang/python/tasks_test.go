@@ -85,6 +85,10 @@ func TestTasksOfUvloop(t *testing.T) {
 	eachWith(t, "uvloop", func(t *testing.T, b build) {
 		pid, account := startTasks(t, b.command(t, "tasks.py", "idle", "uvloop"))
 		b.checkIdleTasks(t, account, b.dump(t, "--no-lines", pid))
+		pid, _ = startTasks(t, b.command(t, "tasks.py", "receives", "uvloop"))
+		if got := testprog.Functions(b.dump(t, "--no-lines", pid).Tasks[0].Frames); !strings.Contains(got, "Loop.sock_recv receives main") {
+			t.Errorf("a compiled coroutine gives %s", got)
+		}
 	})
 }
 
