@@ -111,7 +111,7 @@ func (c *copies) add(image *symbols.Image) {
 
 // keepApart is for a file that is loaded twice, so that neither copy takes the other's frames for its own.
 func (r *runtime) keepApart() {
-	r.natives = newNativeCode(r.image, r.process.Arch)
+	r.natives = newNativeCode(r.image)
 	r.natives.Only = r.image
 }
 

@@ -31,7 +31,7 @@ func readFile(image *symbols.Image, arch *regs.Arch) *file {
 	f.codeType, _ = image.Lookup("PyCode_Type")
 	f.textType, _ = image.Lookup("PyUnicode_Type")
 	f.bytesType, _ = image.Lookup("PyBytes_Type")
-	f.natives = newNativeCode(image, arch)
+	f.natives = newNativeCode(image)
 	if min(f.root.Addr, f.codeType.Addr, f.textType.Addr, f.bytesType.Addr, f.natives.loop.Size) == 0 {
 		f.err = fmt.Errorf("this Python %v does not export the interpreter's symbols", f.layout.version)
 	}

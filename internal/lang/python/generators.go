@@ -2,6 +2,7 @@ package python
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/fpstack/fpstack/internal/lang"
 )
@@ -120,7 +121,7 @@ func (l *look) awaitChain(o object) (chain []frame, state generatorState, whole 
 			if state == awaiting {
 				o = l.awaited(&f)
 			}
-		case o.is("coroutine_wrapper"), o.is("async_generator_asend"), o.is("async_generator_athrow"), o.is("anext_awaitable"):
+		case o.is("coroutine_wrapper"), isCythonWrapper(o), o.is("async_generator_asend"), o.is("async_generator_athrow"), o.is("anext_awaitable"):
 			o = l.field(o, l.head)
 		default:
 			// Cython's coroutines, as uvloop's are, show what they await as an attribute. Anything else ends the chain.
@@ -134,6 +135,10 @@ func (l *look) awaitChain(o object) (chain []frame, state generatorState, whole 
 	copy(chain, frames)
 	slices.Reverse(chain)
 	return chain, first, !o.isSet()
+}
+
+func isCythonWrapper(o object) bool {
+	return strings.HasPrefix(o.class.name, "_cython_") && o.class.shortName() == "coroutine_wrapper"
 }
 
 // compiledFrame makes a frame, with no file or variables, for a coroutine that Cython has compiled.

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/lang/interp"
 	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/regs"
@@ -153,7 +154,7 @@ func TestTIDOffsets(t *testing.T) {
 		{"aarch64-linux-gnu-gcc", "qemu-aarch64", "/lib/libc.so.6", regs.ARM64},
 	} {
 		program := testprog.Compile(t, c.compiler, "python/tidoffset.c", "-static")
-		offset := tidOffset(c.arch, vmem.Map{{Path: c.libc}})
+		offset := interp.TIDOffset(c.arch, vmem.Map{{Path: c.libc}})
 		testprog.Must(t, exec.Command(testprog.Need(t, c.emulator, c.emulator+"-static"), program, strconv.Itoa(int(offset))))
 	}
 }

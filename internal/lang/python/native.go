@@ -1,8 +1,6 @@
 package python
 
 import (
-	"bytes"
-	"encoding/binary"
 	"slices"
 	"strings"
 
@@ -10,7 +8,6 @@ import (
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/lang/interp"
 	"github.com/fpstack/fpstack/internal/stack"
-	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/unwind"
 )
@@ -19,7 +16,6 @@ import (
 type nativeCode struct {
 	interp.Natives
 	path string
-	arch *regs.Arch
 	loop symbols.Symbol
 	// embedded is set if the image is an application with the interpreter linked in,
 	// where code without a name may be the application's own.
@@ -29,9 +25,9 @@ type nativeCode struct {
 	coldLoop  uint64 // where the loop's cold part starts; 0 if it has none
 }
 
-func newNativeCode(image *symbols.Image, arch *regs.Arch) *nativeCode {
+func newNativeCode(image *symbols.Image) *nativeCode {
 	loop, _ := image.Lookup("_PyEval_EvalFrameDefault")
-	n := &nativeCode{path: image.Path, arch: arch, loop: loop, embedded: !namedPython(image.Path)}
+	n := &nativeCode{path: image.Path, loop: loop, embedded: !namedPython(image.Path)}
 	n.Module, n.Classify = image.Module, n.classify
 	return n
 }
@@ -57,7 +53,7 @@ func (n *nativeCode) inColdLoop(vaddr uint64) bool {
 		n.functions = unwind.NewCache()
 		// If the file has been cut short, its module says so.
 		_ = elfview.Guard(func() {
-			if target, ok := n.commonBranchTarget(); ok {
+			if target, ok := interp.InColdPart(n.Module, n.loop); ok {
 				n.coldLoop, _ = n.functions.FunctionStart(n.Module, target)
 			}
 		})
@@ -67,38 +63,6 @@ func (n *nativeCode) inColdLoop(vaddr uint64) bool {
 	}
 	start, ok := n.functions.FunctionStart(n.Module, vaddr)
 	return ok && start == n.coldLoop
-}
-
-// commonBranchTarget returns an address in the cold part, to which go the hundreds of
-// conditional jumps that leave the loop. The median is safe from the few bytes that only look like one.
-func (n *nativeCode) commonBranchTarget() (uint64, bool) {
-	const maxLoopSize, fewest = 1 << 20, 32
-	if n.arch != regs.AMD64 {
-		return 0, false
-	}
-	code := n.Module.Bytes(n.loop.Addr)
-	code = code[:min(uint64(len(code)), n.loop.Size, maxLoopSize)]
-	start, end, _ := n.Module.Text()
-	var targets []uint64
-	const enough = 8 * fewest
-	for i := uint64(0); len(targets) < enough; i++ {
-		skipped := bytes.IndexByte(code[i:], 0x0f)
-		i += uint64(skipped)
-		if skipped < 0 || i+6 > uint64(len(code)) {
-			break
-		}
-		if code[i+1]&0xf0 == 0x80 { // jcc rel32
-			target := n.loop.Addr + i + 6 + uint64(int32(binary.LittleEndian.Uint32(code[i+2:])))
-			if target-n.loop.Addr >= n.loop.Size && target >= start && target < end {
-				targets = append(targets, target)
-			}
-		}
-	}
-	if len(targets) < fewest {
-		return 0, false
-	}
-	slices.Sort(targets)
-	return targets[len(targets)/2], true
 }
 
 // isPlumbing judges a function of the interpreter by its name. What is left

@@ -22,7 +22,7 @@ func TestTheColdPartOfTheLoopIsFoundByItsBranches(t *testing.T) {
 			continue
 		}
 		tried = true
-		code := newNativeCode(&symbols.Image{Module: module}, module.Arch())
+		code := newNativeCode(&symbols.Image{Module: module})
 		if !code.inColdLoop(cold.Addr+cold.Size/2) || code.inColdLoop(cold.Addr+cold.Size) || code.inColdLoop(cold.Addr-1) {
 			t.Errorf("%s: the cold part is at %#x, and was found at %#x", b.Path, cold.Addr, code.coldLoop)
 		}

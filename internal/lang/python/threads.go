@@ -2,15 +2,11 @@ package python
 
 import (
 	"fmt"
-	"path"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/lang/interp"
 	"github.com/fpstack/fpstack/internal/remote"
-	"github.com/fpstack/fpstack/regs"
-	"github.com/fpstack/fpstack/vmem"
 )
 
 const (
@@ -151,27 +147,11 @@ func (t *threadList) isMain(local int) bool {
 // It is not positive once the thread has exited.
 func (t *threadList) tidOf(pthread uint64) int {
 	if t.tidOffset == 0 {
-		t.tidOffset = tidOffset(t.process.Arch, t.process.Space.Map())
+		t.tidOffset = interp.TIDOffset(t.process.Arch, t.process.Space.Map())
 	}
 	tid, ok := t.now.Uint32(pthread + t.tidOffset)
 	if !ok {
 		return 0
 	}
 	return int(int32(tid))
-}
-
-func tidOffset(arch *regs.Arch, mappings vmem.Map) uint64 {
-	musl := slices.ContainsFunc(mappings, func(m vmem.Mapping) bool {
-		return strings.HasPrefix(path.Base(m.Path), "ld-musl-")
-	})
-	// On x86-64 the record opens with the header of thread-local storage; elsewhere that lies outside it.
-	switch {
-	case musl && arch == regs.AMD64:
-		return 0x30
-	case musl:
-		return 0x20
-	case arch == regs.AMD64:
-		return 0x2d0
-	}
-	return 0xd0
 }
