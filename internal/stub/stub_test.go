@@ -90,7 +90,9 @@ func TestLoong64StubRuns(t *testing.T) {
 			{Number: write, Args: [6]uint64{1, b.String("never"), 5}},
 		}
 	})
-	list := func(data []byte) string { return strings.ReplaceAll(strings.Trim(fmt.Sprint(data), "[]"), " ", ",") }
+	list := func(data []byte) string {
+		return strings.ReplaceAll(strings.Trim(fmt.Sprintf("%d", data), "[]"), " ", ",")
+	}
 	// It enters the stub, and exits with the result plus its third argument, if its stack pointer is back.
 	source := fmt.Sprintf(`.globl _start
 _start: li.d $sp, %d
