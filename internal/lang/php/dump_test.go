@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/fpstack/fpstack/internal/core/coretest"
+	"github.com/fpstack/fpstack/internal/lang/langtest"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
@@ -132,5 +133,16 @@ func TestCrashReportsAndProbesHavePHPFrames(t *testing.T) {
 		if got := run("probed", "trace", "libc.so.6:clock_nanosleep", "--"); !regexp.MustCompile(`busy\.php +probed\n.* usleep\n`).MatchString(got) {
 			t.Errorf("the trace is:\n%s", got)
 		}
+	})
+}
+
+func TestArgumentsAndLocals(t *testing.T) {
+	const want = `\$amount=-7 \$note="a \\"b\\"\\n" \$rest=array\(2\) \| \$order=object\(Order\)#1 \$rate=0.25 \$nothing=null \$done=true ` +
+		`\$long="x{80}…" \$input=resource\(1\) `
+	eachBuild(t, func(t *testing.T, b installed) {
+		p := testprog.Spawn(t, b.command(t, "values.php"))
+		p.Expect("ready")
+		p.AwaitBlocked(1)
+		langtest.CheckValues(t, testprog.Dump(t, p.PID, "--args", "--locals"), "pay", want)
 	})
 }

@@ -2,6 +2,7 @@ package php
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/remote"
@@ -97,7 +98,6 @@ func (r *reader) read(addr, opline uint64) bool {
 		if steps == 0 && opline != 0 {
 			f.opline = opline
 		}
-		const isObject = 8
 		this, placeholder := data.Word(frameThis), data.Data[frameInfo] == isObject
 		addr = data.Word(framePrevious)
 		switch {
@@ -133,14 +133,12 @@ func (r *reader) addDelegating(generator uint64) bool {
 			break
 		}
 		data, ok := r.memory.View(addr, frameSize)
-		if !ok || !r.add(frame{position: position{data.Word(frameFunction), data.Word(frameOpline)}}) {
+		if !ok || !r.add(frame{position: position{data.Word(frameFunction), data.Word(frameOpline)}, addr: addr}) {
 			return false
 		}
 		generator = next
 	}
-	for i, j := first, len(r.frames)-1; i < j; i, j = i+1, j-1 {
-		r.frames[i], r.frames[j] = r.frames[j], r.frames[i]
-	}
+	slices.Reverse(r.frames[first:])
 	return true
 }
 
@@ -207,7 +205,7 @@ func (r *reader) describeOp(addr uint64, d *described) {
 
 // appendString appends a zend_string, up to any zero byte: after one, an anonymous class's name has its place.
 func (r *reader) appendString(addr uint64) bool {
-	const gcType, typeMask, isString = 4, 0xf, 6
+	const gcType, typeMask = 4, 0xf
 	head, ok := r.memory.View(addr, stringValue)
 	if !ok || head.Data[gcType]&typeMask != isString {
 		return false

@@ -37,6 +37,11 @@ func TestLayoutsMatchTheHeaders(t *testing.T) {
 			at("zend_op", "extended_value"): opExtended, at("zend_op", "lineno"): opLine, at("zend_op", "opcode"): opCode,
 			"sizeof(zend_op)": opSize, "ZEND_INCLUDE_OR_EVAL": includeOrEval,
 
+			at(function, "num_args"): functionArguments, at(function, "last_var"): l.variableCount, at(function, "vars"): l.variableNames,
+			"ZEND_ACC_VARIADIC": accVariadic, "ZEND_CALL_FRAME_SLOT * sizeof(zval)": frameVariables, at("zval", "u1"): zvalType,
+			"IS_NULL": isNull, "IS_STRING": isString, "IS_REFERENCE": isReference, at("zend_reference", "val"): referenceValue,
+			at("HashTable", "nNumOfElements"): arrayCount, at("zend_object", "handle"): objectHandle, at("zend_resource", "handle"): objectHandle,
+
 			at("zend_string", "len"): stringLength, at("zend_string", "val"): stringValue,
 			at("zend_class_entry", "name"): className, at("zend_object", "ce"): objectClass,
 			at("zend_generator", "execute_data"): generatorFrame, at("zend_generator", "node.parent"): generatorParent,

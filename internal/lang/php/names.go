@@ -50,7 +50,7 @@ func (r *reader) name(into []interp.Activation) (_ []interp.Activation, known bo
 			site = r.renamed(site, r.nameOfFile(i), site.Calls[0].Line)
 		}
 		into = append(into, interp.Activation{
-			Call: interp.Call{Site: site}, EntersLoop: f.top() && f.known.handler == 0, Builtin: f.known.handler, Elsewhere: elsewhere,
+			Call: interp.Call{Site: site, Record: f.addr}, EntersLoop: f.top() && f.known.handler == 0, Builtin: f.known.handler, Elsewhere: elsewhere,
 		})
 	}
 	return into, known

@@ -47,6 +47,7 @@ type runtime struct {
 	held     heldThread
 	requests lang.Cache[int, *requestSight]
 	stepper  stepper
+	scopes   map[uint64]*interp.Scope // of the last capture, by frame
 
 	// These are reused from sample to sample.
 	loops       []int

@@ -67,6 +67,9 @@ func (r *runtime) Capture(tid int, set *regs.Set, _ *vmem.Snapshot) {
 	if (!r.held.read || !r.reader.rooted()) && frame != top && frame != 0 && r.isJIT(set.PC()) {
 		r.held.read = r.reader.read(frame, 0)
 	}
+	if want := r.process.Wanted; r.held.read && (want.Args || want.Locals) {
+		r.readScopes()
+	}
 	if sight := r.requests[tid]; sight != nil {
 		sight.read(memory.Reader, r.sapi, g.sapi, top != 0)
 	}
@@ -142,7 +145,7 @@ func (r *runtime) findLoops(t *lang.Thread) (compiled bool) {
 // the globals until it has to. The frames inside the one that it has in its register are then stale.
 func (r *runtime) dropReturned(inHelper bool) {
 	frames := r.reader.frames
-	at := slices.IndexFunc(frames, func(f frame) bool { return f.addr == r.stepper.frame && f.addr != 0 })
+	at := slices.IndexFunc(frames, func(f frame) bool { return f.addr == r.stepper.frame })
 	// A built-in, and what native code has called, are there by right.
 	if at > 0 && !slices.ContainsFunc(frames[:at], func(f frame) bool { return f.top() || inHelper && f.builtin() }) {
 		r.reader.frames = slices.Delete(frames, 0, at)
@@ -157,7 +160,7 @@ func (r *runtime) resuming(t *lang.Thread) bool {
 		return false
 	}
 	// The function has its own caller's frame at hand, and never reads the old link.
-	caller := slices.IndexFunc(frames[1:], func(f frame) bool { return f.addr != 0 })
+	caller := slices.IndexFunc(frames[1:], func(f frame) bool { return f.info != 0 }) // past those that delegate to it
 	for register := range t.Regs.Arch.Names {
 		if caller >= 0 && valueOf(t.Regs, regs.Reg(register)) == frames[1+caller].addr {
 			return false
@@ -191,6 +194,9 @@ func (r *runtime) splice(t *lang.Thread, compiled bool) bool {
 	// The line is dropped unless it is sure: the JIT's code keeps none, and a helper may have been called without storing it.
 	if first := &r.activations[0]; first.Builtin == 0 && first.Site != unknownSite && (compiled || !r.stepper.agrees(reader.frames[0].opline)) {
 		first.Site = reader.renamed(first.Site, first.Site.Calls[0].Function, 0)
+	}
+	if scope := r.scopes[r.activations[0].Record]; scope != nil && compiled {
+		scope.Compiled()
 	}
 	if !reader.full {
 		return r.natives.Splice(t, r.process, r.loops, r.activations)

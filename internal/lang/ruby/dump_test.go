@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/fpstack/fpstack/internal/core/coretest"
+	"github.com/fpstack/fpstack/internal/lang/langtest"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
@@ -174,5 +175,16 @@ func TestCrashReportsAndProbesHaveRubyFrames(t *testing.T) {
 		if !regexp.MustCompile(`busy\.rb +Object#be_probed\n.* Native\.probed\n.* c_probed\n`).MatchString(trace.Stderr) {
 			t.Errorf("the trace is:\n%s", trace.Stderr)
 		}
+	})
+}
+
+func TestArgumentsAndLocals(t *testing.T) {
+	const want = `amount=-7 note="a \\"b\\"\\n" rate=0.25 \| order=#<Shop::Order:0x\w+> kind=:card nothing=nil done=true ` +
+		`items=\[1, "two", \[… 1 more\], 4, 5, 6, 7, 8, … 2 more\] long="x{80}…" whole=2.0 made=:new-7 klass=Shop::Order kept=#<Proc:0x\w+> `
+	eachBuild(t, func(t *testing.T, b build) {
+		p := testprog.Spawn(t, b.command(t, "values.rb"))
+		p.Expect("ready")
+		p.AwaitBlocked(1)
+		langtest.CheckValues(t, testprog.Dump(t, p.PID, "--args", "--locals"), "Object#pay", want)
 	})
 }

@@ -16,8 +16,8 @@ const (
 
 // A frame is one control frame, not yet named.
 type frame struct {
-	pc, iseq uint64
-	flags    uint64
+	pc, iseq, env uint64
+	flags         uint64
 	// method is its method entry. It may also be a holder of special variables such as $~, which
 	// then has the method entry; a lexical scope, outside any method; or 0.
 	method uint64
@@ -97,7 +97,7 @@ func envAt(memory remote.Reader, addr uint64) (env, bool) {
 // frameAt decodes the control frame at an offset, and follows its environment out to its method's.
 func frameAt(frames remote.Struct, at uint64, read func(addr uint64) (env, bool)) (frame, bool) {
 	e, ok := read(frames.Word(at + frameEnv))
-	f := frame{pc: frames.Word(at + framePC), iseq: frames.Word(at + frameIseq), flags: e.flags}
+	f := frame{pc: frames.Word(at + framePC), iseq: frames.Word(at + frameIseq), env: frames.Word(at + frameEnv), flags: e.flags}
 	if !ok || !f.shown() {
 		return f, ok
 	}
@@ -142,6 +142,7 @@ func (r *runtime) Prepare(tid int) {
 
 // Capture implements [lang.Runtime].
 func (r *runtime) Capture(tid int, _ *regs.Set, into *vmem.Snapshot) {
+	r.scopes = nil
 	t, ok := r.threads.of(tid)
 	if !ok {
 		return
@@ -165,6 +166,7 @@ func (r *runtime) Capture(tid int, _ *regs.Set, into *vmem.Snapshot) {
 	into.Copy(r.process.Memory, state.values, int(min(lastEnv+8-state.values, maxStackSize)))
 	r.vm.collector(memory)
 	r.copyFromHeap(frames, into)
+	r.readScopes(state.context)
 }
 
 // copyFromHeap copies the environments that have moved there, and what may be holders of special variables.

@@ -49,16 +49,20 @@ func (h *heap) text(value uint64) (string, bool) {
 	return printable.Cut(string(data), maxText), ok
 }
 
-// element returns a member of an Array.
-func (h *heap) element(value, index uint64) (uint64, bool) {
+// elements returns where the members of an Array are, and their number.
+func (h *heap) elements(value uint64) (start, size uint64, ok bool) {
 	object, ok := h.object(value, tArray)
 	if !ok {
-		return 0, false
+		return 0, 0, false
 	}
-	size, start := object.Word(arrayLen), object.Word(arrayPtr)
 	if flags := object.Word(0); flags&flagUser1 != 0 {
-		size, start = flags>>15&h.arrayLenMask, value+arrayLen
+		return value + arrayLen, flags >> 15 & h.arrayLenMask, true
 	}
+	return object.Word(arrayPtr), object.Word(arrayLen), true
+}
+
+func (h *heap) element(value, index uint64) (uint64, bool) {
+	start, size, _ := h.elements(value)
 	if index >= size {
 		return 0, false
 	}

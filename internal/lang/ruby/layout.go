@@ -15,9 +15,11 @@ const (
 	typeMask    = 0x1f
 	tClass      = 0x02
 	tModule     = 0x03
+	tFloat      = 0x04
 	tString     = 0x05
 	tArray      = 0x07
 	tData       = 0x0c
+	tSymbol     = 0x14
 	tIMemo      = 0x1a
 
 	imemoMask  = 0xf<<12 | typeMask
@@ -29,6 +31,8 @@ const (
 	stringPtr  = 24
 	arrayLen   = 16 // or the embedded elements
 	arrayPtr   = 32
+	floatValue = 16
+	symbolName = 24
 	typedData  = 32
 	svarMethod = 8
 
@@ -67,6 +71,8 @@ const (
 	bodyType                         = 0
 	bodySize                         = 4
 	bodyEncoded                      = 8
+	bodyParameters                   = 20
+	bodyLocalNames                   = 32 // from bodyLines
 	bodyPath                         = 64
 	bodyLabel                        = 80
 	bodyFirstLine                    = 88
@@ -91,11 +97,11 @@ type layout struct {
 
 	frameSize uint64
 	// bodyLines is insns_info: the entries, then at +16 their number, and at +24 the index into them.
-	bodyLines  uint64
-	bodyParent uint64
+	bodyLines                  uint64
+	bodyParent, bodyLocalCount uint64
 
 	flagOld, flagSingleton uint64
-	arrayLenMask           uint64
+	arrayLenMask, null     uint64
 
 	threadEC        uint64
 	threadReadyNode uint64 // its place in the queue for the GVL
@@ -119,7 +125,8 @@ func layoutOf(s series, arch *regs.Arch) *layout {
 		mutexExtra = 8
 	}
 	l := &layout{
-		series: s, frameSize: 56, bodyLines: 112, bodyParent: 160, flagOld: 1 << 5, flagSingleton: 1 << 12, arrayLenMask: 0x7f,
+		series: s, frameSize: 56, bodyLines: 112, bodyParent: 160, bodyLocalCount: 232, null: 4,
+		flagOld: 1 << 5, flagSingleton: 1 << 12, arrayLenMask: 0x7f,
 		threadEC: 48, threadReadyNode: 72, nativeTID: 24, threadQueue: 272, threadStatus: -32,
 		threadLocking: 72, threadJoins: 88, threadName: 160, gvlOwner: 72 + mutexExtra,
 	}
@@ -127,6 +134,7 @@ func layoutOf(s series, arch *regs.Arch) *layout {
 	case v3_1:
 		l.frameSize, l.flagOld, l.gvlOwner = 64, 3<<5, 32
 		l.bodyLines, l.bodyParent, l.arrayLenMask = 120, 168, 3
+		l.bodyLocalCount, l.null = 240, 8
 		l.threadEC, l.threadReadyNode, l.nativeTID, l.threadQueue, l.threadStatus = 40, 104, 88, 192, -100
 	case v3_2:
 		l.frameSize, l.flagOld, l.gvlOwner = 64, 3<<5, 32
@@ -137,7 +145,7 @@ func layoutOf(s series, arch *regs.Arch) *layout {
 		l.flagSingleton, l.threadJoins, l.threadName = 1<<13, 104, 176
 	case v4_0:
 		l.flagSingleton, l.threadJoins, l.threadName = 1<<13, 104, 168
-		l.threadQueue, l.bodyParent = 288, 168
+		l.threadQueue, l.bodyParent, l.bodyLocalCount = 288, 168, 240
 	default:
 		return nil
 	}

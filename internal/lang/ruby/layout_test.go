@@ -17,6 +17,7 @@ func TestLayoutsMatchTheHeaders(t *testing.T) {
 		flags := []string{"-I" + b.Headers, "-I" + b.Machine}
 		public := map[string]uint64{
 			at("struct RBasic", "klass"): objectClass, "RUBY_T_MASK": typeMask, "RUBY_T_CLASS": tClass, "RUBY_T_MODULE": tModule,
+			"RUBY_T_FLOAT": tFloat, "RUBY_T_SYMBOL": tSymbol, "RUBY_Qnil": l.null,
 			"RUBY_T_STRING": tString, "RUBY_T_ARRAY": tArray, "RUBY_T_DATA": tData, "RUBY_T_IMEMO": tIMemo,
 			"RUBY_FL_PROMOTED": l.flagOld, "RUBY_FL_SINGLETON": l.flagSingleton, "RSTRING_NOEMBED": flagUser1, "RARRAY_EMBED_FLAG": flagUser1,
 			"RARRAY_EMBED_LEN_MASK >> RARRAY_EMBED_LEN_SHIFT": l.arrayLenMask, at("struct RString", "as.heap.ptr"): stringPtr,
@@ -62,6 +63,7 @@ func (l *layout) private() map[string]uint64 {
 		at(body, "location.pathobj"): bodyPath, at(body, "location.label"): bodyLabel, at(body, "location.first_lineno"): bodyFirstLine,
 		at(body, "insns_info.body"): l.bodyLines, at(body, "insns_info.size"): l.bodyLines + 16, at(body, "insns_info.succ_index_table"): l.bodyLines + 24,
 		at(body, "parent_iseq"): l.bodyParent, "sizeof(struct iseq_insn_info_entry)": lineEntrySize,
+		at(body, "param.size"): bodyParameters, at(body, "local_table"): l.bodyLines + bodyLocalNames, at(body, "local_table_size"): l.bodyLocalCount,
 		"ISEQ_TYPE_RESCUE": typeRescue, "ISEQ_TYPE_ENSURE": typeEnsure, "ISEQ_TYPE_EVAL": typeEval,
 		at(entry, "def"): methodDefinition, at(entry, "owner"): methodOwner,
 		at(definition, "body.cfunc.func"): definitionCFunc, at(definition, "original_id"): definitionID, "VM_METHOD_TYPE_CFUNC": typeCFunc,

@@ -1,6 +1,7 @@
 package ruby
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/lang"
@@ -11,9 +12,11 @@ import (
 )
 
 // A namer turns frames into functions and lines. It reads iseqs and method entries after
-// the thread has moved on, and takes one to be what it was at the capture in two cases:
+// the thread has moved on, and takes one to be what it was at the capture in three cases:
 //
 //   - The collector is still in the epoch of the capture, so nothing has been freed that was in use.
+//   - The object is of the old generation, and there has not been one collection to free
+//     what was there before and then another to make it old.
 //   - The object is of the old generation and has the same fields as when it was read before the
 //     capture. Code that comes and goes does not grow old, and so never passes for what it replaced.
 type namer struct {
@@ -27,10 +30,10 @@ type namer struct {
 	lineBytes uint64 // of the tables in iseqs
 	searching lang.Allowance
 
-	reading  uint64   // the number of the capture that is being named
-	epoch    epoch    // of that capture
-	fresh    []*proof // what has been read for it
-	unproved []int    // the activations that rest on that
+	reading uint64   // the number of the capture that is being named
+	epoch   epoch    // of that capture
+	fresh   []*proof // what has been read for it
+	rests   []basis  // of each activation
 }
 
 // A proof says what is known of an object's age.
@@ -39,6 +42,39 @@ type proof struct {
 	old   bool
 	// reading is the number of the capture after which it was read.
 	reading uint64
+}
+
+// A basis is what must be true of the collector, once all is read, for a name to hold.
+type basis uint8
+
+const (
+	always basis = iota
+	ifNoneGrewOld
+	ifSameEpoch
+)
+
+func (n *namer) basisOf(p *proof) basis {
+	switch {
+	case p.epoch == n.epoch:
+		return always
+	case p.old:
+		return ifNoneGrewOld
+	}
+	return ifSameEpoch
+}
+
+// holding returns the weakest basis that is true now.
+func (n *namer) holding() basis {
+	now, _ := n.collector(n.now)
+	switch {
+	case now == 0 || now < n.epoch:
+		return always
+	case now == n.epoch:
+		return ifSameEpoch
+	case now <= (n.epoch+2)&^1: // the epoch that follows the next marking
+		return ifNoneGrewOld
+	}
+	return always
 }
 
 // current reports whether an object need not be read for this capture.
@@ -74,7 +110,7 @@ type capture struct {
 func (n *namer) name(into []interp.Activation, c capture) (_ []interp.Activation, known bool) {
 	n.cache.Expire()
 	n.reading++
-	n.epoch, n.fresh, n.unproved = c.epoch, n.fresh[:0], n.unproved[:0]
+	n.epoch, n.fresh, n.rests = c.epoch, n.fresh[:0], n.rests[:0]
 	known = true
 	for i := 0; i < len(c.frames); i++ {
 		f := &c.frames[i]
@@ -83,47 +119,47 @@ func (n *namer) name(into []interp.Activation, c capture) (_ []interp.Activation
 		for c.frames[i].is(magicRescue) && i+1 < len(c.frames) && !c.frames[i+1].is(magicCFunc) {
 			i++
 		}
-		a, proved := n.activation(f, &c.frames[i], c.copied, first == 0 && c.compiled)
-		if !proved {
-			n.unproved = append(n.unproved, len(into))
-		}
+		a, rests := n.activation(f, &c.frames[i], c.copied, first == 0 && c.compiled)
+		n.rests = append(n.rests, rests)
 		if a.Site == nil {
 			a.Site, known = unknownSite, false
 		}
 		into = append(into, a)
 	}
-	if len(n.unproved) == 0 {
+	if len(n.rests) == 0 || slices.Max(n.rests) == always {
 		return into, known
 	}
-	if now, _ := n.collector(n.now); now != c.epoch || now == 0 {
-		for _, i := range n.unproved {
-			into[i].Site, into[i].Builtin = unknownSite, 0
+	holding, named := n.holding(), into[len(into)-len(n.rests):]
+	for i, rests := range n.rests {
+		if rests > holding {
+			named[i].Site, named[i].Builtin, known = unknownSite, 0, false
 		}
-		return into, false
 	}
 	for _, p := range n.fresh {
-		p.epoch = c.epoch
+		if n.basisOf(p) <= holding {
+			p.epoch = c.epoch
+		}
 	}
 	return into, known
 }
 
 // activation names the frame outer, at the line of inner. The Site is nil if they make no sense.
-// proved says that it holds whatever the collector has done since.
-func (n *namer) activation(inner, outer *frame, copied vmem.Frozen, compiled bool) (a interp.Activation, proved bool) {
-	m, proved := n.methodOf(outer.method, copied)
-	proved = proved && !inner.late && !outer.late
+func (n *namer) activation(inner, outer *frame, copied vmem.Frozen, compiled bool) (a interp.Activation, rests basis) {
+	m, rests := n.methodOf(outer.method, copied)
+	if inner.late || outer.late {
+		rests = ifSameEpoch
+	}
 	if outer.is(magicCFunc) {
 		if m != nil {
 			a.Site, a.Builtin = m.site, m.function
 		}
-		return a, proved
+		return a, rests
 	}
-	a.EntersLoop = outer.flags&frameFinish != 0
+	a.EntersLoop, a.Record = outer.flags&frameFinish != 0, outer.env
 	code, at := n.iseqAt(outer.iseq), n.iseqAt(inner.iseq)
 	if code == nil || at == nil {
-		return a, true
+		return a, always
 	}
-	proved = proved && code.epoch == n.epoch && at.epoch == n.epoch
 	line, ok := 0, true
 	if !compiled {
 		line, ok = at.lineOf(inner.pc)
@@ -131,7 +167,7 @@ func (n *namer) activation(inner, outer *frame, copied vmem.Frozen, compiled boo
 	if ok {
 		a.Site = n.siteOf(code, m, line)
 	}
-	return a, proved
+	return a, max(rests, n.basisOf(&code.proof), n.basisOf(&at.proof))
 }
 
 type siteKey struct {
@@ -169,74 +205,4 @@ func (n *namer) intern(key siteKey) *lang.Site {
 	}
 	call := stack.Frame{Function: key.function, File: key.file, Line: key.line, StartLine: key.startLine, Lang: stack.Ruby}
 	return n.sites.Put(key, &lang.Site{Calls: []stack.Frame{call}})
-}
-
-// A method is what we know of one method entry.
-type method struct {
-	proof
-	methodFields
-	name string
-	site *lang.Site // has the qualified name
-}
-
-type methodFields struct{ definition, owner, id, function uint64 }
-
-// methodOf returns the method of a frame, or nil if it is in none.
-func (n *namer) methodOf(addr uint64, copied vmem.Frozen) (m *method, proved bool) {
-	if !isObject(addr) {
-		return nil, true
-	}
-	if m := n.methods[addr]; m != nil && m.epoch == n.epoch {
-		return m, true
-	}
-	head := remote.Struct{Data: copied.Bytes(addr), Arch: n.Arch()}
-	proved = len(head.Data) >= svarMethod+8
-	if !proved {
-		head, _ = n.Struct(addr, svarMethod+8)
-	}
-	switch {
-	case head.Data == nil:
-		return nil, false
-	case head.Word(0)&imemoMask == imemoMent:
-		proved = true
-	case head.Word(0)&imemoMask == imemoSvar && isObject(head.Word(svarMethod)):
-		addr = head.Word(svarMethod)
-	default:
-		return nil, proved
-	}
-	m = n.methodAt(addr)
-	return m, proved && m != nil && m.epoch == n.epoch
-}
-
-func (n *namer) methodAt(addr uint64) *method {
-	m := n.methods[addr]
-	if m != nil && n.current(&m.proof) {
-		return m
-	}
-	entry, ok := n.Struct(addr, objectSize)
-	if !ok || entry.Word(0)&imemoMask != imemoMent {
-		delete(n.methods, addr)
-		return nil
-	}
-	definition, ok := n.Struct(entry.Word(methodDefinition), definitionID+8)
-	if !ok {
-		return nil
-	}
-	fields := methodFields{definition: entry.Word(methodDefinition), owner: entry.Word(methodOwner), id: definition.Word(definitionID)}
-	if definition.Data[0]&0xf == typeCFunc {
-		fields.function = definition.Word(definitionCFunc)
-	}
-	old := entry.Word(0)&n.flagOld == n.flagOld
-	if m != nil && m.old && old && m.methodFields == fields {
-		m.epoch = n.epoch
-		return m
-	}
-	name, ok := n.idName(fields.id)
-	if !ok {
-		return nil
-	}
-	m = &method{methodFields: fields, name: name}
-	m.site = n.intern(siteKey{function: n.qualifier(fields.owner) + name})
-	n.noteRead(&m.proof, old)
-	return n.methods.Put(addr, m)
 }

@@ -50,6 +50,7 @@ type runtime struct {
 	// seen is what each thread was doing when it was last captured.
 	seen     lang.Cache[int, threadSight]
 	captures uint64
+	scopes   map[uint64]*interp.Scope // of the last capture
 
 	// These are reused from sample to sample.
 	copier      *remote.Copier

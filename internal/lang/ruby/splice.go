@@ -109,7 +109,14 @@ func (r *runtime) splice(t *lang.Thread, sight *threadSight) (innermost *lang.Si
 	}
 	first := len(r.activations)
 	var known bool
-	r.activations, known = r.namer.name(r.activations, capture{r.frames, t.Stack, epoch, r.hideGenerated(t)})
+	compiled := r.hideGenerated(t)
+	r.activations, known = r.namer.name(r.activations, capture{r.frames, t.Stack, epoch, compiled})
+	if r.process.PID == 0 {
+		r.readScopes(sight.context)
+	}
+	if scope := r.scopes[r.frames[0].env]; scope != nil && compiled {
+		scope.Compiled()
+	}
 	t.Doubtful = t.Doubtful || !known
 	return r.activations[first].Site, r.natives.Splice(t, r.process, r.loops, r.activations)
 }
