@@ -14,7 +14,7 @@ class Chains {
 
     function b1() { return array_map([$this, 'b2'], [1, 2]); }
     function b2() { return $this->b3() + 1; }
-    function b3() { return preg_match('/(a|b)+\d*$/', 'ababab-abababab-ababab12'); }
+    function b3() { return preg_match('/\b(?:(a|b)+|(?&w)-)*+\d*$(?(DEFINE)(?<w>\w+?))/', 'ababab-abababab-ababab12'); }
 
     function g1() { foreach ($this->g2() as $item) {} }
     function g2() { yield from $this->g3(); }

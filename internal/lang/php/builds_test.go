@@ -24,14 +24,14 @@ type installed struct {
 var builds = sync.OnceValue(func() (found []installed) {
 	patterns := strings.Fields(cmp.Or(os.Getenv("FPSTACK_PHPS"), "/usr/bin/php "+testprog.Tools("php-*/bin/php")))
 	const describe = `$dir = dirname(PHP_BINARY, 2);
-$files = array_merge(glob(PHP_EXTENSION_DIR . "/opcache.so"), glob("$dir/lib/php/*/opcache.so"), glob("$dir/lib/php/*/*/opcache.so"));
-if (PHP_VERSION_ID >= 80100) echo json_encode(["Version" => PHP_VERSION . (PHP_ZTS ? "ts" : ""), "OPcache" => $files[0] ?? ""]);`
+$files = array_merge(glob(strtok(PHP_EXTENSION_DIR, "\0") . "/opcache.so"), glob("$dir/lib/php/*/opcache.so"), glob("$dir/lib/php/*/*/opcache.so"));
+echo json_encode(["Version" => PHP_VERSION . (PHP_ZTS ? "ts" : ""), "OPcache" => $files[0] ?? ""]);`
 	for _, pattern := range patterns {
 		paths, _ := filepath.Glob(pattern)
 		for _, path := range paths {
 			b := installed{Path: path}
 			out, _ := exec.Command(path, "-n", "-r", describe).Output()
-			if json.Unmarshal(out, &b) == nil {
+			if json.Unmarshal(out, &b) != nil || b.Version >= "8.1" { // one that does not answer fails its tests
 				found = append(found, b)
 			}
 		}

@@ -15,12 +15,7 @@ func (r *runtime) isJIT(addr uint64) bool {
 }
 
 // Stepper implements [lang.Runtime].
-func (r *runtime) Stepper() unwind.Stepper {
-	if !r.natives.hybrid {
-		return nil // the JIT's code is then called as functions are
-	}
-	return &r.stepper
-}
+func (r *runtime) Stepper() unwind.Stepper { return &r.stepper }
 
 // A stepper leaves the JIT's code as it would leave execute_ex, whose frame that code runs in.
 // It also notes the frame and the instruction that the innermost loop has in its registers.
@@ -37,21 +32,31 @@ func (s *stepper) agrees(opline uint64) bool { return s.opline == 0 || s.opline 
 
 // Step implements [unwind.Stepper].
 func (s *stepper) Step(c *unwind.Cursor) unwind.Verdict {
-	frame, set := c.Frame(), *c.Regs()
+	frame, set := c.Frame(), c.Regs()
 	frameRegister, oplineRegister := vmRegisters(set.Arch)
 	if c.Depth() == 0 {
 		s.inLoop, s.frame, s.opline = false, 0, 0
 	}
-	if frame.Image == s.image && !s.inLoop && s.natives.inLoop(frame.Address()-s.image.Bias) {
+	if frame.Image == s.image && s.natives.hybrid && !s.inLoop && s.natives.inLoop(frame.Address()-s.image.Bias) {
 		s.inLoop = true
-		s.opline = valueOf(&set, oplineRegister)
+		s.opline = valueOf(set, oplineRegister)
 	}
-	if frame.Image != nil || !s.isJIT(frame.Address()) {
+	switch {
+	case frame.Image != nil:
 		return unwind.NotMine
+	case !s.isJIT(frame.Address()):
+		return s.leavePattern(c)
+	case !s.natives.hybrid:
+		return unwind.NotMine // the JIT's code is then called as functions are
 	}
 	if !s.inLoop {
-		s.inLoop, s.frame = true, valueOf(&set, frameRegister)
+		s.inLoop, s.frame = true, valueOf(set, frameRegister)
 	}
+	return s.leaveLoop(c)
+}
+
+func (s *stepper) leaveLoop(c *unwind.Cursor) unwind.Verdict {
+	frame, set := c.Frame(), *c.Regs()
 	extra, returns := s.extraStack(frame.PC)
 	if returns {
 		return unwind.NotMine

@@ -1,7 +1,6 @@
 package php
 
 import (
-	"path"
 	"slices"
 	"strings"
 
@@ -98,20 +97,4 @@ func (n *nativeCode) classify(vaddr uint64, symbol string) interp.Part {
 var plumbingPrefixes = [...]string{
 	"zend_execute", "execute_internal", "zend_call_", "zend_init_func", "zend_init_execute", "zend_vm_", "zend_fiber_", "zend_generator_",
 	"jump_fcontext", "make_fcontext", "trampoline",
-}
-
-var patternSite = &lang.Site{Calls: []stack.Frame{{Function: "(compiled regular expression)", Lang: stack.JIT}}}
-
-// namePatterns names the code that PCRE generates. PHP may have that library built in.
-func (n *nativeCode) namePatterns(frames []lang.Frame) {
-	for i := len(frames) - 2; i >= 0; i-- {
-		f, caller := &frames[i], &frames[i+1]
-		switch {
-		case f.Image != nil || f.Plumbing:
-		case caller.Site == patternSite:
-			f.Plumbing = true
-		case caller.Image != nil && strings.HasPrefix(path.Base(caller.Image.Path), "libpcre2"), strings.Contains(n.PartOf(caller).Symbol, "pcre2"):
-			f.Site = patternSite
-		}
-	}
 }

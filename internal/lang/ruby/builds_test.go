@@ -33,7 +33,7 @@ puts JSON.generate(Version: RUBY_VERSION, Series: 100 * major + minor, HasYJIT: 
 		for _, path := range paths {
 			b := build{Path: path}
 			out, _ := exec.Command(path, "--yjit", "--disable-gems", "-rjson", "-rrbconfig", "-e", describe).Output()
-			if json.Unmarshal(out, &b) == nil && b.Series >= v3_1 {
+			if json.Unmarshal(out, &b) != nil || b.Series >= v3_1 { // one that does not answer fails its tests
 				found = append(found, b)
 			}
 		}

@@ -188,3 +188,21 @@ func TestArgumentsAndLocals(t *testing.T) {
 		langtest.CheckValues(t, testprog.Dump(t, p.PID, "--args", "--locals"), "Object#pay", want)
 	})
 }
+
+func TestThreadsWithNoNativeThreadAreTasks(t *testing.T) {
+	eachBuild(t, func(t *testing.T, b build) {
+		if b.Series < v3_3 {
+			return // every thread has a native one
+		}
+		cmd := b.command(t, "waits.rb")
+		cmd.Env = append(cmd.Environ(), "RUBY_MN_THREADS=1")
+		p := testprog.Spawn(t, cmd)
+		p.Expect("ready")
+		p.AwaitBlocked(2)
+		tasks := testprog.Dump(t, p.PID).Tasks
+		at := slices.IndexFunc(tasks, func(task stack.Coroutine) bool { return task.Name == "third" })
+		if at < 0 || tasks[at].Kind != stack.KindVirtualThread || !strings.HasPrefix(testprog.Functions(tasks[at].Frames), "Thread::Mutex#lock block") {
+			t.Errorf("got %+v", tasks)
+		}
+	})
+}

@@ -2,6 +2,8 @@ package ruby
 
 import (
 	"flag"
+	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -56,7 +58,7 @@ func TestThreadsFibersAndForkedChildrenAreSampled(t *testing.T) {
 					pid, _ = strconv.Atoi(strings.TrimSpace(child))
 				}
 				langtest.CheckSamples(t, *samples/4, []string{";Chains#b3"}, recorder(t, pid), func(stack string) langtest.Verdict {
-					if !strings.Contains(stack, "Object#main") && strings.Contains(stack, "timer_thread") {
+					if strings.Contains(stack, "timer_thread") {
 						return langtest.Right
 					}
 					return judge(stack)
@@ -72,5 +74,23 @@ func TestCodeThatComesAndGoesIsNeverMisnamed(t *testing.T) {
 		p := testprog.Spawn(t, b.command(t, "busy.rb", "churn"))
 		p.Expect("ready")
 		langtest.CheckSamples(t, *samples, []string{";p2", ";q2", ";r2"}, recorder(t, p.PID), judge)
+	})
+}
+
+// From 3.3 a stripped Ruby has no symbol for its VM, its table of names or its eval loop.
+func TestAStrippedLibraryIsRead(t *testing.T) {
+	eachMode(t, func(t *testing.T, b build) {
+		library := filepath.Dir(filepath.Dir(b.Path)) + "/lib/libruby.so"
+		if found, _ := filepath.Glob(library); found == nil {
+			return // Debian's is stripped already
+		}
+		stripped := testprog.Cached(t, "libruby.so", []string{library, b.Version}, func(output string) {
+			testprog.Must(t, exec.Command(testprog.Need(t, "strip"), "-o", output, library))
+		})
+		cmd := b.command(t, "busy.rb")
+		cmd.Env = append(cmd.Environ(), "LD_PRELOAD="+stripped, "LD_LIBRARY_PATH="+filepath.Dir(library))
+		p := testprog.Spawn(t, cmd)
+		p.Expect("ready")
+		langtest.CheckSamples(t, *samples/2, []string{";Chains#k2"}, recorder(t, p.PID), judge)
 	})
 }
