@@ -21,7 +21,7 @@ class Chains {
     function g3() { yield spin(50); yield spin(50); }
 
     function f1(Fiber $fiber) { $fiber->resume(); }
-    function f2() { while (true) { Fiber::suspend(); spin(100); } }
+    function f2() { while (true) { Fiber::suspend(); spin(400); } }
 
     function e1() { try { $this->e2(); } catch (Exception $e) { $this->e3(); } }
     function e2() { throw new Exception; }
@@ -32,12 +32,13 @@ function main() {
     $chains = new Chains;
     $fiber = new Fiber([$chains, 'f2']);
     $fiber->start();
+    $turn = 0;
     echo "ready\n";
     while (true) {
         $chains->a1();
         $chains->b1();
         $chains->g1();
-        $chains->f1($fiber);
+        if (++$turn % 4 == 0) $chains->f1($fiber);
         $chains->e1();
     }
 }
