@@ -56,7 +56,7 @@ func (f *recordFlags) run(cmd *cobra.Command, args []string) error {
 	if len(spec.PIDs) > 0 && f.NoAttach {
 		return usagef("--no-attach is for a launched command; to leave a process unstopped, use --stop never")
 	}
-	for _, name := range []string{"dump-after", "dump-output", "args", "locals", "regs"} {
+	for _, name := range []string{"dump-after", "dump-output", "args", "locals", "regs", "async"} {
 		if len(spec.PIDs) > 0 && cmd.Flags().Changed(name) {
 			return usagef("--%s is for a launched command; with a PID, see fpstack dump --help", name)
 		}

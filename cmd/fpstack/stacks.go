@@ -66,6 +66,7 @@ func (f *stackFlags) registerValues(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.Args, "args", false, "in a dump, show each frame's arguments")
 	flags.BoolVar(&f.Locals, "locals", false, "in a dump, show each frame's local variables")
 	flags.BoolVar(&f.Regs, "regs", false, "in a dump, show each thread's registers")
+	flags.BoolVar(&f.ScanHeap, "async", false, "in a dump, search Node.js's heap for suspended async functions")
 }
 
 func (f *stackFlags) options() (_ target.Options, err error) {

@@ -84,6 +84,7 @@ func readCore(path string, options target.Options) (*stack.Dump, error) {
 func conclude(taken []*target.Snapshot, options *target.Options) *stack.Dump {
 	processes := make([]*snapshot.Process, len(taken))
 	for i, s := range taken {
+		s.Process.ScanHeap, s.Process.Progress = options.ScanHeap, options.Symbols.Progress
 		s.Name()
 		processes[i] = &s.Process
 	}

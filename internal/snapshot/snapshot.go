@@ -35,6 +35,10 @@ type Process struct {
 	// Notes say what state a runtime as a whole is in, such as collecting garbage.
 	Notes []string
 
+	// ScanHeap asks runtimes for the tasks that only a search of the heap finds. Progress, which may be nil, is told how that goes.
+	ScanHeap bool
+	Progress func(string)
+
 	// These are diagnosed.
 	Command  []string
 	Crash    *stack.Crash

@@ -34,6 +34,7 @@ type Options struct {
 
 	Internals          bool // keep runtimes' own frames
 	Args, Locals, Regs bool
+	ScanHeap           bool // for suspended work that no list has
 }
 
 // CheckLive returns an error if no live thread can be read with these options.

@@ -138,9 +138,3 @@ func Folded(t testing.TB, text string) map[string]int {
 	}
 	return counts
 }
-
-// Undecided reports whether a test that allows 1% of bad samples needs more than it has.
-// On a busy machine one late capture can stand for several percent of a short run.
-func Undecided(bad, total, enough int) bool {
-	return total < enough || bad*100 > total && total < 15*enough
-}

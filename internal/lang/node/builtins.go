@@ -2,13 +2,13 @@ package node
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"slices"
 	"sort"
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/symbols"
 	"github.com/fpstack/fpstack/vmem"
@@ -36,8 +36,7 @@ type builtins struct {
 
 func newBuiltins(p *lang.Process, image *symbols.Image, m *machine, found *v8Symbols) *builtins {
 	const page = 4096 // to which the whole is aligned
-	b := &builtins{process: p, image: image, machine: m, all: found.builtins, entries: found.entries, bytecodeSizes: found.bytecodeSizes}
-	slices.SortFunc(b.all, func(x, y builtin) int { return cmp.Compare(x.start, y.start) })
+	b := &builtins{process: p, image: image, machine: m, all: slices.Clone(found.builtins), entries: found.entries, bytecodeSizes: found.bytecodeSizes}
 	if n := len(b.all); n > 0 {
 		b.start, b.end = b.all[0].start&^(page-1), b.all[n-1].start+b.all[n-1].size
 	} else {
@@ -90,7 +89,7 @@ func (b *builtins) locate(addr uint64) (vaddr uint64, ok bool) {
 // copyIn finds the copy that V8 makes when it cannot map the file again, as on
 // overlayfs. It is a mapping of its own, or else the end of the range kept for code.
 func (b *builtins) copyIn(m *vmem.Mapping) uint64 {
-	const heapPage, sample = 256 << 10, 256
+	const sample = 256
 	key := [2]uint64{m.Start, m.End}
 	if start, ok := b.copies[key]; ok {
 		return start
@@ -98,8 +97,7 @@ func (b *builtins) copyIn(m *vmem.Mapping) uint64 {
 	size := b.end - b.start
 	if want := b.image.Bytes(b.start + size/2); len(want) >= sample && m.End-m.Start >= size/2 {
 		for _, start := range [...]uint64{m.Start, (m.End - size) &^ (heapPage - 1)} {
-			var got [sample]byte
-			if n, _ := b.process.Memory.ReadAt(got[:], int64(start+size/2)); bytes.Equal(got[:n], want[:sample]) {
+			if bytes.Equal(remote.New(b.process.Memory, b.process.Arch).Prefix(start+size/2, sample), want[:sample]) {
 				return b.copies.Put(key, start)
 			}
 		}

@@ -20,6 +20,7 @@ type codeKey struct {
 // A code is the instructions that V8 generated for one function or regular expression.
 type code struct {
 	codeKey
+	seen       int             // the capture after which it was first read
 	shapes     shapes          // read on first use
 	positions  positionTable   // likewise, if optimised
 	safepoints map[int64]int64 // likewise, if by Maglev
@@ -40,7 +41,7 @@ func (r *runtime) codeAt(addr uint64) *code {
 	if c := r.codes[key]; c != nil {
 		return c
 	}
-	return r.codes.Put(key, &code{codeKey: key})
+	return r.codes.Put(key, &code{codeKey: key, seen: r.captures})
 }
 
 // readCode checks that instructions begin at start and include addr: the header
@@ -67,9 +68,9 @@ func (r *runtime) readCode(start, addr uint64) (codeKey, bool) {
 func (r *runtime) searchCode(addr uint64) (codeKey, bool) {
 	const alignment, page, maxDistance = 32, 4096, 2 << 20
 	header := uint64(r.streamHeader)
-	var data [page]byte
 	for base := addr &^ (page - 1); addr-base < maxDistance && r.heap.searching.Afford(page); base -= page {
-		if n, _ := r.heap.memory.ReadAt(data[:], int64(base)); n < page {
+		data, ok := r.heap.now.Bytes(base, page)
+		if !ok {
 			break
 		}
 		for end := uint64(page); end >= header; end -= alignment {

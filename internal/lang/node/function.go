@@ -20,7 +20,8 @@ type script struct {
 	starts    []int32
 	counted   bool // starts is valid
 	attempts  int
-	original  *sourcemap.Map // nil if it has none
+	classes   map[int64]string // see findMethods; nil until it is needed
+	original  *sourcemap.Map   // nil if it has none
 }
 
 type functionKey struct {
@@ -59,7 +60,7 @@ func (r *runtime) function(shared ref) *function {
 	case noType:
 		return nil
 	case r.types.script:
-		key = (functionKey{r.script(object), h.int32(shared, r.sharedLiteralID)})
+		key = functionKey{r.script(object), h.int32(shared, r.sharedLiteralID)}
 		if key.script == nil {
 			return nil
 		}
@@ -73,6 +74,10 @@ func (r *runtime) function(shared ref) *function {
 	}
 	f := &function{name: name, script: key.script, start: r.startOf(h.field(shared, r.sharedName))}
 	if key.script != nil {
+		f.name, ok = r.qualify(key.script, h.field(object, r.scriptSource), name, f.start)
+		if !ok {
+			return nil
+		}
 		r.functions.Put(key, f)
 	}
 	return f

@@ -41,6 +41,7 @@ func open(t testing.TB, pid int) *subject {
 // names walks and weaves the stack, and returns the JavaScript functions.
 func (s *subject) names(r lang.Runtime) (names []string, end unwind.End) {
 	var frames []lang.Frame
+	r.Prepare(s.PID)
 	walker := s.rules.NewWalker(s.Space, unwind.Options{}, r.Stepper())
 	walker.Start(&s.capture.Regs, &s.capture.Stack)
 	for walker.Next() {
@@ -61,7 +62,7 @@ func (s *subject) names(r lang.Runtime) (names []string, end unwind.End) {
 
 // afresh returns a runtime that has read nothing of the heap yet, and reads it through memory.
 func (r *runtime) afresh(memory io.ReaderAt) *runtime {
-	return &runtime{process: r.process, layout: r.layout, machine: r.machine, builtins: r.builtins, heap: heap{memory: memory, layout: r.layout}}
+	return &runtime{process: r.process, layout: r.layout, machine: r.machine, builtins: r.builtins, heap: newHeap(&lang.Process{Memory: memory, Arch: r.process.Arch}, r.layout)}
 }
 
 // FuzzHeap damages a real heap, and one of the constants that describe it.

@@ -2,9 +2,9 @@ package node
 
 import (
 	"encoding/binary"
-	"io"
 
 	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/remote"
 )
 
 // A ref is a tagged value: an object's address plus one (plus three if weak), or
@@ -18,54 +18,32 @@ func (r ref) addr() uint64   { return uint64(r) &^ 3 }
 func (r ref) smi() (int64, bool) { return int64(r) >> 32, uint32(r) == 0 }
 
 const (
-	lineSize = 512
 	// maxTable bounds a function's bytecode, its instructions and each of its tables.
 	maxTable = 16 << 20
 	noType   = -1
 )
 
-// A heap reads objects. It keeps the lines of memory that one stack has needed,
-// since neighbouring fields and recursive calls ask for them again.
+// A heap reads objects.
 type heap struct {
-	memory io.ReaderAt
+	cached *remote.Cache // what one stack has needed
+	now    remote.Reader
 	*layout
-	epoch uint64
-	lines *[128]line
-	maps  lang.Cache[ref, int64] // the type that each Map describes
+	maps lang.Cache[ref, int64] // the type that each Map describes
 
 	searching lang.Allowance
 }
 
-type line struct {
-	addr, epoch uint64
-	size        int
-	data        [lineSize]byte
+func newHeap(p *lang.Process, l *layout) heap {
+	return heap{cached: remote.NewCache(p.Memory, p.Arch), now: remote.New(p.Memory, p.Arch), layout: l, searching: lang.Allowance{Warn: p.Warn}}
 }
 
 // expire makes the next reads see the heap as it is then.
-func (h *heap) expire() { h.epoch++ }
-
-// load returns size bytes of an aligned field, or nil.
-func (h *heap) load(addr uint64, size int) []byte {
-	if h.lines == nil {
-		h.lines = new([128]line)
-	}
-	base, at := addr&^(lineSize-1), int(addr%lineSize)
-	l := &h.lines[(base/lineSize^base>>18)%uint64(len(h.lines))]
-	if l.addr != base || l.epoch != h.epoch {
-		l.addr, l.epoch = base, h.epoch
-		l.size, _ = h.memory.ReadAt(l.data[:], int64(base)) // a short read is the report
-	}
-	if at+size > l.size {
-		return nil
-	}
-	return l.data[at : at+size]
-}
+func (h *heap) expire() { h.cached.Expire() }
 
 func (h *heap) field(object ref, offset int64) ref {
 	if object.isObject() {
-		if data := h.load(object.addr()+uint64(offset), word); data != nil {
-			return ref(binary.LittleEndian.Uint64(data))
+		if value, ok := h.cached.Word(object.addr() + uint64(offset)); ok {
+			return ref(value)
 		}
 	}
 	return 0
@@ -74,8 +52,8 @@ func (h *heap) field(object ref, offset int64) ref {
 // int32 reads a raw field, or gives -1.
 func (h *heap) int32(object ref, offset int64) int64 {
 	if object.isObject() {
-		if data := h.load(object.addr()+uint64(offset), 4); data != nil {
-			return int64(int32(binary.LittleEndian.Uint32(data)))
+		if value, ok := h.cached.Uint32(object.addr() + uint64(offset)); ok {
+			return int64(int32(value))
 		}
 	}
 	return -1
@@ -132,9 +110,7 @@ func (h *heap) read(addr uint64, size int64) ([]byte, bool) {
 	if size < 0 || size > maxTable || !h.searching.Afford(size) {
 		return nil, false
 	}
-	data := make([]byte, size)
-	n, _ := h.memory.ReadAt(data, int64(addr)) // the count is the report
-	return data, n == len(data)
+	return h.now.Bytes(addr, uint64(size))
 }
 
 // bytes returns the content of a ByteArray or a BytecodeArray.

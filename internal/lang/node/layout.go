@@ -62,6 +62,7 @@ type layout struct {
 		firstNonString, firstFunction, lastFunction              int64
 		meta, shared, script, scope, debugInfo, interpreterData  int64
 		bytecode, code, stream, byteArray, trustedBytes, wrapper int64
+		asyncCall, promise, reaction, capability                 int64
 	}
 	frame struct{ marker, function, bytecode, offset, wasmMarker int64 }
 
@@ -81,7 +82,7 @@ type layout struct {
 	externalResource          int64
 
 	streamHeader, codeFlags, codeSize, kindMask, baselineKind int64
-	deopt                                                     struct{ literals, id, shared, inlinings int64 } // as indices
+	deopt                                                     struct{ literals, id, shared, inlinings, inlined int64 } // as indices
 
 	bytecodeRegister, offsetRegister regs.Reg
 }
@@ -124,6 +125,8 @@ func newLayout(constants map[string]int64) (*layout, error) {
 	t.meta, t.shared, t.script = need("type_Map"), need("type_SharedFunctionInfo"), need("type_Script")
 	t.scope, t.debugInfo, t.interpreterData = need("type_ScopeInfo"), need("type_DebugInfo"), need("type_InterpreterData")
 	t.bytecode, t.code, t.stream = need("type_BytecodeArray"), need("type_Code"), need("type_InstructionStream")
+	t.asyncCall, t.promise = need("type_JSAsyncFunctionObject"), need("type_JSPromise")
+	t.reaction, t.capability = need("type_PromiseReaction"), need("type_PromiseCapability")
 	t.byteArray = need("type_ByteArray")
 	t.trustedBytes, t.wrapper = or("type_TrustedByteArray", t.byteArray), or("type_SharedFunctionInfoWrapper", t.meta)
 
@@ -154,7 +157,7 @@ func newLayout(constants map[string]int64) (*layout, error) {
 	d := &l.deopt
 	d.literals, d.id = need("DeoptimizationDataLiteralArrayIndex"), need("DeoptimizationDataOptimizationIdIndex")
 	d.shared = need("DeoptimizationDataSharedFunctionInfoIndex", "DeoptimizationDataWrappedSharedFunctionInfoIndex")
-	d.inlinings = need("DeoptimizationDataInliningPositionsIndex")
+	d.inlinings, d.inlined = need("DeoptimizationDataInliningPositionsIndex"), need("DeoptimizationDataInlinedFunctionCountIndex")
 	if err == nil && (l.streamHeader < streamCode+word || l.streamHeader > maxStreamHeader) {
 		err = fmt.Errorf("the metadata of V8 %d.%d is damaged", major, minor)
 	}

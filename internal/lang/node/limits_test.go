@@ -9,7 +9,9 @@ import (
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/lang/langtest"
+	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/internal/testprog"
+	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/unwind"
 )
 
@@ -18,6 +20,8 @@ type madeUp struct {
 	data []byte
 	layout
 }
+
+const lineSize = remote.LineSize
 
 const metaType, bytesType = 200, 201
 
@@ -51,7 +55,9 @@ func (m *madeUp) repeated(text string, doublings int) ref {
 	return s
 }
 
-func (m *madeUp) heap() *heap { return &heap{memory: bytes.NewReader(m.data), layout: &m.layout} }
+func (m *madeUp) heap() *heap {
+	return new(newHeap(&lang.Process{Memory: bytes.NewReader(m.data), Arch: regs.AMD64}, &m.layout))
+}
 
 func TestALongNameIsCutWithAMark(t *testing.T) {
 	m := newMadeUp()

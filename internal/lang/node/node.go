@@ -15,7 +15,8 @@
 //
 // The heap is read after the thread has moved on, and the collector moves objects
 // and reuses their addresses. So each object's type is checked, and nothing is
-// remembered under an address alone.
+// remembered under an address alone. What a frame leads to is believed only if two
+// objects agree on it, or if it was the same before the capture as after.
 package node
 
 import (
@@ -43,6 +44,9 @@ type runtime struct {
 	codes     lang.Cache[codeKey, *code]
 	sites     lang.Cache[string, *lang.Site]
 
+	closures lang.Cache[ref, sighting] // of those that name a frame by themselves
+	captures int
+
 	mapBytes int // read for source maps so far
 }
 
@@ -55,6 +59,9 @@ type unreadable struct {
 
 // Stepper implements [lang.Runtime].
 func (u unreadable) Stepper() unwind.Stepper { return u }
+
+// Prepare implements [lang.Runtime].
+func (r *runtime) Prepare(int) { r.captures++ }
 
 // Stepper implements [lang.Runtime].
 func (r *runtime) Stepper() unwind.Stepper { return r }
@@ -74,7 +81,7 @@ func Detect(p *lang.Process) lang.Runtime {
 	if image == nil {
 		return nil
 	}
-	found := scanSymbols(image)
+	found := lang.OfFile(p, image.Module, func() *v8Symbols { return scanSymbols(image) })
 	machine := machineOf(p.Arch)
 	if machine == nil {
 		p.Warn("no JavaScript frames: V8 cannot be read on " + p.Arch.Name)
@@ -91,7 +98,7 @@ func Detect(p *lang.Process) lang.Runtime {
 	}
 	return &runtime{
 		process: p, layout: layout, machine: machine, builtins: builtins,
-		heap: heap{memory: p.Memory, layout: layout, searching: lang.Allowance{Warn: p.Warn}},
+		heap: newHeap(p, layout),
 	}
 }
 

@@ -6,27 +6,27 @@ import (
 	"github.com/fpstack/fpstack/vmem"
 )
 
-// A place is the kind of code that a frame is in. The zero value is native code.
-type place struct {
+// A codeLocation is the kind of code that a frame is in. The zero value is native code.
+type codeLocation struct {
 	builtin uint64 // the pc as the file's address, if in a builtin
 	code    *code
 	wasm    bool
 	shape   shape
 }
 
-func (r *runtime) place(frame *unwind.Frame, stack vmem.Frozen) place {
+func (r *runtime) locate(frame *unwind.Frame, stack vmem.Frozen) codeLocation {
 	if vaddr, ok := r.builtins.locate(frame.Address()); ok {
 		vaddr += frame.PC - frame.Address()
-		return place{builtin: vaddr, shape: r.builtins.shapeAt(vaddr)}
+		return codeLocation{builtin: vaddr, shape: r.builtins.shapeAt(vaddr)}
 	}
 	if frame.Image != nil {
-		return place{}
+		return codeLocation{}
 	}
 	// Only WebAssembly's own code and the builtins run on its frames, so this spares a long search.
 	if r.slot(frame, stack, r.frame.marker) == ref(r.frame.wasmMarker) {
-		return place{wasm: true}
+		return codeLocation{wasm: true}
 	}
-	p := place{code: r.codeAt(frame.Address()), shape: framed}
+	p := codeLocation{code: r.codeAt(frame.Address()), shape: framed}
 	if p.code != nil && frame.Exact {
 		p.shape = r.shapeAt(p.code, frame.PC)
 	}
@@ -49,7 +49,7 @@ func (r *runtime) Step(c *unwind.Cursor) unwind.Verdict {
 		r.heap.expire()
 	}
 	frame := c.Frame()
-	p := r.place(&frame, c.Memory())
+	p := r.locate(&frame, c.Memory())
 	if p.builtin == 0 && p.code == nil {
 		return unwind.NotMine
 	}

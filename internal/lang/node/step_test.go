@@ -41,7 +41,7 @@ func TestEveryInstruction(t *testing.T) {
 			must(err)
 		}
 		must(unix.PtraceSeize(p.PID))
-		wrong, bad := map[string]int{}, 0
+		short := 0
 		for step := range *steps {
 			if step%*stride != 0 {
 				await(unix.PtraceSingleStep(p.PID))
@@ -60,16 +60,20 @@ func TestEveryInstruction(t *testing.T) {
 			names, end := s.names(r)
 			slices.Reverse(names)
 			folded := "_start;" + strings.Join(names, ";")
-			if end.Reason != unwind.Root || strings.Contains(folded, "[unknown]") || *program == "busy.js" && judgeBusy(folded) != langtest.Right {
-				wrong[end.Reason.String()+": "+folded[max(len(folded)-100, 0):]+" in "+s.innermost()]++
-				bad++
+			if end.Reason != unwind.Root {
+				folded = "[incomplete];" + folded
+			}
+			where := folded[max(len(folded)-100, 0):] + " in " + s.innermost()
+			switch {
+			case *program == "busy.js" && judgeBusy(folded) == langtest.Wrong:
+				t.Errorf("wrong: %s", where)
+			case langtest.Admits(folded):
+				t.Logf("short (%s): %s", end.Reason, where)
+				short++
 			}
 		}
-		for folded, count := range wrong {
-			t.Log(count, folded)
-		}
-		t.Logf("%d of %d stacks are wrong", bad, *steps)
-		if bad*100 > *steps {
+		t.Logf("%d of %d stacks are short", short, *steps)
+		if short*100 > *steps {
 			t.Error("that is more than 1%")
 		}
 	})

@@ -1,7 +1,9 @@
 package node
 
 import (
+	"cmp"
 	"encoding/binary"
+	"slices"
 	"strings"
 
 	"github.com/fpstack/fpstack/symbols"
@@ -51,6 +53,7 @@ func scanSymbols(image *symbols.Image) *v8Symbols {
 			}
 		}
 	}
+	slices.SortFunc(found.builtins, func(x, y builtin) int { return cmp.Compare(x.start, y.start) })
 	return found
 }
 

@@ -11,7 +11,7 @@ func (r *runtime) Frames(t *lang.Thread) {
 	inV8 := false // the last frame was a builtin, or the way into one
 	for i := range t.Frames {
 		frame := &t.Frames[i]
-		p := r.place(&frame.Frame, t.Stack)
+		p := r.locate(&frame.Frame, t.Stack)
 		inV8 = p.builtin != 0 || inV8 && r.entersJavaScript(frame)
 		var site *lang.Site
 		switch {
@@ -87,7 +87,9 @@ func (r *runtime) frameSite(t *lang.Thread, frame *lang.Frame, interpreted, disp
 			if f.script == nil && f.name == "" {
 				return nil // what resumes an async function, and the like
 			}
-			return r.site(f.call(noPosition))
+			if f.script == nil || r.wasThere(closure, f) { // V8's own are never young
+				return r.site(f.call(noPosition))
+			}
 		}
 	}
 	return r.unknown(t)
@@ -102,7 +104,7 @@ func (r *runtime) bytecodeOffset(bytecode ref, raw int64, known bool) int64 {
 }
 
 // codeSite names a frame in generated code. It returns nil for plumbing.
-func (r *runtime) codeSite(t *lang.Thread, frame *lang.Frame, p place) *lang.Site {
+func (r *runtime) codeSite(t *lang.Thread, frame *lang.Frame, p codeLocation) *lang.Site {
 	var site *lang.Site
 	switch c := p.code; {
 	case c.kind > r.baselineKind:
@@ -118,10 +120,38 @@ func (r *runtime) codeSite(t *lang.Thread, frame *lang.Frame, p place) *lang.Sit
 	default:
 		return r.frameSite(t, frame, false, false) // a copy of the interpreter's entry, or a wrapper
 	}
-	if site == nil {
+	if site == nil || !r.ranThere(p.code, r.slot(&frame.Frame, t.Stack, r.frame.function)) {
 		return r.unknown(t)
 	}
 	return site
+}
+
+// A sighting is what a closure was when it was first read.
+type sighting struct {
+	function *function
+	capture  int
+}
+
+// wasThere reports whether a closure was of the same function before this capture. A young one's address is soon another's.
+func (r *runtime) wasThere(closure ref, f *function) bool {
+	first := r.closures[closure]
+	if first.function != f {
+		first = r.closures.Put(closure, sighting{f, r.captures})
+	}
+	return r.process.PID == 0 || first.capture < r.captures
+}
+
+// ranThere reports whether code is what the thread was in, and not its successor at the
+// same address: it was there before this capture, or the frame's closure is of its function.
+func (r *runtime) ranThere(c *code, closure ref) bool {
+	if r.process.PID == 0 || c.seen < r.captures {
+		return true
+	}
+	f := c.owner
+	if c.kind > r.baselineKind {
+		f = r.function(r.heap.element(c.data, r.deopt.shared))
+	}
+	return r.heap.isFunction(closure) && r.function(r.heap.field(closure, r.functionShared)) == f
 }
 
 // unknown stands for a JavaScript frame whose objects have moved or died.
