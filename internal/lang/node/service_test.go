@@ -21,7 +21,7 @@ func TestAServiceWithStuckRequests(t *testing.T) {
 			notes = strings.Join(testprog.Dump(t, p.PID, "--no-lines").Notes, "\n")
 			return strings.Contains(notes, fmt.Sprint("thread ", p.PID, " "))
 		})
-		if !strings.Contains(notes, "1 server, 100 TCP connections") || !strings.Contains(notes, "--async") {
+		if !strings.Contains(notes, "1 server, 1 worker or message port, 100 TCP connections") || !strings.Contains(notes, "--async") {
 			t.Errorf("the notes are %q", notes)
 		}
 		dump, chains, names := testprog.Dump(t, p.PID, "--no-lines", "--async"), map[string]int{}, []string{}
