@@ -123,21 +123,34 @@ func (tr *Tracer) Processes() iter.Seq[int] { return maps.Keys(tr.threads) }
 
 // adopt takes on a thread that a task has made, unless it has been and gone.
 func (tr *Tracer) adopt(tid int, creator *Task) {
-	status, err := procfs.ReadStatus(tid)
-	if err != nil || status.Int("TracerPid") == 0 || tr.tasks[tid] != nil {
+	if _, err := tracee.Poll(tid); err != nil || tr.tasks[tid] != nil {
 		return
 	}
-	task := tr.add(status.Int("Tgid"), tid)
+	pid, parent := familyOf(tid, creator)
+	if pid == 0 {
+		return
+	}
+	task := tr.add(pid, tid)
 	if task.PID != tid {
 		task.history.Started()
 	} else {
-		task.Parent = status.Int("PPid")
+		task.Parent = parent
 		delete(tr.leaving, tid) // that was an earlier process with this number
 		if creator != nil {
 			task.history.Forked(&creator.history)
 		}
 	}
 	tr.observer.Started(task, creator)
+}
+
+// familyOf returns the process of a new thread or, for a new process, its parent too. They are zero if it is gone.
+func familyOf(tid int, creator *Task) (pid, parent int) {
+	// Signal 0 sends nothing, and costs a hundredth of a look in /proc.
+	if creator != nil && unix.Tgkill(creator.PID, tid, 0) == nil {
+		return creator.PID, 0
+	}
+	status, _ := procfs.ReadStatus(tid)
+	return status.Int("Tgid"), status.Int("PPid")
 }
 
 func (tr *Tracer) add(pid, tid int) *Task {

@@ -2,8 +2,6 @@ package follow
 
 import (
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -13,6 +11,7 @@ import (
 )
 
 // Serve handles one event, waiting for it until the deadline. It reports false if none came.
+// Among many tasks an event may be noticed some milliseconds late. A zero deadline waits for none, and overlooks none.
 func (tr *Tracer) Serve(deadline time.Time) (bool, error) {
 	event, err := tr.nextEvent(tr.endTimedWaits(deadline))
 	if errors.Is(err, unix.ECHILD) {
@@ -32,53 +31,6 @@ func (tr *Tracer) Serve(deadline time.Time) (bool, error) {
 	return event.Kind != tracee.Nothing, err
 }
 
-// turns is whom to ask for an event first. The kernel always offers the newest task that has one,
-// so busy ones would starve the others.
-type turns struct {
-	// queue is the tasks that were served last, oldest first; and now and then, every task.
-	queue      []int
-	sinceRound int
-	misses     int // the waits since spinning last found an event
-}
-
-func (tr *Tracer) nextEvent(deadline time.Time) (event tracee.Event, err error) {
-	const fewest = 16
-	t := &tr.turns
-	t.sinceRound++
-	if t.sinceRound > fewest+2*len(tr.tasks) {
-		t.sinceRound, t.queue = 0, slices.Collect(maps.Keys(tr.tasks))
-	}
-	for event.Kind == tracee.Nothing && len(t.queue) > 0 {
-		event, _ = tracee.Poll(t.queue[0])
-		t.queue = t.queue[1:]
-	}
-	if event.Kind == tracee.Nothing && tr.Spins && !deadline.IsZero() {
-		event = t.spin()
-	}
-	if event.Kind == tracee.Nothing {
-		event, err = tr.thread.Wait(tracee.Any, deadline)
-	}
-	if event.Kind != tracee.Nothing && len(tr.tasks) > 1 {
-		t.queue = append(t.queue, event.TID)
-	}
-	return event, err
-}
-
-// spin polls for as long as a busy thread takes to come round to its next stop, which spares it the
-// work of waking us. That is in vain if it needs our CPU, so after some misses it is seldom tried.
-func (t *turns) spin() tracee.Event {
-	const mostMisses, tryEvery = 2, 64
-	t.misses++
-	if t.misses > mostMisses && t.misses%tryEvery != 0 {
-		return tracee.Event{}
-	}
-	event, _ := tracee.Spin(tracee.Any)
-	if event.Kind != tracee.Nothing {
-		t.misses = 0
-	}
-	return event
-}
-
 // dispatch brings the table up to date with an event, and hands that to the observer.
 func (tr *Tracer) dispatch(event tracee.Event) {
 	task := tr.tasks[event.TID]
@@ -93,6 +45,7 @@ func (tr *Tracer) dispatch(event tracee.Event) {
 	case event.Kind == tracee.Spawned:
 		child, _ := tracee.EventMessage(task.TID)
 		tr.adopt(child, task)
+		tr.turns.expect(child)
 		tr.observer.Stopped(task, event)
 		tr.dispatchFirstStop(child)
 	default:

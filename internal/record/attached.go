@@ -35,6 +35,7 @@ func (r *recorder) attached(title string) (err error) {
 	a := &attachment{recorder: r, sampler: r.sampler, command: &r.command, crashed: map[int]bool{}, suspected: map[int]map[unix.Signal]suspicion{}}
 	tracee.OnOwnThread(func(thread *tracee.Thread) {
 		a.tracer = follow.New(thread, a)
+		a.tracer.Spins = true
 		a.tracer.Slept = func(t *follow.Task) time.Duration { return r.sampler.Slept(t.PID, t.TID, t.Resumed) }
 		_, err = a.tracer.Add(a.command.child.PID, a.command.child.PID)
 		if err != nil {
@@ -82,21 +83,34 @@ func (a *attachment) serve() error {
 		if _, err := a.tracer.Serve(a.recorder.nextLook()); err != nil {
 			return err
 		}
-		for more := a.sampler.Begin(); more; {
-			more = a.sampler.Step(a.hold)
-			a.serveWaiting()
+		if !time.Now().Before(a.sampler.NextTick()) {
+			a.tick()
 		}
 		a.lookAside()
 	}
-	a.serveWaiting() // the kernel would pass these on when we leave, but repair no call
+	a.serveWaiting(time.Time{}) // the kernel would pass these on when we leave, but repair no call
 	return nil
 }
 
+func (a *attachment) tick() {
+	const lull = 200 * time.Microsecond
+	start := time.Now()
+	for more := a.sampler.Begin(); more; {
+		more = a.sampler.Step(a.hold)
+		a.serveWaiting(start)
+	}
+	// When ticks run into each other, a command that needs us at every step still gets half of our time.
+	end := time.Now()
+	for served := end.After(a.sampler.NextTick()); served && time.Since(end) < end.Sub(start); {
+		served, _ = a.tracer.Serve(time.Now().Add(lull))
+	}
+}
+
 // serveWaiting handles the events that have come already. A storm of them must not keep us from sampling.
-func (a *attachment) serveWaiting() {
+func (a *attachment) serveWaiting(past time.Time) {
 	const most = 64
 	for range most {
-		if served, _ := a.tracer.Serve(time.Time{}); !served {
+		if served, _ := a.tracer.Serve(past); !served {
 			return
 		}
 	}
@@ -146,7 +160,10 @@ func (a *attachment) Started(t, _ *follow.Task) {
 
 // Stopped implements [follow.Observer].
 func (a *attachment) Stopped(t *follow.Task, event tracee.Event) {
+	const twoStops = 100 * time.Microsecond
 	switch event.Kind {
+	case tracee.Spawned:
+		a.sampler.HeldUp(twoStops) // the creator's, and the new thread's
 	case tracee.Execed:
 		a.execed(t)
 	case tracee.Signalled:

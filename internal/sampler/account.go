@@ -96,8 +96,8 @@ func (l *load) steady() bool {
 	return !l.contended() && !l.calling && float64(l.ran) >= l.turns*float64(shortTurn)
 }
 
-// notable reports whether the thread uses enough CPU to be looked at among very many.
-func (l *load) notable() bool { return l.ran > l.span/100 }
+// notable reports whether the thread uses enough CPU to be looked at among very many. To start one takes less than that.
+func (l *load) notable() bool { return l.ran > max(l.span, 50*time.Millisecond)/100 }
 
 // heavy reports whether the thread gets enough samples for an account of its own.
 func (l *load) heavy() bool { return l.span >= 100*time.Millisecond && l.ran >= l.span/10 }
