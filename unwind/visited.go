@@ -25,6 +25,9 @@ func (v *visited) add(sp uint64, mayBeLevel bool) bool {
 	runs := v.runs // a refusal must change nothing, since another method may be tried
 	switch last := v.sps[len(v.sps)-1]; {
 	case sp > last && len(runs) == 0: // nearly every frame
+		if len(v.sps) == cap(v.sps) { // append would copy a deep stack's list some thirty times
+			v.sps = slices.Grow(v.sps, len(v.sps))
+		}
 		v.sps = append(v.sps, sp)
 		v.level = 0
 		return true

@@ -29,9 +29,10 @@ type window struct {
 // Reset empties the snapshot and makes room for at least size bytes, and for
 // as many as were asked of it last time.
 func (s *Snapshot) Reset(size int) {
+	const mostSpare = 1 << 20
 	size = max(size, s.wanted)
 	if size > len(s.room) {
-		s.room = make([]byte, size+size/4)
+		s.room = make([]byte, size+min(size/4, mostSpare))
 		// Touch the pages now, so that the copy does not fault on them.
 		for i := 0; i < len(s.room); i += 4096 {
 			s.room[i] = 1

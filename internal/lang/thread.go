@@ -33,6 +33,9 @@ type Frame struct {
 	Record uint64
 	// Plumbing marks a frame that only gets from one call to the next. It is shown on request.
 	Plumbing bool
+	// Repeats is how many more times the last Cycle frames come, up to this one. Only the dump of a native program has any.
+	Cycle   uint8
+	Repeats uint32
 }
 
 // A Site is a place in a language's code. A runtime caches its sites, since the

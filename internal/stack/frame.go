@@ -46,6 +46,8 @@ type Frame struct {
 	Start Hex `json:"-"`
 	// StartLine is where a script's function is defined, or zero. It tells apart two of one name in a file.
 	StartLine int `json:"-"`
+	// Repeats is how many more times the last Cycle frames come, up to this one. A dump keeps a deep recursion so.
+	Cycle, Repeats int32 `json:"-"`
 }
 
 // Label is what a reader sees for the frame. One with no name is labelled by

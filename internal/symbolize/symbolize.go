@@ -165,6 +165,13 @@ func (s *Symbolizer) Frames(physical []lang.Frame) []stack.Frame {
 			}
 			frames = append(frames, frame)
 		}
+		if from.Repeats > 0 {
+			last := &frames[len(frames)-1]
+			last.Repeats = int32(from.Repeats)
+			for _, l := range locations[i+1-int(from.Cycle) : i+1] {
+				last.Cycle += int32(len(l.Frames))
+			}
+		}
 	}
 	return frames
 }

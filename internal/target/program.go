@@ -2,6 +2,7 @@ package target
 
 import (
 	"io"
+	"slices"
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/notes"
@@ -14,7 +15,7 @@ import (
 )
 
 const (
-	// maxFrames bounds one stack, and all those of a process's dump together: each frame costs some 300 bytes.
+	// maxFrames bounds those kept of one stack, and of a process's dump: each frame costs some 300 bytes.
 	maxFrames = 1 << 21
 	// minFrames is what a stack may still have when the others have used that up.
 	minFrames = 1 << 10
@@ -33,7 +34,9 @@ type Program struct {
 
 	thread       lang.Thread // of the last walk, whose arrays the next one reuses
 	spliced      []lang.Frame
-	dumpedFrames int // how much of maxFrames a dump has used
+	dumping      bool // the readings are for a Snapshot
+	dumpedFrames int  // how much of maxFrames a dump has used
+	repeated     int  // and of maxRepeated
 }
 
 // A Reading is one thread, captured and unwound. Its slices are valid until the next one.
@@ -47,6 +50,7 @@ type Reading struct {
 	Frames []lang.Frame
 	End    unwind.End
 
+	repeated int    // the frames that are left out as repeats
 	rootSP   uint64 // the stack pointer of the outermost physical frame
 	astray   bool   // a frame is in no code that we know of
 	doubtful bool   // a runtime's data did not validate
@@ -87,17 +91,26 @@ func (p *Program) walk(tid int, r *Reading) {
 	t.TID, t.Regs, t.Stack, t.Frames, t.Doubtful = tid, &r.Regs, r.Stack, t.Frames[:0], false
 	t.End, r.astray = unwind.End{Reason: unwind.TooDeep}, false
 	room := max(maxFrames-p.dumpedFrames, minFrames)
+	var recursion folder
+	folds := p.mayFold()
 	p.walker.Start(&r.Regs, r.Stack)
 	more := p.walker.Next()
 	for ; more && len(t.Frames) < room; more = p.walker.Next() {
 		frame := p.walker.Frame()
+		if kept := len(t.Frames); kept == cap(t.Frames) { // append would leave five times a deep stack's size as garbage
+			t.Frames = slices.Grow(t.Frames, kept)
+		}
 		t.Frames = append(t.Frames, lang.Frame{Frame: frame})
+		if folds {
+			t.Frames = recursion.fold(t.Frames)
+		}
 		r.rootSP = frame.SP
 		if frame.Image == nil && !r.astray {
 			m := p.Process.Space.Map().Find(frame.Address())
 			r.astray = m == nil || m.Perm&vmem.Exec == 0
 		}
 	}
+	r.repeated = recursion.repeated
 	if !more {
 		t.End = p.walker.End()
 	}
@@ -109,6 +122,13 @@ func (p *Program) walk(tid int, r *Reading) {
 		p.spliced = t.Splice(p.spliced[:0], p.Process.Plumbing)
 		r.Frames = p.spliced
 	}
+}
+
+// mayFold reports whether a recursion's turns are of no interest. Values differ from turn to turn,
+// and a language's runtime needs every physical frame. The runtime of perf maps, which every process has, does not.
+func (p *Program) mayFold() bool {
+	options := &p.session.Options
+	return p.dumping && p.repeated < maxRepeated && len(p.runtimes) <= 1 && !options.Args && !options.Locals
 }
 
 // enteringHandler reports whether the last walk began at the first instruction of a signal handler.

@@ -24,9 +24,11 @@ type Snapshot struct {
 }
 
 type frameKey struct {
-	pc   uint64
-	via  unwind.Via
-	site *lang.Site
+	pc      uint64
+	via     unwind.Via
+	site    *lang.Site
+	cycle   uint8
+	repeats uint32
 }
 
 // A sharedStack is named once, however many threads have it.
@@ -38,6 +40,7 @@ type sharedStack struct {
 func newSnapshot(p *Program, process snapshot.Process) *Snapshot {
 	process.Space, process.Memory = p.Process.Space, p.Process.Memory
 	process.Partial = process.Partial || p.session.Options.Thread != nil
+	p.dumping = true
 	return &Snapshot{Process: process, program: p}
 }
 
@@ -52,6 +55,7 @@ func (s *Snapshot) Close() {
 func (s *Snapshot) add(t snapshot.Thread, r *Reading) {
 	p := s.program
 	p.dumpedFrames += len(r.Frames)
+	p.repeated += r.repeated
 	t.Regs, t.Call, t.End = r.Regs, r.Call(), r.End
 	switch {
 	case t.EndDetail != "" || t.Whole():
@@ -87,7 +91,8 @@ func signalContexts(frames []lang.Frame) (contexts []uint64) {
 func (s *Snapshot) share(frames []lang.Frame) *sharedStack {
 	s.ids = s.ids[:0]
 	for i := range frames {
-		s.ids = append(s.ids, s.frames.ID(frameKey{frames[i].PC, frames[i].Via, frames[i].Site}))
+		f := &frames[i]
+		s.ids = append(s.ids, s.frames.ID(frameKey{f.PC, f.Via, f.Site, f.Cycle, f.Repeats}))
 	}
 	id := s.stacks.ID(s.ids)
 	if int(id) == len(s.shared) {
@@ -110,7 +115,7 @@ func (s *Snapshot) Name() {
 		}
 		for i := range shared.frames {
 			if l := names.Locate(&shared.frames[i]); l.Module != nil && l.Frames[0].Function == "" {
-				unnamed[l.Module]++
+				unnamed[l.Module] += 1 + int64(shared.frames[i].Repeats)
 			}
 		}
 	}

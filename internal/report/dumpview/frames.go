@@ -33,7 +33,7 @@ func (v *view) frames(frames []stack.Frame) {
 		ids[i] = v.frameID(&frames[i])
 		layout.mixed = layout.mixed || frames[i].Lang != frames[0].Lang
 	}
-	head := fold(ids)
+	head := foldStack(frames, ids)
 	if hasValues(frames) {
 		head = unroll(head)
 	}
@@ -42,7 +42,7 @@ func (v *view) frames(frames []stack.Frame) {
 		head, tail = dropMiddle(head)
 	}
 	for _, r := range slices.Concat(head, tail) {
-		layout.number = len(strconv.Itoa(r.start+r.length-1)) + 1
+		layout.number = len(strconv.Itoa(r.number+r.length-1)) + 1
 		for i := range r.length {
 			if width := typeset.Columns(v.name(&frames[r.start+i])); width <= maxNameColumn && !v.plumbing(frames, r.start+i) {
 				layout.name = max(layout.name, width)
@@ -51,7 +51,7 @@ func (v *view) frames(frames []stack.Frame) {
 	}
 	v.runs(frames, head, layout)
 	if len(tail) > 0 {
-		v.note("  … %s more frames (--full shows them)", typeset.Count(tail[0].start-head[len(head)-1].end()))
+		v.note("  … %s more frames (--full shows them)", typeset.Count(tail[0].number-head[len(head)-1].end()))
 		v.runs(frames, tail, layout)
 	}
 }
@@ -65,7 +65,7 @@ func dropMiddle(runs []run) (head, tail []run) {
 	for lines := 0; from < to && lines < tailLines; to-- {
 		lines += runs[to-1].length
 	}
-	if from == to || runs[to].start-runs[from].start < tailLines {
+	if from == to || runs[to].number-runs[from].number < tailLines {
 		return runs, nil
 	}
 	return runs[:from], runs[to:]
@@ -78,20 +78,20 @@ type frameLayout struct {
 
 func (v *view) runs(frames []stack.Frame, runs []run, layout frameLayout) {
 	for _, r := range runs {
-		last := r.start + r.length - 1
-		for i := r.start; i <= last; i++ {
-			if r.repeats == 1 && v.plumbing(frames, i) {
+		last := r.number + r.length - 1
+		for i := range r.length {
+			if r.repeats == 1 && v.plumbing(frames, r.start+i) {
 				v.skipped = true
 				continue
 			}
-			v.frame(i, &frames[i], layout)
+			v.frame(r.number+i, &frames[r.start+i], layout)
 		}
 		switch {
 		case r.repeats == 1:
 		case r.length == 1:
 			v.line("  ", v.paint(notice, fmt.Sprintf("↻ recursion: #%d comes %s times, down to #%d", last, typeset.Count(r.repeats), r.end()-1)))
 		default:
-			v.line("  ", v.paint(notice, fmt.Sprintf("↻ recursion: the cycle #%d to #%d comes %s times, down to #%d", r.start, last, typeset.Count(r.repeats), r.end()-1)))
+			v.line("  ", v.paint(notice, fmt.Sprintf("↻ recursion: the cycle #%d to #%d comes %s times, down to #%d", r.number, last, typeset.Count(r.repeats), r.end()-1)))
 		}
 	}
 }

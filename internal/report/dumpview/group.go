@@ -54,8 +54,8 @@ func (c *catalog) stack(frames []stack.Frame) int32 {
 	for i := range frames {
 		f := &frames[i]
 		ids = append(ids, c.frameID(f))
-		if len(f.Args)+len(f.Locals) > 0 { // negative, to differ from every frame
-			ids = append(ids, ^c.values.ID(fmt.Sprintf("%q%q", f.Args, f.Locals)))
+		if len(f.Args)+len(f.Locals) > 0 || f.Repeats > 0 { // negative, to differ from every frame
+			ids = append(ids, ^c.values.ID(fmt.Sprintf("%q%q%d %d", f.Args, f.Locals, f.Cycle, f.Repeats)))
 		}
 	}
 	id := c.stacks.ID(ids)

@@ -29,12 +29,12 @@ type later *struct{}
 
 type encoder struct {
 	out    *bufio.Writer
-	stacks map[sliceID][]byte // nil for a stack that has had one user so far
+	stacks map[sliceID][]piece // nil for a stack that has had one user so far
 	err    error
 }
 
 func newEncoder(w io.Writer) *encoder {
-	return &encoder{out: bufio.NewWriterSize(w, 64<<10), stacks: map[sliceID][]byte{}}
+	return &encoder{out: bufio.NewWriterSize(w, 64<<10), stacks: map[sliceID][]piece{}}
 }
 
 // A sliceID tells that two Frames are the very same slice.
@@ -99,19 +99,44 @@ func (e *encoder) task(g *stack.Coroutine) {
 // frames keeps a stack's encoding from its second use on, so that stacks that differ take no memory.
 func (e *encoder) frames(name string, frames []stack.Frame) {
 	id := identify(frames)
-	encoded, seen := e.stacks[id]
-	if encoded == nil {
-		for i := range frames {
-			encoded = append(append(encoded, separator(i)...), e.encode(&frames[i])...)
-		}
+	pieces, seen := e.stacks[id]
+	if pieces == nil {
+		pieces = e.encodeFrames(frames)
 	}
 	e.stacks[id] = nil
 	if seen {
-		e.stacks[id] = encoded
+		e.stacks[id] = pieces
 	}
 	e.raw(`,"` + name + `":[`)
-	e.write(encoded)
+	for _, p := range pieces {
+		for range p.times {
+			e.write(p.text)
+		}
+	}
 	e.raw("]")
+}
+
+// A piece is frames as JSON, and how many times in a row they come.
+type piece struct {
+	text  []byte
+	times int32
+}
+
+func (e *encoder) encodeFrames(frames []stack.Frame) (pieces []piece) {
+	var text []byte
+	for i := range frames {
+		f := &frames[i]
+		text = append(append(text, separator(i)...), e.encode(f)...)
+		if f.Repeats == 0 {
+			continue
+		}
+		var turn []byte
+		for j := i + 1 - int(f.Cycle); j <= i; j++ {
+			turn = append(append(turn, separator(j+1)...), e.encode(&frames[j])...)
+		}
+		pieces, text = append(pieces, piece{text, 1}, piece{turn, f.Repeats}), nil
+	}
+	return append(pieces, piece{text, 1})
 }
 
 // list adds a field to the open object.
