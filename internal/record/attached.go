@@ -109,9 +109,13 @@ func (a *attachment) tick() {
 // serveWaiting handles the events that have come already. A storm of them must not keep us from sampling.
 func (a *attachment) serveWaiting(past time.Time) {
 	const most = 64
-	for range most {
+	for left := most; left > 0; {
+		before := a.tracer.Count()
 		if served, _ := a.tracer.Serve(past); !served {
 			return
+		}
+		if a.tracer.Count() >= before { // exits come to an end by themselves, and a look at a dying process is slow
+			left--
 		}
 	}
 }
@@ -163,7 +167,7 @@ func (a *attachment) Stopped(t *follow.Task, event tracee.Event) {
 	const twoStops = 100 * time.Microsecond
 	switch event.Kind {
 	case tracee.Spawned:
-		a.sampler.HeldUp(twoStops) // the creator's, and the new thread's
+		a.sampler.HeldUp(t.PID, twoStops) // the creator's, and the new thread's
 	case tracee.Execed:
 		a.execed(t)
 	case tracee.Signalled:

@@ -31,6 +31,7 @@ type process struct {
 	cpu         time.Duration // the process's clock when it was last read
 	cpuKnown    bool
 	refreshedAt time.Time
+	heldUp      time.Duration // since then
 	light       light
 	// explained is the time of the threads that we know, and departed that of those that have exited.
 	explained, departed time.Duration
@@ -120,13 +121,11 @@ func (s *Sampler) refresh(w *process) {
 	if w.gone {
 		return
 	}
-	// The clock of many threads is slow to read, and moves only at the scheduler's own ticks.
-	const schedulerTick = 8 * time.Millisecond
-	if len(w.threads) > manyThreads && s.now.Sub(w.refreshedAt) < schedulerTick {
+	if len(w.threads) > manyThreads && s.now.Sub(w.refreshedAt) < w.refreshEvery(s.now) {
 		s.lookAtHot(w)
 		return
 	}
-	w.refreshedAt = s.now
+	w.refreshedAt, w.heldUp = s.now, 0
 	// The clock is read first, so that the hot threads explain no less than their part of it.
 	cpu, exists := procfs.CPUTime(w.pid)
 	if exists && cpu == w.cpu && w.handle != nil && w.scan.left == 0 && len(s.processes) > fewThreads && !slices.ContainsFunc(w.hot, isSteady) {
