@@ -1,6 +1,7 @@
 package debuginfo
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 
@@ -119,19 +120,22 @@ func (d *Data) Prepare(vaddrs []uint64) {
 	}
 	const worthAThread = 256 << 10
 	slices.Sort(starts)
+	starts = slices.Compact(starts)
 	if len(starts) == 0 || starts[len(starts)-1] < info.Inflated()+worthAThread {
 		return
 	}
 	var others sync.WaitGroup
 	defer others.Wait()
-	others.Go(func() {
+	if runtime.NumCPU() > 1 { // with one, a guess could only inflate too much
 		// The linker puts the units' parts in the same order in every section.
 		share := float64(starts[len(starts)-1]) / float64(info.Size())
-		for _, section := range []*elfview.Content{f.abbrev, f.line, f.str, f.lineStr, f.rnglists, f.ranges} {
-			section.Prefix(uint64(share * float64(section.Size())))
-		}
-	})
-	for _, start := range slices.Compact(starts) {
+		others.Go(func() {
+			for _, section := range []*elfview.Content{f.line, f.abbrev, f.str, f.lineStr, f.rnglists, f.ranges} {
+				section.Prefix(uint64(share * float64(section.Size())))
+			}
+		})
+	}
+	for _, start := range starts {
 		info.Seek(start, start+maxUnitHeader)
 		if u := f.info().at(start); u != nil {
 			info.Seek(start, u.end)
