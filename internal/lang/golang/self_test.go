@@ -10,7 +10,6 @@ import (
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/lang/langtest"
-	"github.com/fpstack/fpstack/internal/lang/python"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
@@ -94,21 +93,6 @@ func TestMinorVersion(t *testing.T) {
 	} {
 		if got := minorVersion(version); got != want {
 			t.Errorf("minorVersion(%q) = %d, want %d", version, got, want)
-		}
-	}
-}
-
-// Run it with -benchtime 200x: each turn opens the process anew.
-func BenchmarkDetectElsewhere(b *testing.B) {
-	program := testprog.Spawn(b, testprog.Command("cat"))
-	program.AwaitBlocked(1)
-	for b.Loop() {
-		b.StopTimer()
-		p := langtest.Describe(b, program.PID)
-		p.Space.Main() // every command opens it anyway
-		b.StartTimer()
-		if Detect(&p) != nil || python.Detect(&p) != nil {
-			b.Fatal("cat has a runtime")
 		}
 	}
 }
