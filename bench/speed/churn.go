@@ -20,9 +20,8 @@ func (b *bench) launched(command []string, holds expected) tool {
 // slowdown measures how much longer a command runs under fpstack.
 func (b *bench) slowdown(work string, command []string, most float64) float64 {
 	done := expected{"done": 1}
-	c := b.race(b.launched(command, done), tool{name: "alone", command: command, holds: done, free: true})
-	b.compare(work, seconds, c[0].wall, most, figure{"alone", c[1].wall})
-	return c[0].wall
+	floor := tool{name: "floor", command: append([]string{b.compiled(sources + "relay.c")}, command...), holds: done, free: true}
+	return b.outrun(work, most, b.launched(command, done), tool{name: "alone", command: command, holds: done, free: true}, floor)[0].wall
 }
 
 func (b *bench) churn() {

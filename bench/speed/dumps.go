@@ -62,24 +62,20 @@ func (b *bench) floor(t *target, samples int) tool {
 func (b *bench) dump() {
 	t := b.startNative(alone)
 	defer t.end()
-	c := b.race(b.ourDump(t, alone, false), euStack(t, alone, false), gdb(t, alone))
-	b.compare("Dump of 1 thread, `--no-lines`", seconds, c[0].wall, 0.6, figure{"eu-stack", c[1].wall}, figure{"gdb", c[2].wall})
+	b.outrun("Dump of 1 thread, `--no-lines`", 0.6, b.ourDump(t, alone, false), euStack(t, alone, false), gdb(t, alone))
 }
 
 func (b *bench) threads() {
 	t := b.startNative(crowded)
 	defer t.end()
-	bare := tool{name: "peek", command: []string{b.compiled(sources + "peek.c"), t.pid}, holds: expected{"1000 stacks": 1}}
-	c := b.race(b.ourDump(t, crowded, false), euStack(t, crowded, false), gdb(t, crowded), bare)
-	b.compare("Dump of 1,001 threads, `--no-lines`", seconds, c[0].wall, 0.025,
-		figure{"eu-stack", c[1].wall}, figure{"gdb", c[2].wall}, figure{"bare reads", c[3].wall})
+	bare := tool{name: "bare reads", command: []string{b.compiled(sources + "peek.c"), t.pid}, holds: expected{"1000 stacks": 1}}
+	b.outrun("Dump of 1,001 threads, `--no-lines`", 0.025, b.ourDump(t, crowded, false), euStack(t, crowded, false), gdb(t, crowded), bare)
 }
 
 func (b *bench) lines() {
 	t := b.startNative(alone)
 	defer t.end()
-	c := b.race(b.ourDump(t, alone, true), euStack(t, alone, true))
-	b.compare("The same with lines and inlining", seconds, c[0].wall, 0.2, figure{"`eu-stack -s -i`", c[1].wall})
+	b.outrun("The same with lines and inlining", 0.2, b.ourDump(t, alone, true), euStack(t, alone, true).named("`eu-stack -s -i`"))
 }
 
 func (b *bench) pause() {

@@ -42,11 +42,6 @@ func (b *bench) dumpLarge(build, program string, euStackHasLines bool) {
 	if !euStackHasLines {
 		peers[0].name, peers[0].holds = "eu-stack (no lines)", alone.frames(false)
 	}
-	c := b.race(b.ourDump(t, alone, true), peers[0], peers[1])
-	if c[2].wall < c[1].wall {
-		slices.Reverse(peers)
-		slices.Reverse(c[1:])
-	}
-	b.compare("Dump with 100 MB of DWARF: "+build, seconds, c[0].wall, 0.5, figure{peers[0].name, c[1].wall}, figure{peers[1].name, c[2].wall})
+	c := b.outrun("Dump with 100 MB of DWARF: "+build, 0.5, b.ourDump(t, alone, true), peers[0], peers[1])
 	b.compare("Its peak memory", megabytes, c[0].memory, 0.5, figure{peers[0].name, c[1].memory}, figure{peers[1].name, c[2].memory})
 }

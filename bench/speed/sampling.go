@@ -92,14 +92,12 @@ func (b *bench) python() {
 	defer t.end()
 	all, folded := expected{"spin": 1, "descend": usualDepth, "target.py": usualDepth}, expected{"spin": 1, "descend": 1, "target.py": 1}
 	b.run(tool{name: "fpstack", command: []string{b.fpstack, "dump", t.pid, "--format", "json"}, holds: all}, nil)
-	c := b.race(
-		tool{name: "fpstack", command: []string{b.fpstack, "dump", t.pid}, holds: folded},
-		tool{name: "py-spy", command: []string{spy, "dump", "--native", "-p", t.pid}, holds: all},
-		tool{name: "fpstack", command: []string{b.fpstack, "dump", t.pid, "--no-lines"}, holds: folded},
-		tool{name: "start", command: []string{b.fpstack, "--version"}, holds: expected{"fpstack": 1}},
-	)
-	b.compare("Dump of "+versioned("Python", python, "--version"), seconds, c[0].wall, 0.5, figure{spyName, c[1].wall}, figure{"`fpstack --version`", c[3].wall})
-	b.compare("The same with `--no-lines`, which keeps Python's", seconds, c[2].wall, 0.5, figure{spyName, c[1].wall})
+	ours := tool{name: "fpstack", command: []string{b.fpstack, "dump", t.pid}, holds: folded}
+	peer := tool{name: spyName, command: []string{spy, "dump", "--native", "-p", t.pid}, holds: all}
+	start := tool{name: "`fpstack --version`", command: []string{b.fpstack, "--version"}, holds: expected{"fpstack": 1}}
+	b.outrun("Dump of "+versioned("Python", python, "--version"), 0.5, ours, peer, start)
+	ours.command = append(ours.command, "--no-lines")
+	b.outrun("The same with `--no-lines`, which keeps Python's", 0.5, ours, peer)
 
 	record := strings.Fields("record --native -f raw -o /dev/stdout -r " + strconv.Itoa(hertz) + " -d " + wholeSeconds(samplingTime) + " -p " + t.pid)
 	lost := b.burdens(t,

@@ -22,16 +22,32 @@ const (
 	onServers    = "Server|Function furthest from perf|fpstack|perf|Points allowed|Verdict"
 )
 
+// The verdicts.
+const (
+	wasMet   = "met"
+	missed   = "**missed**"
+	tooClose = "**too close to call**"
+)
+
+func verdictOf(met bool) string {
+	if met {
+		return wasMet
+	}
+	return missed
+}
+
 func (t *table) row(heading string, met bool, cells ...string) {
+	t.print(heading, verdictOf(met), cells...)
+}
+
+func (t *table) print(heading, verdict string, cells ...string) {
 	if heading != t.heading {
 		t.heading = heading
 		fmt.Printf("\n| %s |\n|---|--:|--:|--:|--:|---|\n", strings.ReplaceAll(heading, "|", " | "))
 	}
-	verdict := "**missed**"
 	t.judged++
-	if met {
+	if verdict == wasMet {
 		t.met++
-		verdict = "met"
 	}
 	fmt.Printf("| %s | %s |\n", strings.Join(cells, " | "), verdict)
 }

@@ -19,6 +19,11 @@ type tool struct {
 	pauses *target
 }
 
+func (t tool) named(name string) tool {
+	t.name = name
+	return t
+}
+
 // expected is how often, at least, each text must occur.
 type expected map[string]int
 
@@ -52,7 +57,8 @@ func (b *bench) run(t tool, meanwhile func()) (c cost, text string) {
 	}
 	err := cmd.Wait()
 	if t.pauses != nil {
-		if c.pause = t.pauses.takePause(); c.pause == 0 {
+		c.pause = t.pauses.takePause()
+		if c.pause == 0 {
 			failf("the target saw no stop by %s", t.name)
 		}
 	}
@@ -67,7 +73,9 @@ func (b *bench) run(t tool, meanwhile func()) (c cost, text string) {
 }
 
 // race runs tools by turns, and returns the medians of each.
-func (b *bench) race(tools ...tool) []cost {
+func (b *bench) race(tools ...tool) []cost { return mediansOf(tools, b.byTurns(tools)) }
+
+func (b *bench) byTurns(tools []tool) [][]cost {
 	const (
 		mostRuns = 51
 		eachGets = 2.5 // seconds, after which it is not run again
@@ -81,9 +89,14 @@ func (b *bench) race(tools ...tool) []cost {
 			}
 		}
 	}
+	return runs
+}
+
+func mediansOf(tools []tool, runs [][]cost) []cost {
 	medians := make([]cost, len(tools))
 	for i, t := range tools {
-		if medians[i] = medianCost(runs[i]); *verbose {
+		medians[i] = medianCost(runs[i])
+		if *verbose {
 			m := medians[i]
 			log.Printf("%s: %d runs, %s, %s of CPU, %s", strings.Join(t.command, " "), len(runs[i]), seconds(m.wall), seconds(m.cpu), megabytes(m.memory))
 		}

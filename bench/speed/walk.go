@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
 
@@ -10,9 +11,10 @@ import (
 	"github.com/fpstack/fpstack/unwind"
 )
 
-// walk unwinds one capture again and again, through the library.
+// walk unwinds one capture again and again, through the library. A time would judge the machine
+// as much as the code, so it takes turns with Go's own unwinder, on a stack as deep.
 func (b *bench) walk() {
-	const rounds, walks, most = 21, 10_000, 50e-9
+	const rounds, walks, most = 51, 4000, 1
 	t := b.startNative(alone)
 	defer t.end()
 	process := must(ptrace.Open(t.cmd.Process.Pid))
@@ -39,15 +41,37 @@ func (b *bench) walk() {
 	if frames <= usualDepth || walker.End().Reason != unwind.Root {
 		failf("the walk gave %d frames, and ended with: %v", frames, walker.End().Reason)
 	}
-	var times []float64
-	for range rounds {
-		start := time.Now()
-		for range walks {
-			walk()
-		}
-		times = append(times, time.Since(start).Seconds()/float64(walks*frames))
+	if allocations > 0 {
+		failf("a walk with warm rules makes %v allocations", allocations)
 	}
-	each := median(times)
-	b.row(againstPeers, each <= most && allocations == 0, "Unwinding a frame with warm rules",
-		fmt.Sprintf("%s, %v allocations", seconds(each), allocations), "", "", "≤ "+seconds(most)+", none")
+	var ours, theirs []float64
+	pcs := make([]uintptr, 2*usualDepth)
+	for range rounds {
+		ours = append(ours, timeEach(walks, walk)/float64(frames))
+		below(usualDepth, func() {
+			var depth int
+			each := timeEach(walks, func() { depth = runtime.Callers(0, pcs) })
+			theirs = append(theirs, each/float64(depth))
+		})
+	}
+	const peer = "`runtime.Callers`"
+	b.judge("Unwinding a frame with warm rules, and no allocation", seconds(median(ours)), peer+" "+seconds(median(theirs)),
+		medianWithin(ours).over(medianWithin(theirs)), most, fmt.Sprintf("≤ %v × %s", most, peer))
+}
+
+func timeEach(times int, work func()) (seconds float64) {
+	start := time.Now()
+	for range times {
+		work()
+	}
+	return time.Since(start).Seconds() / float64(times)
+}
+
+//go:noinline
+func below(calls int, work func()) {
+	if calls == 0 {
+		work()
+	} else {
+		below(calls-1, work)
+	}
 }
