@@ -100,7 +100,10 @@ func (l *load) steady() bool {
 func (l *load) notable() bool { return l.ran > max(l.span, 50*time.Millisecond)/100 }
 
 // heavy reports whether the thread gets enough samples for an account of its own.
-func (l *load) heavy() bool { return l.span >= 100*time.Millisecond && l.ran >= l.span/10 }
+func (l *load) heavy() bool { return l.settled() && l.ran >= l.span/10 }
+
+// settled reports whether the thread has been seen for long enough to tell.
+func (l *load) settled() bool { return l.span >= 100*time.Millisecond }
 
 // A callBudget holds a process's samples in system calls to the time that the kernel counts for it there.
 type callBudget struct {

@@ -127,7 +127,7 @@ func (s *Sampler) countCPU(t *thread, worth float64) {
 
 // accountOf returns a thread's own account, or the one that the light threads of its command share.
 func (s *Sampler) accountOf(t *thread) *account {
-	if t.load.heavy() {
+	if t.load.heavy() || t.load.settled() && s.threads <= alwaysHot {
 		return &t.account
 	}
 	return &s.commandOf(t.of).light

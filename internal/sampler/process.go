@@ -39,6 +39,9 @@ type process struct {
 	gone                bool
 }
 
+// alwaysHot is how many threads can all be looked at in every tick, and each have its own account.
+const alwaysHot = 16
+
 // manyThreads is where it pays to look at some of them less often.
 const manyThreads = 32
 
@@ -170,7 +173,6 @@ func (s *Sampler) noteCPU(w *process, cpu time.Duration) {
 
 // coolDown takes the threads that have exited or been idle for long out of the hot ones.
 func (s *Sampler) coolDown(w *process) {
-	const alwaysHot = 16
 	w.hot = slices.DeleteFunc(w.hot, func(t *thread) bool {
 		t.fresh = false
 		t.hot = !t.gone && (s.threads <= alwaysHot || s.now.Sub(t.lastRan) < staysHot && (t.load.notable() || !w.light.ignored))
