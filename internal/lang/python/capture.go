@@ -84,6 +84,6 @@ func (r *runtime) captureThread(tid int, stack vmem.Frozen, stopped bool) {
 	if want := r.process.Wanted; want.Args || want.Locals {
 		// Any object may be freed once the thread goes on, so values cannot wait.
 		c.codes.decodeAll(c.frames)
-		c.values = c.codes.heap.valuesOf(c.frames, want, stopped)
+		c.values = c.codes.valuesOf(c.frames, want, stopped)
 	}
 }

@@ -44,8 +44,9 @@ func (h *heap) shapeOf(co *code) *shape {
 	for i := range min(h.argumentCount(o), len(s.variables)) {
 		s.variables[i].argument = true
 	}
-	size, _ := h.intAttribute(o, "co_stacksize")
-	s.stackSize = min(uint64(size), maxSlots)
+	if size, ok := h.intAttribute(o, "co_stacksize"); ok {
+		s.stackSize = min(uint64(size), maxSlots)
+	}
 	for name := range h.items(h.attribute(o, "co_names")) {
 		s.releases = s.releases || h.strIs(name, "release")
 	}
