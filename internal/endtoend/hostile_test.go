@@ -94,6 +94,7 @@ func TestDamageFoundWhileNamingIsToldOnce(t *testing.T) {
 }
 
 func TestDeepStacksAreCutWithinACapOnMemory(t *testing.T) {
+	testprog.Slow(t)
 	p := testprog.Start(t, testprog.C(t, "awkward/deep.c"), "2", "4000000", "irregular")
 	p.AwaitBlocked(3)
 	r := testprog.Run(t, testprog.Command("/bin/sh", "-c", `ulimit -d 1500000 && exec "$0" --no-lines "$1"`, testprog.StaticBinary(t), fmt.Sprint(p.PID)))

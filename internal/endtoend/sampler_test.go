@@ -59,6 +59,7 @@ func checkShares(t *testing.T, program, mode string, oneCore bool) {
 }
 
 func TestSystemCallsDoNotDrawTheSamples(t *testing.T) {
+	testprog.Slow(t)
 	// The call takes a small part of the time, but the delay of a stop from another CPU would reach it.
 	testprog.Pin(t, 1, testprog.Command("true"))
 	profile, result := foldedProfile(t, "-F", 1000, "--", testprog.C(t, "sampler/chatty.c"), 2000, 500)
@@ -120,6 +121,7 @@ func TestIdleProgramShowsWhereItWaited(t *testing.T) {
 }
 
 func TestFallingBehindIsWeightedAndSaid(t *testing.T) {
+	testprog.Slow(t)
 	profile, result := foldedProfile(t, "-F", 100_000, "--mode", "wall", "-d", "200ms", "--", testprog.C(t, "sampler/shares.c"), "split", 300)
 	const slots = 20_000
 	if n := samplesIn(profile, "main"); !strings.Contains(result.Stderr, "could not keep up") || n < 2*number(result.Stderr, `(\d+) samples in`) || n > 10*slots {
@@ -128,6 +130,7 @@ func TestFallingBehindIsWeightedAndSaid(t *testing.T) {
 }
 
 func TestChildrenAndExecutedProgramsAreSampled(t *testing.T) {
+	testprog.Slow(t)
 	script := fmt.Sprintf("%s split 150 & %s 20000 150; wait", testprog.C(t, "sampler/shares.c"), testprog.C(t, "sampler/chatty.c"))
 	for _, how := range []string{"--stop=auto", "--no-attach"} {
 		profile, result := foldedProfile(t, how, "-F", 500, "--", "sh", "-c", script)

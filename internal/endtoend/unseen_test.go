@@ -95,6 +95,7 @@ func TestAHangThatIsKilledGivesItsDumpAlone(t *testing.T) {
 
 // Each program loads its libraries and exits, often between a capture and the next look at its mappings.
 func TestProgramsThatAreGoneAtOnceGiveNoWildStacks(t *testing.T) {
+	testprog.Slow(t)
 	profile, result := foldedProfile(t, "-F", 2000, "--", "sh", "-c", "for i in $(seq 300); do /bin/true; done")
 	if n := profile["[incomplete];[unknown]"]; n > 0 {
 		t.Errorf("%d samples are in no code: %+v", n, result)

@@ -57,6 +57,7 @@ func TestReportCommand(t *testing.T) {
 }
 
 func TestDebugDirNamesWhatWasRecordedStripped(t *testing.T) {
+	testprog.Slow(t)
 	full := testprog.C(t, "report/kitchen.c", "-Wl,--build-id")
 	dir, right, wrong := testprog.TempDir(t), testprog.TempDir(t), testprog.TempDir(t)
 	exe, saved, objcopy := filepath.Join(dir, "kitchen"), filepath.Join(dir, "saved.pb.gz"), testprog.Need(t, "objcopy")

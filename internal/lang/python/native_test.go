@@ -9,6 +9,7 @@ import (
 
 // The interpreters that have a symbol for the cold part say what must be found without it.
 func TestTheColdPartOfTheLoopIsFoundByItsBranches(t *testing.T) {
+	testprog.Slow(t)
 	cache := symbols.NewCache(symbols.Options{NoLines: true})
 	defer cache.Close()
 	tried := false

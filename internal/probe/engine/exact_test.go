@@ -17,6 +17,7 @@ import (
 )
 
 func TestEveryHitCountsOnceWithThreadsAndSignalsRacing(t *testing.T) {
+	testprog.Slow(t)
 	eachWay(t, func(t *testing.T, b build, breakpoints string) {
 		r := b.launch(t, "alarms race", breakpoints, "site_*", "site_add")
 		const each = threads * calls
@@ -31,6 +32,7 @@ func TestEveryHitCountsOnceWithThreadsAndSignalsRacing(t *testing.T) {
 }
 
 func TestAProbeOnEveryInstructionChangesNothing(t *testing.T) {
+	testprog.Slow(t)
 	eachWay(t, func(t *testing.T, b build, breakpoints string) {
 		args := []any{breakpoints}
 		for _, offset := range instructions(t, b.subject(t), "mix") {
@@ -68,6 +70,7 @@ func instructions(t *testing.T, path, function string) (offsets []uint64) {
 }
 
 func TestAProbeOnAllOfLibcChangesNothing(t *testing.T) {
+	testprog.Slow(t)
 	t.Parallel()
 	const plays = "mixes allocations vforks plugin handle raises traps"
 	alone := testprog.Run(t, build{}.command(t, testprog.Command(build{}.subject(t), strings.Fields(plays)...)))
@@ -103,6 +106,7 @@ func TestChildrenOfAPIDAreProbedOnlyWithFollow(t *testing.T) {
 }
 
 func TestLibrariesComeAndGo(t *testing.T) {
+	testprog.Slow(t)
 	eachWay(t, func(t *testing.T, b build, breakpoints string) {
 		probes := []any{breakpoints, "--wait", "plugin:plugin_work", "plugin_pick", "usdt:plugin:tick", "mark:in_plugin"}
 		want := map[string]int{"plugin;plugin_work": 30, "plugin_work;chosen": 30, "usdt:plugin:tick": 30, "plugin_work;mark:in_plugin": 30}
@@ -135,6 +139,7 @@ func TestHitsCountWhileSIGTRAPIsIgnored(t *testing.T) {
 }
 
 func TestAStaticProgram(t *testing.T) {
+	testprog.Slow(t)
 	t.Parallel()
 	static := build{"-static"}.subject(t)
 	r := launch(t, nil, static+" picks ignore race raises", "pick", "site_branch")

@@ -28,6 +28,7 @@ func midFork(t *testing.T) (*testprog.Program, *tracing) {
 }
 
 func TestAForkThatRacesADlcloseIsProbedAndUnharmed(t *testing.T) {
+	testprog.Slow(t)
 	t.Parallel()
 	p, tr := midFork(t)
 	p.Send("unload")

@@ -45,6 +45,7 @@ func wantUntouched(t *testing.T, b build, p *testprog.Program, pid int, before s
 
 // The subject's threads are hitting probes, forking and starting threads all the while.
 func TestAllIsPutBackHoweverTheFrontEndDies(t *testing.T) {
+	testprog.Slow(t)
 	eachWay(t, func(t *testing.T, b build, breakpoints string) {
 		p := b.start(t, "spin")
 		before := code(t, p.PID)

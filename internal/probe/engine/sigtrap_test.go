@@ -10,6 +10,7 @@ import (
 
 // Each script is played alone, under a launch, and with fpstack attached at its "|".
 func TestTheProgramsOwnSIGTRAPIsKept(t *testing.T) {
+	testprog.Slow(t)
 	scripts := []string{
 		"handle | raises own_trap race raises traps",
 		"ignore | markers raises forks spawns raises traps",
