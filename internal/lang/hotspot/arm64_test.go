@@ -14,6 +14,8 @@ import (
 
 var inGuest = flag.Bool("arm64", false, "run Debian's JDK 17 in an arm64 guest; internal/testprog/guest/build/extras.sh fetches it")
 
+func TestMain(m *testing.M) { guest.Main(m) }
+
 func TestARM64(t *testing.T) {
 	if !*inGuest {
 		t.Skip("this takes -arm64")
@@ -29,7 +31,7 @@ func TestARM64(t *testing.T) {
 		return
 	}
 	start := func(t *testing.T, options, program string) *testprog.Program {
-		return testprog.Start(t, home+"/bin/java", append(strings.Fields(options), "-Xmx32m", "-cp", "/"+program, program, library)...)
+		return testprog.Start(t, home+"/bin/java", append(strings.Fields(options), "-Xmx32m", "-Dfile.encoding=UTF-8", "-cp", "/"+program, program, library)...)
 	}
 	t.Run("locks", func(t *testing.T) {
 		p := start(t, "", "Locks")

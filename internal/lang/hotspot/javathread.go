@@ -25,7 +25,6 @@ type javaThreadLayout struct {
 
 	anchor, anchorSP, anchorPC, anchorFP field
 	anchorSize                           uint64
-	wrapperSlot                          uint64 // where an entry frame has its JavaCallWrapper, from its frame pointer
 	wrappersAnchor                       field
 	inJava, inVM, blocked                uint64 // states
 }
@@ -50,7 +49,6 @@ func (l *javaThreadLayout) read(v *vmStructs) {
 	l.anchorSP, l.anchorPC = v.field("JavaFrameAnchor::_last_Java_sp"), v.field("JavaFrameAnchor::_last_Java_pc")
 	l.anchorFP = v.field("JavaFrameAnchor::_last_Java_fp")
 	l.anchorSize = v.extent(l.anchorSP, l.anchorPC, l.anchorFP)
-	l.wrapperSlot = uint64(v.constant("frame::entry_frame_call_wrapper_offset") * word)
 	l.inJava, l.inVM, l.blocked = uint64(v.constant("_thread_in_Java")), uint64(v.constant("_thread_in_vm")), uint64(v.constant("_thread_blocked"))
 	l.size = max(v.sizeOf("JavaThread"), v.extent(l.next, l.stackBase, l.stackSize, l.state, l.osThread, l.object, l.vthread,
 		l.pendingMonitor, l.waitingMonitor, l.ownerID, field{l.anchor.offset, int(l.anchorSize)}))
@@ -66,7 +64,7 @@ func (l *javaThreadLayout) anchorIn(s remote.Struct) javaFrameAnchor {
 // outerAnchor returns the anchor that the thread had when the VM made the entry frame at fp.
 func (v *vm) outerAnchor(stack remote.Reader, fp uint64) javaFrameAnchor {
 	l := &v.layout.javaThread
-	wrapper, hasWrapper := stack.Word(fp + l.wrapperSlot)
+	wrapper, hasWrapper := stack.Word(fp - v.machine.wrapperSlot)
 	s, ok := stack.Struct(wrapper+l.wrappersAnchor.offset, l.anchorSize)
 	if !hasWrapper || !ok {
 		return javaFrameAnchor{}

@@ -1,7 +1,6 @@
 package hotspot
 
 import (
-	"bytes"
 	"math/bits"
 
 	"github.com/fpstack/fpstack/internal/flow"
@@ -47,9 +46,6 @@ type branch struct {
 // fakeSP is where the stack pointer is taken to be after a change that we do not follow. What
 // is then pushed can be popped again, but nothing else can be read there.
 const fakeSP = 1 << 62
-
-// alignStackAMD64 is "and $-16, %rsp". Some stubs count on its changing nothing.
-var alignStackAMD64 = []byte{0x48, 0x83, 0xe4, 0xf0}
 
 // run reports whether it came to an instruction that stop accepts, within so many.
 // It offers stop those that leave the blob too, but follows none of them.
@@ -128,8 +124,9 @@ func (a *lookahead) move() {
 			}
 		}
 	}
-	if sp := a.regs.Arch.SP; a.inst.Clobbers == 1<<sp && bytes.HasPrefix(a.vm.codeAt(a.pc), alignStackAMD64) {
-		a.regs.Put(sp, a.regs.SP()&^15)
+	if sp := a.regs.Arch.SP; a.inst.Clobbers == 1<<sp { // some stubs count on an alignment's changing nothing
+		value, known := a.regs.Get(a.vm.machine.alignsSP(a.vm.codeAt(a.pc)))
+		a.set(sp, value&^15, known)
 		return
 	}
 	for rest := a.inst.Clobbers; rest != 0; rest &= rest - 1 {

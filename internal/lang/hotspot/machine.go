@@ -1,6 +1,7 @@
 package hotspot
 
 import (
+	"bytes"
 	"encoding/binary"
 
 	"github.com/fpstack/fpstack/internal/flow"
@@ -18,6 +19,10 @@ type machine struct {
 	fpVMReg uint32
 	// Slots of an interpreted frame, in bytes below its frame pointer.
 	localsSlot, bcpSlot, monitorsSlot uint64
+	// wrapperSlot is where an entry frame has its JavaCallWrapper, in the same way.
+	wrapperSlot uint64
+	// alignsSP returns the register that an instruction rounds down to make the stack pointer, or regs.None.
+	alignsSP func(code []byte) regs.Reg
 	// jumpRegister returns the register that an indirect jump goes to; regs.None if it goes through memory.
 	jumpRegister func(code []byte) regs.Reg
 }
@@ -31,11 +36,13 @@ func machineFor(arch *regs.Arch, jdk int) *machine {
 	if arch == regs.AMD64 {
 		const rdx, r13, r15 = 1, 13, 15
 		m.bcp, m.senderSP, m.throwingPC, m.thread, m.fpVMReg, m.jumpRegister = r13, r13, rdx, r15, 2*5, jumpRegisterAMD64
+		m.wrapperSlot, m.alignsSP = 6*word, alignsSPAMD64
 		if jdk > 8 {
 			locals = 7
 		}
 	} else {
 		m.bcp, m.senderSP, m.throwingPC, m.thread, m.fpVMReg, m.jumpRegister = 22, 13, regs.None, 28, 2*29, jumpRegisterARM64
+		m.wrapperSlot, m.alignsSP = 8*word, alignsSPARM64
 		if jdk > 8 {
 			locals = 8
 		}
@@ -45,6 +52,20 @@ func machineFor(arch *regs.Arch, jdk int) *machine {
 	}
 	m.localsSlot, m.bcpSlot, m.monitorsSlot = locals*word, (locals+1)*word, (locals+2)*word
 	return m
+}
+
+func alignsSPAMD64(code []byte) regs.Reg {
+	if !bytes.HasPrefix(code, []byte{0x48, 0x83, 0xe4, 0xf0}) { // and $-16, %rsp
+		return regs.None
+	}
+	return regs.AMD64.SP
+}
+
+func alignsSPARM64(code []byte) regs.Reg {
+	if len(code) < 4 || binary.LittleEndian.Uint32(code)&^(31<<5) != 0x927cec1f { // and sp, xN, #-16
+		return regs.None
+	}
+	return regs.Reg(binary.LittleEndian.Uint32(code) >> 5 & 31)
 }
 
 func jumpRegisterAMD64(code []byte) regs.Reg {
