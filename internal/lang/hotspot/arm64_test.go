@@ -45,7 +45,7 @@ func TestARM64(t *testing.T) {
 	for name, options := range map[string]string{"default": "", "mixed": mixedMode} {
 		t.Run(name, func(t *testing.T) {
 			p := start(t, options, "Chains")
-			langtest.CheckSamples(t, *samples, []string{"Chains.d3"}, func() string {
+			langtest.CheckSamples(t, *samples, []string{"Chains.run;"}, func() string {
 				return testprog.Must(t, testprog.FpstackCommand(t, "record", "-p", p.PID, "--thread", "^chains$", "-F", 199, "-d", "10s", "--no-lines", "--format", "folded"))
 			}, judgeChains())
 		})

@@ -243,7 +243,8 @@ func checkWhileCollecting(t *testing.T, j jdk, options string) {
 	p := startLocks(t, j, options)
 	first := testprog.Dump(t, p.PID, "--no-lines")
 	leavesOut := func(p *stack.Process) bool { return strings.Contains(strings.Join(p.Warnings, "\n"), "left out") }
-	if diff := cmp.Diff(findingsOfLocks, findings(&first)); diff != "" && !(strings.Contains(options, "ZGC") && leavesOut(&first)) {
+	excused := strings.Contains(options, "ZGC") && leavesOut(&first)
+	if diff := cmp.Diff(findingsOfLocks, findings(&first)); diff != "" && !excused {
 		t.Fatalf("the findings:\n%s", diff)
 	}
 	before := map[int]*stack.Thread{}
