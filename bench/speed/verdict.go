@@ -10,7 +10,7 @@ import (
 // An interval is a figure, and the range that it is sure to be in.
 type interval struct{ low, value, high float64 }
 
-// medianWithin gives a median with about 95% confidence, or else with the extremes of the few values that there are.
+// medianWithin gives a median with about 95% confidence, if there are five values or more.
 func medianWithin(values []float64) interval {
 	sorted := slices.Sorted(slices.Values(values))
 	count := float64(len(sorted))
@@ -36,10 +36,10 @@ func (t *table) judge(work, ours, peers string, ratio interval, most float64, ta
 // outrun judges the time of the first tool against that of the second, and returns the medians
 // of all. While chance could put the ratio on either side of its limit, those two get more runs.
 func (b *bench) outrun(work string, most float64, tools ...tool) []cost {
-	const mostRaces = 4
+	const mostRaces, fewestRuns = 4, 5
 	runs := b.byTurns(tools)
 	ratio := wallOf(runs[0]).over(wallOf(runs[1]))
-	for races := 1; races < mostRaces && ratio.holds(most); races++ {
+	for races := 1; races < mostRaces && ratio.holds(most) || min(len(runs[0]), len(runs[1])) < fewestRuns; races++ {
 		for i, more := range b.byTurns(tools[:2]) {
 			runs[i] = append(runs[i], more...)
 		}
