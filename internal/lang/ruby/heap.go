@@ -49,20 +49,20 @@ func (h *heap) text(value uint64) (string, bool) {
 	return printable.Cut(string(data), maxText), ok
 }
 
-// elements returns where the members of an Array are, and their number.
-func (h *heap) elements(value uint64) (start, size uint64, ok bool) {
+// elements returns where the members of an Array are, and their number. Anything else has none.
+func (h *heap) elements(value uint64) (start, size uint64) {
 	object, ok := h.object(value, tArray)
 	if !ok {
-		return 0, 0, false
+		return 0, 0
 	}
 	if flags := object.Word(0); flags&flagUser1 != 0 {
-		return value + arrayLen, flags >> 15 & h.arrayLenMask, true
+		return value + arrayLen, flags >> 15 & h.arrayLenMask
 	}
-	return object.Word(arrayPtr), object.Word(arrayLen), true
+	return object.Word(arrayPtr), object.Word(arrayLen)
 }
 
 func (h *heap) element(value, index uint64) (uint64, bool) {
-	start, size, _ := h.elements(value)
+	start, size := h.elements(value)
 	if index >= size {
 		return 0, false
 	}

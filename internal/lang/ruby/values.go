@@ -127,7 +127,7 @@ func formatFloat(value float64) string {
 }
 
 func (p *printer) array(value uint64, outermost bool) string {
-	start, size, _ := p.elements(value)
+	start, size := p.elements(value)
 	var parts []string
 	for i := uint64(0); outermost && i < min(size, interp.ShownItems); i++ {
 		p.left--
