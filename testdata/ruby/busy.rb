@@ -9,7 +9,7 @@ end
 class Chains
   def a1 = a2 + 1
   def a2 = a3 + 1
-  def a3 = spin(20).to_i
+  def a3 = spin(60).to_i
 
   def b1 = [1, 2].each { b2 }
   def b2 = "x12" =~ /\d+/ && b3
@@ -17,7 +17,7 @@ class Chains
 
   def k1 = Native.forward { k2 }
   def k2 = k3
-  def k3 = spin(20)
+  def k3 = spin(60)
 
   def r1
     r2
@@ -26,7 +26,7 @@ class Chains
   end
 
   def r2 = raise(IOError)
-  def r3 = spin(20)
+  def r3 = spin(60)
 end
 
 def main
@@ -34,9 +34,10 @@ def main
   turn = 0
   while true
     chains.a1
-    chains.b1
     chains.k1
-    chains.r1 if (turn += 1) % 4 == 0
+    next if (turn += 1) % 16 != 0 # these two take far longer
+    chains.b1
+    chains.r1
   end
 end
 

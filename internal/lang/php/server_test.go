@@ -182,7 +182,7 @@ func TestAPoolBehindOneSessionLockIsOneScreen(t *testing.T) {
 	checkJam(t, s.jam(t, 40))
 	text := fpstack(t, "dump", "-f", s.pid)
 	headline := regexp.MustCompile(`^45 processes\n\n40 threads are waiting for flock on \S+/sess_0123…, held by (\d+)\n +\d+ \S+ +hold index.php:\d+ +POST /checkout\n`)
-	if strings.Count(text, "\n") > 60 || !strings.Contains(text, "40 processes alike") || !headline.MatchString(text) {
+	if strings.Count(text, "\n") > 55 || !strings.Contains(text, "40 processes alike") || !headline.MatchString(text) {
 		t.Errorf("got:\n%s", text)
 	}
 	for _, secret := range []string{"secret", sessionID} {

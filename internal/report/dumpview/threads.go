@@ -51,7 +51,7 @@ func (v *view) threadGroup(g *threadGroup) {
 	}
 	v.registers(first.Registers)
 	v.kernel(first)
-	v.frames(first.Frames)
+	v.frames(v.withoutStartup(first))
 	v.end(first.Frames, first.End, first.EndDetail)
 }
 

@@ -35,3 +35,19 @@ func (v *view) queues() {
 			"  ", cmp.Or(printable.Text(holder.Activity), activity(holder)))
 	}
 }
+
+// withoutStartup returns a thread's frames. In the dump of a pool it leaves out those with which the C library starts every program.
+func (v *view) withoutStartup(t *stack.Thread) []stack.Frame {
+	const smallestPool = 8
+	frames := t.Frames
+	if v.Full || len(v.dump.Processes) < smallestPool || t.End != stack.Root {
+		return frames
+	}
+	for len(frames) > 1 {
+		if name := frames[len(frames)-1].Function; name != "_start" && !hasPrefix(name, "__libc_start_") {
+			break
+		}
+		frames = frames[:len(frames)-1]
+	}
+	return frames
+}
