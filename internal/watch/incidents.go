@@ -232,6 +232,7 @@ func (all *incidents) crash(dump *stack.Dump) {
 			s := stack.Sample{Task: &stack.Task{PID: p.PID, TID: t.TID, Command: p.Name, Thread: t.Name}, End: t.End, Values: []int64{1}}
 			for _, f := range t.Frames {
 				s.Stack = append(s.Stack, &stack.Location{Frames: []stack.Frame{f}})
+				s.Stack = append(s.Stack, slices.Repeat(s.Stack[len(s.Stack)-int(f.Cycle):], int(f.Repeats))...)
 			}
 			in.profile.Samples = []stack.Sample{s}
 			in.entry.Summary += culprit(in.profile, t.TID)
