@@ -2,7 +2,6 @@ package hotspot
 
 import (
 	"github.com/fpstack/fpstack/internal/flow"
-	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/unwind"
 )
 
@@ -32,9 +31,6 @@ func (w *walk) leaveStub(f *frame, kind blobKind) bool {
 	a, b := &w.ahead, f.blob
 	dispatches := kind == dispatchStub || kind == adapter
 	stopped := a.run(b, w.stack, w.regs, budget, func() bool {
-		if _, known := a.regs.Get(a.regs.Arch.Link); kind == adapter && a.regs.Arch.Link != regs.None && !known {
-			return false // this path has lost it among saved vectors, so another is tried
-		}
 		if a.jumpsOut(b) { // C1's stubs keep their frames when they pass on an exception
 			return a.restoredFP || b.frameSize == 0 || dispatches
 		}
