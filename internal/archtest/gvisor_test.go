@@ -191,8 +191,7 @@ func (p platform) top(t *testing.T) {
 	cmd := testprog.Command(testprog.Need(t, "script"), "-qec", script, "/dev/null")
 	cmd.Env = append(cmd.Env, "TERM=xterm", "SHELL=/bin/sh")
 	screen := testprog.Spawn(t, cmd)
-	for !strings.Contains(screen.Line(), "epoll_wait") {
-	}
+	testprog.Eventually(t, "the wait is on the screen", func() bool { return strings.Contains(screen.Line(), "epoll_wait") })
 	screen.Send("q")
 	if rest := screen.Rest(); testprog.Wait(cmd) != 0 {
 		t.Errorf("it failed: %q", rest)
