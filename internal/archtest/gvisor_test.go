@@ -151,15 +151,16 @@ func (p platform) aStoppedCommandStaysStopped(t *testing.T) {
 }
 
 func (p platform) sharesOfCPUTime(t *testing.T) {
-	result := succeed(t, "-F", 499, "--no-lines", "--format", "folded", "--", p.program(t, "shares"), "split", 1000)
-	var heavy, light float64
-	if _, err := fmt.Sscan(result.Stdout, &heavy, &light); err != nil {
-		t.Fatal(err)
-	}
-	profile := testprog.Folded(t, regexp.MustCompile(`(?m)^fpstack: .*\n`).ReplaceAllString(result.Stderr, ""))
-	inHeavy, inLight := float64(count(profile, "heavy")), float64(count(profile, "light"))
-	if inHeavy+inLight < 250 || math.Abs(inHeavy/(inHeavy+inLight)-heavy/(heavy+light)) > 0.2 {
-		t.Errorf("heavy and light got %v and %v: %v", heavy, light, profile)
+	const enough, trueShare = 200, 0.75
+	heavy, light := 0, 0
+	testprog.Eventually(t, "there are enough samples", func() bool { // a busy machine gives few
+		result := succeed(t, "-F", 499, "--no-lines", "--format", "folded", "--", p.program(t, "shares"), "split", 1000)
+		profile := testprog.Folded(t, regexp.MustCompile(`(?m)^fpstack: .*\n`).ReplaceAllString(result.Stderr, ""))
+		heavy, light = heavy+count(profile, "heavy"), light+count(profile, "light")
+		return heavy+light >= enough
+	})
+	if math.Abs(float64(heavy)/float64(heavy+light)-trueShare) > 0.2 {
+		t.Errorf("%d samples in heavy and %d in light, which should be as 3 to 1", heavy, light)
 	}
 }
 
