@@ -78,8 +78,8 @@ type goScope struct {
 
 func (s goScope) fill(call *stack.Frame, l *level) {
 	add := func(list *[]stack.Variable, wanted bool, e *entry, declared bool) {
-		// The compiler's own are named like ~r0 and .dict.
-		if name := e.name(); wanted && name != "_" && name[0] != '~' && name[0] != '.' && s.reader.goSteps <= maxGoSteps {
+		// The compiler's own are named like ~r0 and .dict, or like err.data for a part of a variable.
+		if name := e.name(); wanted && name != "_" && name[0] != '~' && !strings.Contains(name, ".") && s.reader.goSteps <= maxGoSteps {
 			*list = append(*list, s.variable(e, declared))
 		}
 	}
