@@ -194,10 +194,10 @@ func tryAtOnce[T any](h *heap, read func() (T, bool)) (none T, ok, steady bool) 
 		return none, false, false
 	}
 	v.noneUnloaded()
-	v.expire()
+	v.memory.Expire()
 	result, ok := read()
 	if h.forwarding { // nothing says when an old copy's memory is used again
-		v.expire()
+		v.memory.Expire()
 		if again, _ := read(); !reflect.DeepEqual(result, again) {
 			return none, false, false
 		}

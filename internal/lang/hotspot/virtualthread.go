@@ -83,6 +83,7 @@ func (d *dump) readVirtualThreads(ids []uint64) ([]virtualThread, bool) {
 		if !d.virtual.refresh() {
 			break
 		}
+		d.vm.expire()
 		threads, ok := atOnce(&d.vm.heap, func() (threads []virtualThread, ok bool) {
 			if !d.virtual.isCurrent() {
 				return nil, false

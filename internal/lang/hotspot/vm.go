@@ -68,7 +68,8 @@ func (v *vm) flag(name string) bool {
 	return ok && value != 0
 }
 
-// expire makes the next reads see memory as it is then.
+// expire makes the next reads see memory as it is then, and has each blob and method checked again.
+// That is for naming frames. To compare with frames that have their names, memory.Expire will do.
 func (v *vm) expire() {
 	v.memory.Expire()
 	v.epoch++

@@ -58,14 +58,18 @@ func (s *standstill) explain() (string, *snapshot.Wait) {
 		return timedState, &snapshot.Wait{Kind: stack.WaitSleep, What: "sleeping", Timed: true}
 	}
 	const blockedOnEnter, withTimeout = 0x400, 0x20 // as in JVMTI
-	status, known := inDump(&s.vm.heap, s.threadStatus)
-	if activity == inObjectWait && known && status&blockedOnEnter != 0 { // it has been notified
+	const timeoutArgument = 3
+	inFutex := s.thread.In("futex") || s.thread.In("restart_syscall")
+	var status uint64
+	if activity == inObjectWait || !inFutex {
+		status, _ = inDump(&s.vm.heap, s.threadStatus) // zero says nothing
+	}
+	if activity == inObjectWait && status&blockedOnEnter != 0 { // it has been notified
 		return blockedState, s.monitorWait(s.then.waitingMonitor)
 	}
-	const timeoutArgument = 3
 	timed := status&withTimeout != 0
-	if call := s.thread.Call; call != nil && (s.thread.In("futex") || s.thread.In("restart_syscall")) {
-		timed = call.Args[timeoutArgument] != 0
+	if inFutex {
+		timed = s.thread.Call.Args[timeoutArgument] != 0
 	}
 	var wait *snapshot.Wait
 	if activity == inObjectWait {
@@ -91,7 +95,10 @@ func (s *standstill) threadStatus() (uint64, bool) {
 	if fields, has := h.follow(thread, member{threadClass, "holder"}); has {
 		status, ok = h.number(fields, member{holder, "threadStatus"}, 4)
 	}
-	return status, same && ok
+	if !same || !ok {
+		return 0, false
+	}
+	return status, true
 }
 
 // A blocker is an object that is waited for.
@@ -109,7 +116,7 @@ func (b blocker) sameOwner(other blocker) bool {
 }
 
 func (s *standstill) stillThere() bool {
-	s.vm.expire()
+	s.vm.memory.Expire()
 	_, same := s.now(nil)
 	return same
 }
@@ -174,7 +181,10 @@ func (s *standstill) parkBlocker() (blocker, bool) {
 	t, same := s.now(nil)
 	thread, _ := s.vm.runningObject(&t) // nothing has no blocker
 	b, ok := s.parkBlockerOf(thread)
-	return b, same && ok
+	if !same || !ok {
+		return blocker{}, false
+	}
+	return b, true
 }
 
 func (d *dump) parkBlockerOf(thread object) (blocker, bool) {
