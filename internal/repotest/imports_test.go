@@ -16,10 +16,10 @@ const module = "github.com/fpstack/fpstack/"
 var layers = [][]string{
 	{"cmd"},
 	{"internal/watch", "internal/fleet", "internal/archive"},
-	{"internal/dump", "internal/record", "internal/trace", "internal/report", "internal/top"},
+	{"internal/dump", "internal/record", "internal/trace", "internal/heap", "internal/report", "internal/top"},
 	{"internal/sampler", "internal/profile"},
 	{"internal/target", "internal/symbolize"},
-	{"internal/lang", "internal/probe", "internal/vars", "internal/diagnose", "internal/access", "internal/snapshot", "internal/match"},
+	{"internal/lang", "internal/probe", "internal/patch", "internal/vars", "internal/diagnose", "internal/access", "internal/snapshot", "internal/match"},
 	{"ptrace", "unwind", "symbols", "internal/core", "internal/follow", "internal/launch", "internal/jobs"},
 	{"internal/tracee", "internal/procfs", "internal/kernel", "internal/syscalls", "internal/stub", "internal/debuginfo", "internal/elfview", "internal/cfi", "internal/flow", "internal/leb128", "internal/rootfs"},
 	{"regs", "vmem", "internal/stack", "internal/printable", "internal/remote", "internal/notes"},

@@ -11,6 +11,7 @@ const arm64Trap = 0xd4200000 // brk #0
 var arm64 = ISA{
 	Trap:    []byte{0x00, 0x00, 0x20, 0xd4},
 	Syscall: []byte{0x01, 0x00, 0x00, 0xd4}, SyscallNumber: 8,
+	Goroutine:    28,
 	GoArgs:       []regs.Reg{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11},
 	GoStackCheck: arm64StackCheck, Plan: planARM64, length: wordLength,
 }

@@ -26,7 +26,8 @@ type ISA struct {
 	Syscall       []byte
 	SyscallNumber regs.Reg
 
-	GoArgs []regs.Reg // the integer arguments of a Go function
+	Goroutine regs.Reg   // where compiled Go keeps its goroutine
+	GoArgs    []regs.Reg // the integer arguments of a Go function
 	// GoStackCheck returns the length of the stack check that a Go function starts with, or zero.
 	GoStackCheck func(code []byte) uint64
 

@@ -11,6 +11,7 @@ const loong64Trap = 0x002a0000 // break 0
 var loong64 = ISA{
 	Trap:    []byte{0x00, 0x00, 0x2a, 0x00},
 	Syscall: []byte{0x00, 0x00, 0x2b, 0x00}, SyscallNumber: 11,
+	Goroutine:    22,
 	GoArgs:       []regs.Reg{4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15},
 	GoStackCheck: loong64StackCheck, Plan: planLoong64, length: wordLength,
 }

@@ -13,13 +13,14 @@ const int3 = 0xcc
 
 var amd64 = ISA{
 	Trap: []byte{int3}, TrapSkips: 1, Resumes: true, Syscall: []byte{0x0f, 0x05},
+	Goroutine:    14,
 	GoArgs:       []regs.Reg{0, 3, 2, 5, 4, 8, 9, 10, 11},
 	GoStackCheck: x86(64).stackCheck, Plan: x86(64).plan, length: x86(64).length,
 }
 
 var i386 = ISA{
 	Trap: []byte{int3}, TrapSkips: 1, Resumes: true, Syscall: []byte{0xcd, 0x80},
-	GoStackCheck: x86(32).stackCheck, Plan: x86(32).plan, length: x86(32).length,
+	Goroutine: regs.None, GoStackCheck: x86(32).stackCheck, Plan: x86(32).plan, length: x86(32).length,
 }
 
 // x86 is the processor's mode, in bits.
@@ -39,6 +40,10 @@ func (mode x86) decode(code []byte) x86asm.Inst {
 	}
 	return inst
 }
+
+// DecodeX86 decodes an instruction of a 32-bit or 64-bit program. It gives Len 0 for what it
+// cannot, a NOP for endbr, and for a vector instruction only its length and where it refers to the pc.
+func DecodeX86(code []byte, bits int) x86asm.Inst { return x86(bits).decode(code) }
 
 func (mode x86) length(code []byte) int { return mode.decode(code).Len }
 

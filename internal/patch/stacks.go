@@ -1,0 +1,69 @@
+package patch
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+// A Stack is what a stopped thread has above its stack pointer, and on the stacks that signals have taken it from.
+type Stack struct {
+	// Words has each stack, from its pointer up.
+	Words [][]uint64
+	// Interrupted is the pcs that its signal frames hold. One may be stale.
+	Interrupted []uint64
+}
+
+// ReadStack reads a thread's stack as far as its mapping or its thread pointer, where the C libraries end it.
+func (p *Process) ReadStack(mappings vmem.Map, sp, threadPointer uint64) (s Stack) {
+	// A stack that is neither the main one nor a thread's own is somewhere in a heap.
+	const longest, longestInHeap, mostStacks = 64 << 20, 256 << 10, 8
+	var read []vmem.Mapping
+	for starts := []uint64{sp &^ 7}; len(starts) > 0 && len(read) < mostStacks; starts = starts[1:] {
+		start := starts[0]
+		m := mappings.Find(start)
+		if m == nil || slices.ContainsFunc(read, func(r vmem.Mapping) bool { return start >= r.Start && start < r.End }) {
+			continue
+		}
+		end := min(m.End, start+longestInHeap)
+		if m.Path == "[stack]" {
+			end = min(m.End, start+longest)
+		} else if threadPointer > start && threadPointer < m.End {
+			end = min(threadPointer, start+longest)
+		}
+		read = append(read, vmem.Mapping{Start: start, End: end})
+		raw := make([]byte, end-start)
+		n, _ := p.Memory.ReadAt(raw, int64(start))
+		words := make([]uint64, n/8)
+		for i := range words {
+			words[i] = binary.LittleEndian.Uint64(raw[8*i:])
+			if pc, sp, found := signalFrame(p.Arch, words[:i+1]); found {
+				s.Interrupted, starts = append(s.Interrupted, pc), append(starts, sp&^7)
+			}
+		}
+		s.Words = append(s.Words, words)
+	}
+	return s
+}
+
+// signalFrame reports whether some words end as the registers in a signal frame do: on
+// x86-64 with the flags and the code segment, and on arm64 with the header of the vector registers.
+func signalFrame(arch *regs.Arch, words []uint64) (pc, sp uint64, found bool) {
+	const userSegment, alwaysSet, vectorHeader = 0x33, 2, 0x210<<32 | 0x46508001
+	last := len(words) - 1
+	switch {
+	case last < 4:
+	case arch == regs.ARM64:
+		return words[last-3], words[last-4], words[last] == vectorHeader
+	case uint16(words[last]) == userSegment && words[last-1]&alwaysSet != 0 && words[last-1] < 1<<22:
+		return words[last-2], words[last-3], true
+	}
+	return 0, 0, false
+}
+
+// Has reports whether any word of the stack passes a test.
+func (s *Stack) Has(test func(uint64) bool) bool {
+	return slices.ContainsFunc(s.Words, func(words []uint64) bool { return slices.ContainsFunc(words, test) })
+}
