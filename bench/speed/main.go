@@ -43,6 +43,8 @@ var groups = []struct {
 	{"shares", (*bench).shares},
 	{"servers", (*bench).servers},
 	{"scripts", (*bench).scripts},
+	{"probes", (*bench).probes},
+	{"heap", (*bench).heap},
 }
 
 var (

@@ -91,9 +91,14 @@ func (f *recordFlags) record(ctx context.Context, spec target.Spec, stream *os.F
 const clearLine = "\r\x1b[K"
 
 func (f *recordFlags) showProgress(elapsed time.Duration, samples int) {
+	fmt.Fprintf(os.Stderr, "%ssampling: %s, %d samples; Ctrl-C ends it", clearLine, progress(elapsed, f.Duration), samples)
+}
+
+// progress gives "3s", or "3s of 10s" if there is a limit.
+func progress(elapsed, limit time.Duration) string {
 	done := elapsed.Truncate(time.Second).String()
-	if f.Duration > 0 {
-		done += " of " + f.Duration.String()
+	if limit > 0 {
+		done += " of " + limit.String()
 	}
-	fmt.Fprintf(os.Stderr, "%ssampling: %s, %d samples; Ctrl-C ends it", clearLine, done, samples)
+	return done
 }

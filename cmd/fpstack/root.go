@@ -29,7 +29,7 @@ func newRoot() *cobra.Command {
 	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v too
 	root.SetHelpFunc(help)
 	root.SetFlagErrorFunc(flagError)
-	root.AddCommand(newDump(), newRecord(), newTop(), newTrace(), newWatch(), newReport(), newMaps(), newDoctor(), newCompletion())
+	root.AddCommand(newDump(), newRecord(), newTop(), newTrace(), newHeap(), newWatch(), newReport(), newMaps(), newDoctor(), newCompletion())
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false
 	}

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/fpstack/fpstack/internal/probe"
 	"github.com/fpstack/fpstack/internal/probe/engine"
@@ -28,7 +29,7 @@ type traceFlags struct {
 	stacks      stackFlags
 	output      outputFlags
 	view        viewFlags
-	breakpoints choice
+	breakpoints breakpointsFlag
 
 	filters      []string
 	comm         pattern
@@ -40,17 +41,19 @@ func newTrace() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "trace [flags] PROBE... (PID... | -c 'CMD ARGS' | -- CMD ARGS)",
 		Short: "Take a stack at each hit of a function, marker or system call",
-		Long: `Take a stack at each hit of a function, marker or system call. This is the one command
-that changes its target; all is put back at the end, even if fpstack is killed.
+		Long: `Take a stack at each hit of a function, marker or system call. It changes its target,
+in which the probes run; all is put back at the end.
 
 A PROBE is 'PLACE [NAME=VALUE[:TYPE]...] [if FILTER]'.
   PLACE   malloc  libc.so.6:malloc  'pthread_*'  Shape::area  libc.so.6:0xa4704
           usdt:PROVIDER:NAME  mark:NAME  syscall:NAME
-  VALUE   arg1 to arg12  %rdi  +8(arg1)  ret (of a system call)
+  VALUE   arg1 to arg12  %rdi  +8(arg1)  ret  duration
   TYPE    u8 to u64  s8 to s64  x8 to x64  string
-  FILTER  size > 4096 && comm == make || path ~ "/etc/*"; also pid, tid and thread`,
+  FILTER  size > 4096 && comm == make || path ~ "/etc/*"; also pid, tid and thread;
+          duration > 10ms`,
 		Example: `  fpstack trace malloc -c './prog args'   # who calls it, and how often
   fpstack trace 'malloc size=arg1:u64' --sum size 4242 -d 10s -o bytes.html
+  fpstack trace 'lookup key=arg1:string r=ret if duration > 10ms' 4242   # the slow calls
   fpstack trace 'syscall:openat path=arg2:string if ret < 0' --events -- make
   fpstack trace --list 'usdt:*' /usr/bin/python3`,
 		RunE: f.run,
@@ -65,7 +68,7 @@ A PROBE is 'PLACE [NAME=VALUE[:TYPE]...] [if FILTER]'.
 	flags.IntVarP(&f.Most, "max-hits", "n", 0, "stop after `N` hits")
 	(*duration)(&f.Duration).register(flags)
 	flags.BoolVar(&f.Wait, "wait", false, "accept a probe that matches nothing in a PID until a library is loaded")
-	f.breakpoints.register(flags, "breakpoints", "auto takes debug registers while they last", "auto", "hardware", "software")
+	f.breakpoints.register(flags)
 	f.output.register(flags, report.FormatNames)
 	f.view.register(flags)
 	f.stacks.register(flags)
@@ -89,12 +92,27 @@ func (f *traceFlags) run(cmd *cobra.Command, args []string) error {
 		if err := f.complete(spec, words); err != nil {
 			return err
 		}
-		if front := helper.Started(); front != nil {
-			return f.trace(front, spec, view, stream)
-		}
-		status, err := helper.Run(len(spec.Command) > 0)
-		return awaitCommand(func() int { return status }, err)
+		return inHelper(spec, func(front *helper.Front) error { return f.trace(front, spec, view, stream) })
 	})
+}
+
+// inHelper runs work if this process is the helper. Otherwise it starts the helper, and waits for it.
+func inHelper(spec target.Spec, work func(*helper.Front) error) error {
+	if front := helper.Started(); front != nil {
+		return work(front)
+	}
+	status, err := helper.Run(len(spec.Command) > 0)
+	return awaitCommand(func() int { return status }, err)
+}
+
+type breakpointsFlag struct{ choice }
+
+func (f *breakpointsFlag) register(flags *pflag.FlagSet) {
+	f.choice.register(flags, "breakpoints", "auto uses one only where a probe cannot run inside the process", "auto", "never", "always", "hardware", "software")
+}
+
+func (f *breakpointsFlag) policy() engine.Policy {
+	return [...]engine.Policy{engine.PatchFirst, engine.PatchOnly, engine.HardwareFirst, engine.HardwareOnly, engine.SoftwareOnly}[f.index]
 }
 
 // complete checks the command line, and fills in the options.
@@ -112,13 +130,16 @@ func (f *traceFlags) complete(spec target.Spec, words []string) (err error) {
 	if f.Probes, err = probe.ParseAll(words, f.filters); err != nil {
 		return &exit{misuse, err}
 	}
+	for _, p := range f.Probes {
+		p.Want(f.Sum)
+	}
 	if f.Sum != "" && !slices.ContainsFunc(f.Probes, func(p *probe.Probe) bool { has, text := p.Has(f.Sum); return has && !text }) {
 		return usagef("--sum %s: no probe has such a number; name it as in '%s %[1]s=arg1:u64'", f.Sum, f.Probes[0].Where)
 	}
 	if f.comm.Regexp != nil {
 		f.Commands = f.comm.MatchString
 	}
-	f.Breakpoints = [...]engine.Policy{engine.HardwareFirst, engine.HardwareOnly, engine.SoftwareOnly}[f.breakpoints.index]
+	f.Breakpoints = f.breakpoints.policy()
 	f.Target, err = f.stacks.options()
 	return err
 }

@@ -51,6 +51,16 @@ func (p platform) probes(t *testing.T) {
 		}
 		expect(t, text, "size=50000", `path="?/no/such/file"? r=-2`, `a=-3 b=4000000000 c="?text`, "n=11")
 	})
+	t.Run("returns", func(t *testing.T) {
+		_, text := p.trace(t, "alarms race picks", "--format", "folded", "site_frame r=ret:s32 if r > 0", "pick r=ret:s32 if r > 0", "--sum", "r")
+		if profile := testprog.Folded(t, text); count(profile, "round_of_sites;site_frame") != 4*10600 || p.arch != regs.Loong64 && count(profile, "picks;chosen") != 4851 {
+			t.Error(text)
+		}
+	})
+	t.Run("heap", func(t *testing.T) {
+		r := succeed(t, "heap", "--no-lines", "-c", p.program(t, "subject")+" allocations")
+		expect(t, r.Stderr, `48.8 KiB, +1 block +malloc ← allocate`, `; exact`)
+	})
 	t.Run("attached", func(t *testing.T) {
 		target := testprog.Start(t, p.program(t, "subject"))
 		play := func(name string) {

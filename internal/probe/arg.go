@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -18,6 +19,7 @@ const (
 	fromPosition source = iota
 	fromRegister
 	fromResult
+	fromDuration
 )
 
 // An arg says how to fetch one named value.
@@ -30,6 +32,8 @@ type arg struct {
 	format   Format
 	size     int // in bytes; zero to take both size and format from the point
 }
+
+func (a *arg) atReturn() bool { return a.from == fromResult || a.from == fromDuration }
 
 func positional(n int) arg { return arg{name: "arg" + strconv.Itoa(n), position: n} }
 
@@ -79,16 +83,22 @@ func (a *arg) setSource(value string, kind Kind) error {
 		}
 		return fmt.Errorf("there is no register %s", value)
 	}
-	if value == "ret" || value == "retval" {
+	if value == "ret" || value == "retval" || value == "duration" {
 		a.from = fromResult
-		if kind != Syscall {
-			return fmt.Errorf("only a syscall: probe has %s; the others are hit before there is a result", value)
+		if value == "duration" {
+			a.from = fromDuration
+		}
+		switch {
+		case kind != Syscall && kind != Function:
+			return fmt.Errorf("only a function or a system call has %s", value)
+		case a.from == fromDuration && (a.size != 0 || len(a.loads) > 0):
+			return errors.New("duration is a time, and has no other type")
 		}
 		return nil
 	}
 	a.position, ok = position(value)
 	if !ok {
-		return fmt.Errorf("%q is not a value; write arg1 to arg%d, %%REGISTER or +OFFSET(VALUE)", value, mostPositions)
+		return fmt.Errorf("%q is not a value; write arg1 to arg%d, ret, duration, %%REGISTER or +OFFSET(VALUE)", value, mostPositions)
 	}
 	if kind == Syscall && a.position > 6 {
 		return fmt.Errorf("a system call has no %s", value)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // A Filter is comparisons joined by && and ||, of which && binds tighter.
@@ -79,14 +80,26 @@ func cutComparison(text string) (c comparison, rest string, ok bool) {
 		c.number = Value{Format: Unsigned, Bits: n}
 	} else if n, err := strconv.ParseInt(c.text, 0, 64); err == nil {
 		c.number = Value{Format: Signed, Bits: uint64(n)}
+	} else if d, err := time.ParseDuration(c.text); err == nil {
+		c.number = Value{Format: Signed, Bits: uint64(d)}
 	}
 	return c, rest[len(c.text):], c.text != "" && c.text[0] != '"'
 }
 
 // restrict makes the probe count only the hits that pass a filter. It fails, and
 // changes nothing, if the filter asks what the probe's hits cannot answer.
-func (p *Probe) restrict(f *Filter) error {
+func (p *Probe) restrict(f *Filter) (err error) {
+	args, filtersReturns := p.args, false
+	defer func() {
+		if err != nil {
+			p.args = args
+		}
+	}()
 	for _, c := range slices.Concat(f.anyOf...) {
+		p.Want(c.name)
+		if i := slices.IndexFunc(p.args, func(a arg) bool { return a.name == c.name }); i >= 0 {
+			filtersReturns = filtersReturns || p.args[i].atReturn()
+		}
 		has, text := p.Has(c.name)
 		if !has {
 			value, ok := new(Who).value(c.name)
@@ -101,7 +114,7 @@ func (p *Probe) restrict(f *Filter) error {
 			return fmt.Errorf("%s is a number, so it cannot be compared with the text %q", c.name, c.text)
 		}
 	}
-	p.filters = append(p.filters, f)
+	p.filters, p.filtersReturns = append(p.filters, f), p.filtersReturns || filtersReturns
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,7 +14,9 @@ func (p *Probe) findFunctions(m Module) (points []Point) {
 	// A mangled name holds its identifiers unchanged, which spares demangling nearly all of them.
 	needle := plainIdentifier(p.name)
 	buildInfo, _ := m.Section(".go.buildinfo")
+	var calledBack bool
 	for symbol := range golang.Symbols(m.Module, m.Arch) {
+		calledBack = calledBack || buildInfo != nil && strings.Contains(symbol.Name, "_cgoexp_")
 		if symbol.Kind != symbols.Function && symbol.Kind != symbols.IFunc || !strings.Contains(symbol.Name, needle) {
 			continue
 		}
@@ -37,9 +40,25 @@ func (p *Probe) findFunctions(m Module) (points []Point) {
 			// Go enters a function again after growing its stack, or being preempted there.
 			point.Addr += isa.For(m.Arch).GoStackCheck(m.Bytes(symbol.Addr))
 		}
+		// A function with no stack check has what its callers have left, which only the runtime uses up.
+		inRuntime := slices.ContainsFunc([]string{"runtime", "internal/", "syscall."}, func(prefix string) bool { return strings.HasPrefix(symbol.Name, prefix) })
+		point.SmallStack = point.Go && (point.onStack || p.offset != 0 || point.Addr == symbol.Addr && inRuntime)
 		points = append(points, point)
 	}
+	for i := range points {
+		points[i].CalledBack = calledBack
+	}
 	return points
+}
+
+// isGoCode reports whether an address may be in a Go function.
+func isGoCode(m Module, vaddr uint64) bool {
+	buildInfo, _ := m.Section(".go.buildinfo")
+	if buildInfo == nil {
+		return false
+	}
+	symbol, known := m.SymbolAt(vaddr)
+	return !known || strings.Contains(symbol.Name, ".")
 }
 
 // onlyInAssembly reports whether a symbol is the Go function called name, and no mere wrapper of it.

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -80,6 +81,9 @@ func (p *Point) detail() string {
 
 // NoMatch is the error for a probe that means nothing in these modules. It suggests near names.
 func (p *Probe) NoMatch(modules []Module) error {
+	if p.allocations {
+		return errors.New("the program has no malloc or mmap that can be found; one that is static needs its symbols, and Go's own heap is not seen")
+	}
 	var names []string
 	wanted, problem := p.name, "nothing matches "+p.Where
 	noModule := p.module != "" && !slices.ContainsFunc(modules, p.InModule)

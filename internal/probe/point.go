@@ -2,6 +2,7 @@ package probe
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -34,10 +35,26 @@ type Point struct {
 	Go        bool   // it is in a Go function
 	// Unsure says that Addr is not known to be the start of an instruction.
 	Unsure bool
+	// SmallStack says that it is in Go code that may have used up its stack's reserve, or has no goroutine in a register.
+	SmallStack bool
+	// CalledBack says that C can call its module's Go code, so that a goroutine's stack may lead to another.
+	CalledBack bool
+
+	Allocator *Allocator // for a point of [Allocations]
+	Size      uint64     // of an Allocator's code
+	InProgram bool       // an Allocator is the executable's own
 
 	onStack  bool // it is in Go's assembly, which takes no argument in a register
 	args     []arg
 	operands []operand // by position
+}
+
+// Returns reports whether a hit of a function's point waits for the call to return.
+func (p *Point) Returns() bool {
+	if p.Allocator != nil {
+		return p.Allocator.Size != 0
+	}
+	return p.Probe.Kind == Function && slices.ContainsFunc(p.args, func(a arg) bool { return a.atReturn() })
 }
 
 // InModule reports whether the probe applies to a module. "libc" is enough for libc.so.6.
@@ -59,12 +76,14 @@ func (p *Probe) Find(m Module) (points []Point, err error) {
 	if !p.InModule(m) {
 		return nil, nil
 	}
-	switch p.Kind {
-	case Static:
+	switch {
+	case p.allocations:
+		points = findAllocators(m)
+	case p.Kind == Static:
 		points = p.findStatic(m)
-	case Marker:
+	case p.Kind == Marker:
 		points = p.findMarkers(m)
-	case Address:
+	case p.Kind == Address:
 		points = []Point{{Name: p.Where, Addr: p.offset, Unsure: true}}
 	default:
 		points = p.findFunctions(m)
@@ -112,6 +131,16 @@ func (p *Probe) complete(point *Point, m Module) error {
 		if a.position > len(point.operands) {
 			return fmt.Errorf("it has no arg%d, only %d arguments", a.position, len(point.operands))
 		}
+	}
+	if point.onStack && point.Returns() {
+		return errors.New("it is written in Go's assembly, whose calls cannot be followed to their returns")
+	}
+	if point.Go && m.Arch == regs.I386 && point.Returns() {
+		return errors.New("the returns of Go functions are not followed in a 32-bit program")
+	}
+	if p.Kind == Address || p.Kind == Static {
+		point.Go = isGoCode(m, point.Addr)
+		point.SmallStack = point.Go
 	}
 	if point.Unsure {
 		return point.checkBoundary(m)

@@ -37,6 +37,9 @@ type Probe struct {
 	args     []arg
 	unnamed  bool // args starts with all six of a system call's, of which each call has its own number
 	filters  []*Filter
+
+	filtersReturns bool
+	allocations    bool // it is that of [Allocations]
 }
 
 // Parse reads a probe.
@@ -67,7 +70,7 @@ func parse(text string) (*Probe, error) {
 		return nil, err
 	}
 	for _, word := range words[end:] {
-		a, err := parseArg(word, p.Kind)
+		a, err := parseArg(word, p.entryKind())
 		if err != nil {
 			return nil, err
 		}
@@ -166,6 +169,37 @@ func (p *Probe) addSyscallDefaults() {
 		p.args = append(p.args, arg{name: "ret", from: fromResult})
 	}
 }
+
+// entryKind is the probe's kind, except that an instruction within a function counts as an address.
+func (p *Probe) entryKind() Kind {
+	if p.Kind == Function && p.offset != 0 {
+		return Address
+	}
+	return p.Kind
+}
+
+// Want gives the probe ret or duration under that name, if that is the name and the probe can have it.
+func (p *Probe) Want(name string) {
+	if has, _ := p.Has(name); has || name != "ret" && name != "duration" {
+		return
+	}
+	if a, err := parseArg(name, p.entryKind()); err == nil {
+		p.args = append(p.args, a)
+	}
+}
+
+// Timed reports whether the probe uses duration.
+func (p *Probe) Timed() bool {
+	return slices.ContainsFunc(p.args, func(a arg) bool { return a.from == fromDuration })
+}
+
+// IsDuration reports whether that is what the argument with this name is.
+func (p *Probe) IsDuration(name string) bool {
+	return slices.ContainsFunc(p.args, func(a arg) bool { return a.name == name && a.from == fromDuration })
+}
+
+// FiltersReturns reports whether a filter asks what only the return can tell.
+func (p *Probe) FiltersReturns() bool { return p.filtersReturns }
 
 // Module returns the pattern for the module that the probe is confined to, or "".
 func (p *Probe) Module() string { return p.module }

@@ -56,7 +56,7 @@ func TestPoints(t *testing.T) {
 func TestMistakes(t *testing.T) {
 	for text, want := range map[string]string{
 		" ": "no place", "libc:": "must follow", "libc:0xzz": "not an address", "f x=arg1:int": "not a type",
-		"f x=arg0": "not a value", "f x=%foo": "no register", "f x=ret": "only a syscall", "syscall:read arg7": "no arg7",
+		"f x=arg0": "not a value", "f x=%foo": "no register", "usdt:f x=ret": "only a function or a system call", "syscall:read arg7": "no arg7",
 		"f x=arg1 x=arg2": "two arguments", "f x=(arg1)": "does not read memory", "f 1=arg1": "not an argument",
 		"f if": "not a filter", "f x=arg1 if x >": "not a filter", "f x=arg1 if x == 1 2": "not a filter",
 		"f if x > 1": "no argument", "f x=arg1 if x == big": "is a number", "f if comm > 1": "is text",

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"io"
 	"math"
+	"time"
 
 	"github.com/fpstack/fpstack/internal/printable"
 	"github.com/fpstack/fpstack/regs"
@@ -24,6 +25,7 @@ const (
 	Float
 	Text
 	Unreadable
+	Nanoseconds
 )
 
 // A Value is one argument of one hit.
@@ -40,10 +42,12 @@ type Moment struct {
 	Memory io.ReaderAt
 	Bias   uint64 // of the point's module
 
-	// These are for a system call.
-	Args     [6]uint64
-	Result   int64
+	Args [6]uint64 // of a system call
+
+	// Returned says that the call has, so that there are these.
 	Returned bool
+	Result   int64
+	Duration time.Duration
 }
 
 // An operand is where the compiler left a value: offset + base + index*scale, or memory there.
@@ -101,10 +105,24 @@ func (p *Point) Values(m *Moment, into []Value) []Value {
 	return into
 }
 
+// Complete fills in the values that come with the return, among those that Values gave at the entry.
+func (p *Point) Complete(m *Moment, values []Value) {
+	for i := range p.args {
+		if a := &p.args[i]; a.atReturn() {
+			if value, ok := p.fetch(m, a); ok {
+				value.Name = a.name
+				values[i] = value
+			}
+		}
+	}
+}
+
 func (p *Point) fetch(m *Moment, a *arg) (Value, bool) {
 	word := m.Regs.Arch.WordSize
 	bits, size, format, ok := uint64(0), word, Hex, true
 	switch {
+	case a.from == fromDuration:
+		return Value{Format: Nanoseconds, Bits: uint64(m.Duration)}, m.Returned
 	case a.from == fromResult:
 		bits, format, ok = uint64(m.Result), Signed, m.Returned
 	case a.from == fromRegister:

@@ -37,7 +37,7 @@ func TestREADMECommands(t *testing.T) {
 	testprog.Must(t, exec.Command("sh", "-ec", blocks[0][1]))
 
 	commands := strings.Split(strings.TrimSpace(blocks[1][1]), "\n")
-	wants := []string{"fpstack -c works", "", "of CPU time over", "samples in", "openat", "#0 "}
+	wants := []string{"fpstack -c works", "", "of CPU time over", "samples in", "openat", "not freed", "#0 "}
 	if len(commands) != len(wants) {
 		t.Fatalf("%d commands, and this test knows %d", len(commands), len(wants))
 	}

@@ -5,7 +5,7 @@ import "time"
 // A Profile is stacks with weights: samples, probe hits, or what a file held.
 type Profile struct {
 	Title    string   // the command or processes that were profiled
-	Mode     string   // "cpu", "wall" or "trace"; empty if unknown
+	Mode     string   // "cpu", "wall", "trace" or "heap"; empty if unknown
 	Metrics  []Metric // what each sample's Values mean
 	Shown    int      // the index of the metric that reports show
 	Period   time.Duration

@@ -1,253 +1,224 @@
 package trace
 
 import (
-	"cmp"
-	"errors"
 	"math"
 	"slices"
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/fpstack/fpstack/internal/follow"
-	"github.com/fpstack/fpstack/internal/jobs"
 	"github.com/fpstack/fpstack/internal/lang"
-	"github.com/fpstack/fpstack/internal/notes"
 	"github.com/fpstack/fpstack/internal/probe"
 	"github.com/fpstack/fpstack/internal/probe/engine"
-	"github.com/fpstack/fpstack/internal/probe/helper"
 	"github.com/fpstack/fpstack/internal/profile"
 	"github.com/fpstack/fpstack/internal/stack"
-	"github.com/fpstack/fpstack/internal/target"
-	"github.com/fpstack/fpstack/internal/tracee"
-	"github.com/fpstack/fpstack/ptrace"
 	"github.com/fpstack/fpstack/unwind"
 )
 
-// A tracer takes a stack at each hit that the engine reports.
-type tracer struct {
-	session *target.Session
-	streams streams
+// A counter is the [Collector] of the trace command. It adds hits up by stack, or streams them.
+type counter struct {
+	reader  *Reader
 	options *Options
-	front   *helper.Front
-	job     *jobs.Job
-	command int // the PID of the launched command, or 0
+	profile *profile.Builder
+	events  *events // nil unless they were asked for
 
-	processes map[int]*traced
-	comms     comms
-	profile   *profile.Builder
-	leaves    map[string]*lang.Site // frames that stand for the points which are no functions
-	reading   target.Reading
-	values    []probe.Value
-	frames    []lang.Frame
-
-	hits, whole, filtered, unsummed int
-	byPlace                         map[string]int
-	notes                           notes.Lines
-}
-
-// A traced is a program that has had a hit.
-type traced struct {
-	live    *target.Live
-	threads map[int]*target.Thread
-	stale   bool // its modules have changed
-	exits   int
-}
-
-func newTracer(front *helper.Front, options *Options) *tracer {
-	t := &tracer{
-		session: target.NewSession(options.Target), options: options, front: front,
-		processes: map[int]*traced{}, comms: comms{}, leaves: map[string]*lang.Site{}, byPlace: map[string]int{},
+	leaves map[string]*lang.Site // frames that stand for the points which are no functions
+	frames []lang.Frame
+	spare  []*call
+	last   struct {
+		task   stack.Task
+		frames []lang.Frame
+		end    unwind.Reason
+		sample int
 	}
-	blank := stack.Profile{Mode: "trace", Metrics: []stack.Metric{{Name: "hits", Unit: "count"}}, Start: time.Now()}
-	if name := options.Sum; name != "" {
+
+	hits, whole, filtered, unsummed, unreturned int
+	byPoint                                     map[string]*tally
+}
+
+// A tally is the hits of the points that have one name.
+type tally struct {
+	hits      int
+	durations *durations // nil unless they are timed
+}
+
+// A call is a hit, from when it is seen until it is counted.
+type call struct {
+	point  *probe.Point
+	who    probe.Who
+	thread string // as it is shown
+	time   time.Time
+	values []probe.Value
+
+	end    unwind.Reason
+	sample int          // in the profile
+	frames []lang.Frame // or else for an event
+}
+
+// Start implements [Collector].
+func (c *counter) Start(r *Reader, title string) *stack.Profile {
+	blank := stack.Profile{Title: title, Mode: "trace", Metrics: []stack.Metric{{Name: "hits", Unit: "count"}}, Start: time.Now()}
+	if name := c.options.Sum; name != "" {
 		unit := "count"
-		if strings.Contains(name, "size") || strings.Contains(name, "len") || strings.Contains(name, "byte") {
+		if slices.ContainsFunc(c.options.Probes, func(p *probe.Probe) bool { return p.IsDuration(name) }) {
+			unit = "nanoseconds"
+		} else if strings.Contains(name, "size") || strings.Contains(name, "len") || strings.Contains(name, "byte") {
 			unit = "bytes"
 		}
 		blank.Metrics, blank.Shown = append(blank.Metrics, stack.Metric{Name: name, Unit: unit}), 1
 	}
-	t.profile = profile.New(t.session.Names, blank, options.Timeline)
-	t.startStreams()
-	return t
-}
-
-func (t *tracer) elapsed() time.Duration { return time.Since(t.profile.Profile.Start) }
-
-func (t *tracer) enough() bool { return t.options.Most > 0 && t.hits >= t.options.Most }
-
-// Armed implements [engine.Observer].
-func (t *tracer) Armed() {
-	t.profile.Profile.Start = time.Now()
-	if t.command == 0 {
-		t.say("tracing " + t.profile.Profile.Title + "; Ctrl-C ends it")
+	c.reader, c.profile = r, profile.New(r.Session.Names, blank, c.options.Timeline)
+	c.leaves, c.byPoint = map[string]*lang.Site{}, map[string]*tally{}
+	if c.options.Event != nil {
+		c.events = startEvents(r.Session.Names, c.options.Event)
 	}
+	return &c.profile.Profile
 }
 
-// Resumed implements [engine.Observer].
-func (t *tracer) Resumed() bool {
-	t.streamHits()
-	overdue := t.options.Duration > 0 && t.elapsed() >= t.options.Duration
-	return !t.enough() && !overdue && t.job.Ending() == 0 && !t.front.Gone() && !t.streams.events.failed.Load()
-}
+func (c *counter) enough() bool { return c.options.Most > 0 && c.hits >= c.options.Most }
 
-// Signalled implements [engine.Observer].
-func (t *tracer) Signalled(pid, tid int, signal unix.Signal) {
-	t.job.Saw(signal)
-	if pid == t.command && jobs.Stops(signal) && tracee.Sender(tid) == pid && follow.DispositionOf(tid, signal) == follow.Stops && t.front.Follows(signal) {
-		t.front.Suspend()
-	}
-}
+// Tick implements [Collector].
+func (c *counter) Tick() bool { return (c.events == nil || c.events.flush()) && !c.enough() }
 
-// Remapped implements [engine.Observer].
-func (t *tracer) Remapped(pid int) {
-	if p := t.processes[pid]; p != nil {
-		p.stale = true
-	}
-}
+// Execed implements [Collector].
+func (c *counter) Execed(int) {}
 
-// Execed implements [engine.Observer].
-func (t *tracer) Execed(pid int) { t.drop(pid) }
+// Exited implements [Collector].
+func (c *counter) Exited(int) {}
 
-// Exited implements [engine.Observer].
-func (t *tracer) Exited(pid, tid int, last bool) {
-	const tidyEvery = 64
-	t.comms.forget(tid)
-	if last {
-		t.comms.forget(pid)
-	}
-	switch p := t.processes[pid]; {
-	case p == nil:
-	case last:
-		t.drop(pid)
-	case p.threads[tid] != nil:
-		delete(p.threads, tid)
-		p.exits++
-		if p.exits%tidyEvery == 0 {
-			_, _ = p.live.Process.Threads() // which closes the files of those that are gone
-		}
-	}
-}
-
-// Warn implements [engine.Observer].
-func (t *tracer) Warn(line string) {
-	if !t.say(line) {
-		t.notes.Add(line)
-	}
-}
-
-func (t *tracer) drop(pid int) {
-	if p := t.processes[pid]; p != nil {
-		t.notes.Add(p.live.Program.Finish()...)
-		_ = p.live.Process.Close()
-		delete(t.processes, pid)
-	}
-}
-
-// Hit implements [engine.Observer].
-func (t *tracer) Hit(hit *engine.Hit) {
-	if t.enough() {
+// Hit implements [Collector]. Where the filter needs the return, the stack is taken then, and only if it passes.
+func (c *counter) Hit(hit *engine.Hit) {
+	if c.enough() {
 		return
 	}
-	now := time.Now()
-	t.values = hit.Point.Values(&hit.Moment, t.values[:0])
-	who := probe.Who{PID: hit.PID, TID: hit.TID}
-	who.Thread = t.comms.read(hit.TID)
-	who.Command = who.Thread
-	if hit.TID != hit.PID {
-		who.Command = t.comms.read(hit.PID)
-	}
-	runtimeName := t.runtimeName(hit)
-	if commands := t.options.Commands; !t.session.Options.Wants(who.TID, who.Thread, runtimeName) ||
-		commands != nil && !commands(who.Command) || !hit.Point.Probe.Passes(&who, t.values) {
-		t.filtered++
+	p, returns := hit.Point.Probe, hit.Point.Returns()
+	late := returns && p.FiltersReturns()
+	the, _ := hit.Call.(*call)
+	if hit.Leaving {
+		c.leave(hit, the, late)
 		return
 	}
-	who.Thread = cmp.Or(runtimeName, who.Thread)
-	r := &t.reading
-	p, th, err := t.threadOf(hit)
-	if err == nil {
-		err = p.live.Read(th, target.StopFirst, readStopped, r)
+	thread := c.reader.name(hit)
+	the = c.newCall()
+	the.point, the.who, the.thread, the.time = hit.Point, thread.who, thread.shown, hit.Time
+	the.values = hit.Point.Values(&hit.Moment, the.values[:0])
+	switch {
+	case !thread.wanted || !late && !p.Passes(&the.who, the.values):
+		c.filtered++
+	case late:
+		hit.Call = the
+		return
+	case returns:
+		c.takeStack(hit, the)
+		hit.Call = the
+		return
+	default:
+		c.takeStack(hit, the)
+		c.count(the, &hit.Moment)
 	}
-	if err != nil {
-		if !errors.Is(err, ptrace.ErrGone) {
-			t.notes.Add("some hits have no stack: " + err.Error())
+	c.spare = append(c.spare, the)
+}
+
+func (c *counter) leave(hit *engine.Hit, the *call, late bool) {
+	c.spare = append(c.spare, the)
+	if hit.Returned {
+		hit.Point.Complete(&hit.Moment, the.values)
+	} else {
+		c.unreturned++
+	}
+	switch {
+	case !late:
+		c.count(the, &hit.Moment)
+	case !hit.Returned:
+	case hit.Point.Probe.Passes(&the.who, the.values):
+		c.takeStack(hit, the)
+		c.count(the, &hit.Moment)
+	default:
+		c.filtered++
+	}
+}
+
+func (c *counter) newCall() *call {
+	if len(c.spare) == 0 {
+		return new(call)
+	}
+	the := c.spare[len(c.spare)-1]
+	c.spare = c.spare[:len(c.spare)-1]
+	return the
+}
+
+func (c *counter) takeStack(hit *engine.Hit, the *call) {
+	r := c.reader.Stack(hit)
+	the.end = r.End.Reason
+	if c.events != nil {
+		the.frames = slices.Clone(r.Frames)
+		return
+	}
+	frames, name := r.Frames, the.point.Name
+	if kind := the.point.Probe.Kind; kind != probe.Function && kind != probe.Address {
+		if c.leaves[name] == nil {
+			c.leaves[name] = &lang.Site{Calls: []stack.Frame{{Function: name, Lang: stack.Native}}}
 		}
-		*r = target.Reading{Frames: []lang.Frame{{}}, End: unwind.End{Reason: unwind.NotCopied}}
+		c.frames = append(append(c.frames[:0], lang.Frame{Site: c.leaves[name]}), frames...)
+		frames = c.frames
 	}
-	if hit.AfterCall && len(r.Frames) > 0 {
-		r.Frames[0].Exact = false
+	the.sample = c.sampleOf(stack.Task{PID: the.who.PID, TID: the.who.TID, Command: the.who.Command, Thread: the.thread}, frames, the.end)
+}
+
+// sampleOf spares a hit in a loop the search for its sample.
+func (c *counter) sampleOf(task stack.Task, frames []lang.Frame, end unwind.Reason) int {
+	last := &c.last
+	same := len(frames) == len(last.frames) && end == last.end && task.PID == last.task.PID && task.TID == last.task.TID &&
+		task.Thread == last.task.Thread && task.Command == last.task.Command
+	for i := 0; same && i < len(frames); i++ {
+		f, g := &frames[i], &last.frames[i]
+		same = f.PC == g.PC && f.Exact == g.Exact && f.Via == g.Via && f.Image == g.Image && f.Site == g.Site
+	}
+	if !same {
+		last.task, last.frames, last.end = task, append(last.frames[:0], frames...), end
+		last.sample = c.profile.Sample(task, "", frames, end)
+	}
+	return last.sample
+}
+
+// count is for a hit that has passed, and has its stack and all its values.
+func (c *counter) count(the *call, last *probe.Moment) {
+	t := c.byPoint[the.point.Name]
+	if t == nil {
+		t = &tally{}
+		c.byPoint[the.point.Name] = t
 	}
 	t.hits++
-	t.byPlace[hit.Point.Name]++
-	if r.End.Reason == unwind.Root {
-		t.whole++
+	c.hits++
+	if the.end == unwind.Root {
+		c.whole++
 	}
-	if t.options.Event != nil {
-		t.keepEvent(hit.Point, &who, now)
-	} else {
-		t.addUp(hit.Point, &who, now)
+	elapsed := max(the.time.Sub(c.profile.Profile.Start), 0)
+	if last.Returned && the.point.Probe.Timed() {
+		c.time(t, the, last.Duration)
 	}
+	if c.events != nil {
+		c.events.keep(the, elapsed, last)
+		return
+	}
+	values := [2]int64{1, c.weight(the.values)}
+	c.profile.Add(the.sample, elapsed, values[:len(c.profile.Profile.Metrics)]...)
 }
 
-// readStopped is the Stopper of a thread that is at a probe.
-func readStopped(t *ptrace.Thread, c *ptrace.Capture) error {
-	c.Prepare()
-	return t.ReadStopped(c)
-}
-
-func (t *tracer) runtimeName(hit *engine.Hit) string {
-	p, _, err := t.threadOf(hit)
-	if err != nil {
-		return ""
+// weight returns the value that is summed, if the hit has it.
+func (c *counter) weight(values []probe.Value) int64 {
+	// A failed request for all the memory there is must not drown the rest, or overflow the sum.
+	const largest = 1 << 47
+	i := slices.IndexFunc(values, func(v probe.Value) bool { return v.Name == c.options.Sum })
+	if i < 0 {
+		return 0
 	}
-	return p.live.Program.ThreadName(hit.TID)
-}
-
-func (t *tracer) threadOf(hit *engine.Hit) (*traced, *target.Thread, error) {
-	p := t.processes[hit.PID]
-	if p == nil {
-		l, err := t.session.Open(hit.PID)
-		if err != nil {
-			return nil, nil, err
-		}
-		p = &traced{live: l, threads: map[int]*target.Thread{}}
-		t.processes[hit.PID] = p
+	v := values[i]
+	if v.Format == probe.Float {
+		v.Bits = uint64(int64(math.Round(math.Float64frombits(v.Bits))))
 	}
-	if p.stale {
-		p.stale = false
-		p.live.Remap()
+	if v.Format == probe.Unreadable || v.Bits > largest {
+		c.unsummed++
+		return 0
 	}
-	if p.threads[hit.TID] == nil {
-		p.threads[hit.TID] = &target.Thread{Handle: p.live.Process.Thread(hit.TID)}
-	}
-	return p, p.threads[hit.TID], nil
-}
-
-func (t *tracer) addUp(point *probe.Point, who *probe.Who, now time.Time) {
-	r := &t.reading
-	if kind := point.Probe.Kind; kind != probe.Function && kind != probe.Address {
-		if t.leaves[point.Name] == nil {
-			t.leaves[point.Name] = &lang.Site{Calls: []stack.Frame{{Function: point.Name, Lang: stack.Native}}}
-		}
-		t.frames = append(append(t.frames[:0], lang.Frame{Site: t.leaves[point.Name]}), r.Frames...)
-		r.Frames = t.frames
-	}
-	sample := t.profile.Sample(stack.Task{PID: who.PID, TID: who.TID, Command: who.Command, Thread: who.Thread}, "", r.Frames, r.End.Reason)
-	values := []int64{1, 0}[:len(t.profile.Profile.Metrics)]
-	if i := slices.IndexFunc(t.values, func(v probe.Value) bool { return v.Name == t.options.Sum }); i >= 0 {
-		// A failed request for all the memory there is must not drown the rest, or overflow the sum.
-		const largest = 1 << 47
-		v := t.values[i]
-		if v.Format == probe.Float {
-			v.Bits = uint64(int64(math.Round(math.Float64frombits(v.Bits))))
-		}
-		if v.Format == probe.Unreadable || v.Bits > largest {
-			t.unsummed++
-		} else {
-			values[1] = int64(v.Bits)
-		}
-	}
-	t.profile.Add(sample, now.Sub(t.profile.Profile.Start), values...)
+	return int64(v.Bits)
 }

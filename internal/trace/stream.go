@@ -3,7 +3,6 @@ package trace
 import (
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,22 +10,22 @@ import (
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/probe"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/internal/symbolize"
 )
 
-// streams carry events and messages to goroutines that write them. A reader that
-// has stopped must not hold up the target, nor keep us from taking the probes out.
-type streams struct {
+// events carries hits to a goroutine that writes them. A reader that has
+// stopped must not hold up the target, nor keep us from taking the probes out.
+type events struct {
+	names   *symbolize.Symbolizer
+	write   func(hit *stack.Hit, more bool) error
 	unnamed []unnamedHit
-	events  struct {
-		queue   chan *stack.Hit
-		dropped int
-		stalled bool
-		failed  atomic.Bool
-		err     error
-	}
-	messages chan string
-	said     []string
-	writers  sync.WaitGroup
+	queue   chan *stack.Hit
+	dropped int
+	stalled bool
+
+	writer sync.WaitGroup
+	failed atomic.Bool
+	err    error
 }
 
 type unnamedHit struct {
@@ -34,65 +33,51 @@ type unnamedHit struct {
 	frames []lang.Frame
 }
 
-func (t *tracer) startStreams() {
-	const mostEvents, mostMessages = 4096, 20
-	t.streams.events.queue, t.streams.messages = make(chan *stack.Hit, mostEvents), make(chan string, mostMessages)
-	t.streams.writers.Go(func() {
-		for hit := range t.streams.events.queue {
-			if t.streams.events.err == nil {
-				t.streams.events.err = t.writeEvent(hit)
-				t.streams.events.failed.Store(t.streams.events.err != nil)
+func startEvents(names *symbolize.Symbolizer, write func(*stack.Hit, bool) error) *events {
+	const mostQueued = 4096
+	e := &events{names: names, write: write, queue: make(chan *stack.Hit, mostQueued)}
+	e.writer.Go(func() {
+		for hit := range e.queue {
+			if e.err == nil {
+				e.err = e.writeOne(hit)
+				e.failed.Store(e.err != nil)
 			}
 		}
 	})
-	t.streams.writers.Go(func() {
-		for line := range t.streams.messages {
-			t.options.Say(line)
-		}
-	})
+	return e
 }
 
-// writeEvent makes an error of a panic, which would end us with the breakpoints still in the target.
-func (t *tracer) writeEvent(hit *stack.Hit) (err error) {
+// writeOne makes an error of a panic, which would end us with the breakpoints still in the target.
+func (e *events) writeOne(hit *stack.Hit) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("internal error in writing an event: %v", cause)
 		}
 	}()
-	return t.options.Event(hit, len(t.streams.events.queue) > 0)
+	return e.write(hit, len(e.queue) > 0)
 }
 
-// endStreams waits until all has been written, and returns the error that ended the events.
-func (t *tracer) endStreams() error {
-	close(t.streams.events.queue)
-	close(t.streams.messages)
-	t.streams.writers.Wait()
-	return t.streams.events.err
+// end waits until all has been written, and returns the error that ended the events.
+func (e *events) end() error {
+	e.flush()
+	close(e.queue)
+	e.writer.Wait()
+	return e.err
 }
 
-// say tells the user a line, once. It reports false if that cannot be done now.
-func (t *tracer) say(line string) bool {
-	if slices.Contains(t.streams.said, line) {
-		return true
-	}
-	if t.options.Say == nil || len(t.streams.said) == cap(t.streams.messages) {
-		return false
-	}
-	t.streams.said = append(t.streams.said, line)
-	t.streams.messages <- line
-	return true
-}
-
-// keepEvent keeps the current reading, which is named once its thread is running again.
-func (t *tracer) keepEvent(point *probe.Point, who *probe.Who, now time.Time) {
+// keep keeps a hit, which is named once its thread is running again.
+func (e *events) keep(the *call, elapsed time.Duration, last *probe.Moment) {
 	hit := &stack.Hit{
-		Time: now, Elapsed: max(now.Sub(t.profile.Profile.Start), 0), PID: who.PID, TID: who.TID, Command: who.Command, Thread: who.Thread,
-		Probe: point.Name, Args: make([]stack.HitArg, len(t.values)), End: t.reading.End.Reason.String(),
+		Time: the.time, Elapsed: elapsed, PID: the.who.PID, TID: the.who.TID, Command: the.who.Command, Thread: the.thread,
+		Probe: the.point.Name, Args: make([]stack.HitArg, len(the.values)), End: the.end.String(),
 	}
-	for i, v := range t.values {
+	if last.Returned {
+		hit.Duration = new(last.Duration)
+	}
+	for i, v := range the.values {
 		hit.Args[i] = stack.HitArg{Name: v.Name, Value: plainValue(v)}
 	}
-	t.streams.unnamed = append(t.streams.unnamed, unnamedHit{hit, slices.Clone(t.reading.Frames)})
+	e.unnamed = append(e.unnamed, unnamedHit{hit, the.frames})
 }
 
 func plainValue(v probe.Value) any {
@@ -107,30 +92,32 @@ func plainValue(v probe.Value) any {
 		return math.Float64frombits(v.Bits)
 	case probe.Text:
 		return v.Text
+	case probe.Nanoseconds:
+		return time.Duration(v.Bits)
 	}
 	return nil
 }
 
-// streamHits waits for a reader that is slow, but not for one that has stopped.
-func (t *tracer) streamHits() {
+// flush waits for a reader that is slow, but not for one that has stopped. It reports false once writing has failed.
+func (e *events) flush() bool {
 	const patience = 2 * time.Second
-	events := &t.streams.events
-	for _, hit := range t.streams.unnamed {
-		hit.Frames = t.session.Names.Frames(hit.frames)
-		if len(events.queue) < cap(events.queue) {
-			events.queue <- hit.Hit
-			events.stalled = false
+	for _, hit := range e.unnamed {
+		hit.Frames = e.names.Frames(hit.frames)
+		if len(e.queue) < cap(e.queue) {
+			e.queue <- hit.Hit
+			e.stalled = false
 			continue
 		}
-		if !events.stalled {
+		if !e.stalled {
 			select {
-			case events.queue <- hit.Hit:
+			case e.queue <- hit.Hit:
 				continue
 			case <-time.After(patience):
-				events.stalled = true
+				e.stalled = true
 			}
 		}
-		events.dropped++
+		e.dropped++
 	}
-	t.streams.unnamed = t.streams.unnamed[:0]
+	e.unnamed = e.unnamed[:0]
+	return !e.failed.Load()
 }

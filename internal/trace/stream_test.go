@@ -8,10 +8,9 @@ import (
 )
 
 func TestAPanicInWritingAnEventIsAnError(t *testing.T) {
-	tr := &tracer{options: &Options{Event: func(*stack.Hit, bool) error { panic("broken") }}}
-	tr.startStreams()
-	tr.streams.events.queue <- new(stack.Hit)
-	if err := tr.endStreams(); err == nil || !strings.Contains(err.Error(), "broken") || !tr.streams.events.failed.Load() {
+	e := startEvents(nil, func(*stack.Hit, bool) error { panic("broken") })
+	e.queue <- new(stack.Hit)
+	if err := e.end(); err == nil || !strings.Contains(err.Error(), "broken") || !e.failed.Load() {
 		t.Errorf("the error is %v", err)
 	}
 }

@@ -14,63 +14,104 @@ import (
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
-// finish lets go of the processes, and returns the profile with its notes.
-func (t *tracer) finish(outcome *engine.Outcome, elapsed time.Duration) *stack.Profile {
-	for pid := range t.processes {
-		t.drop(pid)
+// Finish implements [Collector].
+func (c *counter) Finish(outcome *engine.Outcome) (_ *stack.Profile, err error) {
+	if c.events != nil {
+		err = c.events.end()
 	}
-	p := t.profile.Finish()
-	p.Duration = elapsed
-	lines := []string{t.summary(elapsed), t.price(outcome)}
-	if t.unsummed > 0 {
-		lines = append(lines, fmt.Sprintf("%s added nothing to the sum, since %s was negative, huge or unreadable", notes.Count(t.unsummed, "hit"), t.options.Sum))
+	p := c.profile.Finish()
+	c.filtered += outcome.Filtered
+	lines := append(c.latencies(), c.summary(p.Duration))
+	if c.unreturned > 0 {
+		lines = append(lines, notes.Count(c.unreturned, "call")+" not seen to return: left by an exception, longjmp or exit, or still under way")
 	}
-	if t.streams.events.dropped > 0 {
-		lines = append(lines, fmt.Sprintf("%s not written, since nothing was reading them", notes.Count(t.streams.events.dropped, "event")))
+	if c.unsummed > 0 {
+		lines = append(lines, fmt.Sprintf("%s added nothing to the sum, since %s was negative, huge or unreadable", notes.Count(c.unsummed, "hit"), c.options.Sum))
 	}
-	if outcome.Repaired > 0 {
-		lines = append(lines, fmt.Sprintf("%s interrupted and restarted or finished", notes.Count(outcome.Repaired, "system call")))
+	if c.events != nil && c.events.dropped > 0 {
+		lines = append(lines, notes.Count(c.events.dropped, "event")+" not written, since nothing was reading them")
 	}
-	if outcome.Disturbed > 0 {
-		lines = append(lines, fmt.Sprintf("%s may have been disturbed by a stop (a short read or write, or EINTR)", notes.Count(outcome.Disturbed, "system call")))
-	}
-	t.notes.Add(t.session.Names.Warnings...)
-	p.Notes = slices.Concat(lines, t.notes, p.Notes)
-	return p
+	p.Notes = append(lines, p.Notes...)
+	return p, err
 }
 
-func (t *tracer) summary(elapsed time.Duration) string {
-	const shown = 4
-	line := fmt.Sprintf("%s in %v", notes.Count(t.hits, "hit"), notes.Brief(elapsed))
-	if names := slices.Collect(maps.Keys(t.byPlace)); len(names) > 1 {
-		slices.SortFunc(names, func(a, b string) int { return cmp.Or(t.byPlace[b]-t.byPlace[a], cmp.Compare(a, b)) })
-		var parts []string
-		for _, name := range names[:min(len(names), shown)] {
-			parts = append(parts, fmt.Sprintf("%s %d", name, t.byPlace[name]))
+// busiest returns the names of the points, those with the most hits first.
+func (c *counter) busiest() []string {
+	return slices.SortedFunc(maps.Keys(c.byPoint), func(a, b string) int { return cmp.Or(c.byPoint[b].hits-c.byPoint[a].hits, cmp.Compare(a, b)) })
+}
+
+func (c *counter) summary(elapsed time.Duration) string {
+	line := fmt.Sprintf("%s in %v", notes.Count(c.hits, "hit"), notes.Brief(elapsed))
+	if names := c.busiest(); len(names) > 1 {
+		for i, name := range names {
+			names[i] = fmt.Sprintf("%s %d", name, c.byPoint[name].hits)
 		}
-		if len(names) > shown {
-			parts = append(parts, fmt.Sprintf("%d more places", len(names)-shown))
-		}
-		line += " (" + strings.Join(parts, ", ") + ")"
+		line += " (" + firstFew(names) + ")"
 	}
-	if t.filtered > 0 {
-		line += fmt.Sprintf("; %d more filtered out", t.filtered)
+	if c.filtered > 0 {
+		line += fmt.Sprintf("; %d more filtered out", c.filtered)
 	}
-	if t.hits > 0 {
-		line += fmt.Sprintf("; %.4g%% whole stacks", math.Floor(1000*float64(t.whole)/float64(t.hits))/10)
+	if c.hits > 0 {
+		line += fmt.Sprintf("; %.4g%% whole stacks", math.Floor(1000*float64(c.whole)/float64(c.hits))/10)
 	}
 	return line
 }
 
-// price says what the probes cost the target.
-func (t *tracer) price(o *engine.Outcome) string {
-	line := fmt.Sprintf("cost to the target: %s", notes.Count(o.Stops, "stop"))
+func firstFew(places []string) string {
+	const shown = 4
+	if len(places) > shown {
+		places = append(slices.Clone(places[:shown]), fmt.Sprintf("%d more places", len(places)-shown))
+	}
+	return strings.Join(places, ", ")
+}
+
+// costs says what the probes have cost the target, and what it has risked.
+func costs(o *engine.Outcome) (lines []string) {
+	for _, f := range o.Fallbacks {
+		lines = append(lines, fmt.Sprintf("a breakpoint was used for %s, since %s", firstFew(f.Names), f.Reason))
+	}
+	line := "cost to the target: " + notes.Count(o.Stops, "stop")
 	if o.CallStops > 0 {
 		line += fmt.Sprintf(" (%d at system calls)", o.CallStops)
 	}
 	line += fmt.Sprintf(", its threads paused %v in all, %v a stop", notes.Brief(o.Held), notes.Brief(o.Held/time.Duration(max(o.Stops, 1))))
+	if o.Patched > 0 {
+		line += fmt.Sprintf("; %s in the process, with %s for fpstack", notes.Count(o.Patched, "probe"), notes.Count(o.Waits, "wait"))
+	}
 	if o.Hardware+o.Software > 0 {
 		line += fmt.Sprintf("; breakpoints: %d hardware, %d software", o.Hardware, o.Software)
 	}
-	return line
+	lines = append(lines, line)
+	if o.Repaired > 0 {
+		lines = append(lines, notes.Count(o.Repaired, "system call")+" interrupted and restarted")
+	}
+	if o.Disturbed > 0 {
+		lines = append(lines, notes.Count(o.Disturbed, "system call")+" may have been disturbed by a stop (a short read or write, or EINTR)")
+	}
+	return lines
+}
+
+// Path puts the innermost calls of a stack on one line: "malloc ← grow (list.c:12) ← main (main.c:5)".
+func Path(frames []stack.Frame) string {
+	const shown = 5
+	var calls []string
+	for i, f := range frames[:min(len(frames), shown)] {
+		call := f.Label()
+		if i > 0 && f.Line > 0 {
+			call += fmt.Sprintf(" (%s:%d)", f.File[strings.LastIndexByte(f.File, '/')+1:], f.Line)
+		}
+		calls = append(calls, call)
+		if f.Function == "main" {
+			break
+		}
+	}
+	return strings.Join(calls, " ← ")
+}
+
+// FramesOf returns the calls of a profile's sample, innermost first.
+func FramesOf(sample *stack.Sample) (frames []stack.Frame) {
+	for _, location := range sample.Stack {
+		frames = append(frames, location.Frames...)
+	}
+	return frames
 }

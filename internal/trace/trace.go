@@ -51,11 +51,17 @@ func Run(front *helper.Front, spec target.Spec, options Options) (*Tracing, erro
 	if options.Event != nil {
 		options.Target.Symbols.Offline = true // the target would wait for the download
 	}
-	t := newTracer(front, &options)
-	defer t.session.Close()
+	return Collect(front, spec, options, &counter{options: &options})
+}
+
+// Collect is Run with another use for the hits.
+func Collect(front *helper.Front, spec target.Spec, options Options, collector Collector) (*Tracing, error) {
+	t := newObserver(front, &options, collector)
+	defer t.Session.Close()
+	t.profile = collector.Start(t.Reader, traceTitle(spec, options.Probes))
 	run := engine.Options{
 		PIDs: spec.PIDs, Follow: options.Target.Follow, Wait: options.Wait,
-		Probes: options.Probes, Policy: options.Breakpoints, Modules: t.session.Modules, Observer: t,
+		Probes: options.Probes, Policy: options.Breakpoints, Modules: t.Session.Modules, Observer: t,
 	}
 	var stopped func() bool
 	if len(spec.Command) > 0 {
@@ -66,29 +72,25 @@ func Run(front *helper.Front, spec target.Spec, options Options) (*Tracing, erro
 		t.command, run.Follow, stopped = run.Child.PID, true, func() bool { return false }
 	}
 	t.job = jobs.Catch(stopped)
-	t.profile.Profile.Title = traceTitle(spec, options.Probes)
 	var outcome engine.Outcome
 	err := front.Leave()
 	if err == nil {
 		outcome, err = engine.Run(run)
 	}
-	elapsed := t.elapsed()
-	t.streamHits()
-	failure := t.endStreams()
+	profile, failure := t.finish(&outcome)
 	if run.Child != nil && err == nil {
 		err = run.Child.ExecError()
 	}
 	if err != nil {
 		return nil, err
 	}
-	tracing := &Tracing{Failure: cmp.Or(failure, outcome.Unmatched)}
+	tracing := &Tracing{Profile: profile, Failure: cmp.Or(failure, outcome.Unmatched)}
 	if run.Child != nil {
 		if signal := t.job.Ending(); signal != 0 && !outcome.Exited {
-			t.notes.Add(run.Child.LeftRunning(signal))
+			profile.Notes = append(profile.Notes, run.Child.LeftRunning(signal))
 		}
 		tracing.Wait = func() int { return t.await(run.Child, &outcome) }
 	}
-	tracing.Profile = t.finish(&outcome, elapsed)
 	return tracing, nil
 }
 
@@ -105,7 +107,7 @@ func traceTitle(spec target.Spec, probes []*probe.Probe) string {
 }
 
 // await stands in for the command until it ends.
-func (t *tracer) await(child *launch.Child, outcome *engine.Outcome) int {
+func (t *observer) await(child *launch.Child, outcome *engine.Outcome) int {
 	for status, ended := outcome.Status, outcome.Exited; ; status, ended = child.Poll() {
 		if signal := t.job.Ending(); ended || t.front.Gone() {
 			return status

@@ -20,7 +20,9 @@ type alarm struct {
 // case the first ring comes before the wait has begun. It reports false if
 // there can be no alarm, as when the user's limit of queued signals is reached.
 func (a *alarm) set(d time.Duration) bool {
-	a.created = a.created || a.create()
+	if !a.created {
+		a.created = a.create()
+	}
 	if !a.created {
 		return false
 	}

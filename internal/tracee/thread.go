@@ -3,6 +3,7 @@ package tracee
 import (
 	"errors"
 	"runtime"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -10,7 +11,11 @@ import (
 )
 
 // A Thread is an OS thread of ours that traces.
-type Thread struct{ alarm alarm }
+type Thread struct {
+	alarm alarm
+	// waiting says that it is in a wait for any tracee, and woken that Wake has been called since the last.
+	waiting, woken atomic.Bool
+}
 
 // OnOwnThread runs work on an OS thread that ends with it. The kernel then
 // releases whatever the thread still traces, which is the only way to let go of

@@ -59,12 +59,20 @@ func Poll(tid int) (Event, error) {
 	return info.event(), errorOf(errno)
 }
 
+// Wake ends the thread's wait for any tracee, or else its next one, as its deadline would. Any goroutine may call it.
+func (t *Thread) Wake() {
+	t.woken.Store(true)
+	if t.waiting.Load() {
+		t.alarm.set(1)
+	}
+}
+
 // Wait returns the next event of a tracee, or Nothing once the deadline has passed.
 func (t *Thread) Wait(tid int, deadline time.Time) (Event, error) {
 	for {
 		event, err := Poll(tid)
 		left := time.Until(deadline)
-		if event.Kind != Nothing || err != nil || left <= 0 {
+		if event.Kind != Nothing || err != nil || left <= 0 || tid == Any && t.woken.Swap(false) {
 			return event, err
 		}
 		if !t.alarm.set(left) {
@@ -73,7 +81,12 @@ func (t *Thread) Wait(tid int, deadline time.Time) (Event, error) {
 			continue
 		}
 		var info childInfo
-		_, _, errno := unix.Syscall6(unix.SYS_WAITID, idType(tid), uintptr(tid), uintptr(unsafe.Pointer(&info)), watching, 0, 0)
+		errno := unix.EINTR
+		t.waiting.Store(tid == Any)
+		if tid != Any || !t.woken.Load() {
+			_, _, errno = unix.Syscall6(unix.SYS_WAITID, idType(tid), uintptr(tid), uintptr(unsafe.Pointer(&info)), watching, 0, 0)
+		}
+		t.waiting.Store(false)
 		t.alarm.set(0)
 		if errno != unix.EINTR {
 			return info.event(), errorOf(errno)

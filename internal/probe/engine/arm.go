@@ -1,51 +1,14 @@
 package engine
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 
 	"github.com/fpstack/fpstack/internal/probe"
-	"github.com/fpstack/fpstack/internal/probe/isa"
 	"github.com/fpstack/fpstack/vmem"
 )
-
-// mostSites bounds the breakpoints of one address space.
-const mostSites = 100_000
-
-// A site is a breakpoint, with all the reasons for it.
-type site struct {
-	addr     uint64
-	image    image
-	hardware bool
-	unsure   bool  // it may be inside an instruction, where a trap must not go
-	stepped  bool  // a thread is taken past it, though the processor could go on by itself
-	plan     *plan // made at the first hit, by when the code has been relocated
-
-	probes    []binding
-	resolvers []binding // the IFUNCs that this is the resolver of, until they are resolved
-	guard     guard
-	marker    bool // it is what a marker points at, and stands for a function that only returns
-}
-
-// A binding is a point in an image.
-type binding struct {
-	point *probe.Point
-	bias  uint64
-}
-
-type plan struct {
-	isa.Plan
-	scratch image
-}
-
-func (s *site) clone() *site {
-	c := *s
-	c.probes, c.resolvers = slices.Clip(c.probes), slices.Clip(c.resolvers)
-	return &c
-}
 
 // A phase is when the images of a space are looked at.
 type phase int
@@ -59,8 +22,12 @@ const (
 // sync arms the images that are new, and forgets those that are gone. t is a task of the space.
 func (e *engine) sync(t *task, when phase) { e.catchPanic(func() { e.syncImages(t, when) }) }
 
+// syncSoon is sync for a task that cannot make calls at the stop that it is in.
+func (e *engine) syncSoon(t *task) { e.later(t, func() { e.sync(t, whileLoading) }) }
+
 func (e *engine) syncImages(t *task, when phase) {
 	s := t.space()
+	e.drain(s) // while the observer has the mappings that those hits were made in
 	present, ok := s.remap()
 	if !ok {
 		return
@@ -69,7 +36,9 @@ func (e *engine) syncImages(t *task, when phase) {
 	fresh := slices.DeleteFunc(present, func(i image) bool { return slices.Contains(s.images, i) || !e.arming || s.disarmed })
 	if (changed || len(fresh) > 0) && when != atExec {
 		e.Observer.Remapped(t.process.pid)
+		e.forgetStacks(s)
 	}
+	first := !s.synced
 	s.images, s.synced = append(s.images, fresh...), true
 	var bindings []binding
 	for _, i := range fresh {
@@ -78,25 +47,28 @@ func (e *engine) syncImages(t *task, when phase) {
 			bindings = append(bindings, binding{point, i.bias})
 		}
 	}
-	if !e.needsBreakpoints() {
+	if !e.needsBreakpoints() || len(fresh) == 0 {
 		return
 	}
+	if first && e.mayPatch(s) {
+		e.install(t)
+	}
+	s.mayPreempt = when != atExec
+	defer func() { s.mayPreempt = true }()
 	// A resolver is called before there is any breakpoint for it to run into.
 	var resolved map[binding]uint64
 	if when == whileRunning {
 		resolved = e.callResolvers(t, bindings)
 	}
 	// Changing the debug registers of a thread that is running would mean interrupting it.
-	hardware := e.hardware && (when == whileRunning || s.tasks == 1)
+	hardware := when == whileRunning || s.tasks == 1
 	for _, b := range bindings {
-		e.note(b.point, e.arm(s, b, resolved[b], hardware))
+		e.note(b.point, e.arm(t, b, resolved[b], hardware))
 	}
 	for _, i := range fresh {
-		e.placeGuards(t.process, i, hardware)
+		e.placeGuards(t, i, hardware)
 	}
-	if len(fresh) > 0 {
-		e.guardPrctl(s)
-	}
+	e.guardPrctl(t)
 }
 
 // note records how the arming of a point went.
@@ -112,33 +84,41 @@ func (e *engine) note(point *probe.Point, err error) {
 	}
 }
 
-func (e *engine) arm(s *space, b binding, resolved uint64, hardware bool) error {
-	addr := b.bias + b.point.Addr
+func (e *engine) arm(t *task, b binding, resolved uint64, hardware bool) error {
+	s, addr := t.space(), cmp.Or(resolved, b.bias+b.point.Addr)
+	old := s.siteOf(addr)
 	switch {
 	case b.point.Probe.Kind == probe.Marker:
-		return e.armMarker(s, b)
-	case resolved != 0:
-		addr = resolved
-	case b.point.Indirect:
-		site, err := e.siteAt(s, addr, hardware && e.Policy == HardwareOnly)
-		if err == nil {
+		return e.armMarker(t, b)
+	case b.point.Indirect && resolved == 0:
+		_, err := e.attach(t, reason{b.point.Name, addr, hardware && e.Policy == HardwareOnly, func(site *site) {
 			site.resolvers = append(site.resolvers, b)
-		}
+		}})
 		return err
-	case b.point.Unsure && s.sites[addr] == nil && (!hardware || !slices.Contains(s.registers[:], 0)):
+	case b.point.Unsure && s.sites[addr] == nil && (!hardware || !slices.Contains(s.registers[:], 0) || !e.hardwareWorks()):
 		return errors.New("it may be inside an instruction, which only a hardware breakpoint is safe for, and none is free")
+	case old != nil && old.has(b.point.Probe): // it counts once, however many of the probe's names lead there
+		return nil
 	}
 	// Go's scheduler can take a thread away from a hardware breakpoint, and later run into it again.
-	site, err := e.siteAt(s, addr, hardware && (!b.point.Go || !s.isa.Resumes || b.point.Unsure || e.Policy == HardwareOnly))
+	hardware = hardware && (!b.point.Go || !s.isa.Resumes || b.point.Unsure || e.Policy == HardwareOnly)
+	site, err := e.attach(t, reason{b.point.Name, addr, hardware, func(site *site) {
+		site.probes = append(site.probes, b)
+		site.unsure, site.inGo, site.smallStack = site.unsure || b.point.Unsure, site.inGo || b.point.Go, site.smallStack || b.point.SmallStack
+	}})
 	if err != nil {
 		return err
 	}
-	site.unsure = site.unsure || b.point.Unsure
 	if b.point.Go && site.hardware {
 		_, err := s.planFor(site)
 		site.stepped = err == nil
 	}
-	e.bind(site, b)
+	e.count(site, 1)
+	return s.raise(b, site.image)
+}
+
+// raise turns a static marker on, if it has a semaphore.
+func (s *space) raise(b binding, in image) error {
 	semaphore := b.bias + b.point.Semaphore
 	if _, raised := s.counters[semaphore]; b.point.Semaphore == 0 || raised {
 		return nil
@@ -146,86 +126,6 @@ func (e *engine) arm(s *space, b binding, resolved uint64, hardware bool) error 
 	if !s.permits(semaphore, vmem.Write) || s.count(semaphore, 1) != nil {
 		return errors.New("its semaphore cannot be written")
 	}
-	s.counters[semaphore] = site.image
+	s.counters[semaphore] = in
 	return nil
-}
-
-// bind makes a site count for a probe, once however many of the probe's names lead there.
-func (e *engine) bind(site *site, b binding) {
-	if slices.ContainsFunc(site.probes, func(other binding) bool { return other.point.Probe == b.point.Probe }) {
-		return
-	}
-	site.probes = append(site.probes, b)
-	if site.hardware {
-		e.Hardware++
-	} else {
-		e.Software++
-	}
-}
-
-// siteAt returns the breakpoint at an address, which it sets if there is none.
-func (e *engine) siteAt(s *space, addr uint64, hardware bool) (*site, error) {
-	if s.sites[addr] != nil {
-		return s.sites[addr], nil
-	}
-	i := slices.IndexFunc(s.images, func(i image) bool { return i.holds(addr) })
-	switch {
-	case i < 0 || addr%uint64(len(s.isa.Trap)) != 0:
-		return nil, fmt.Errorf("%#x is not the address of any module's code", addr)
-	case len(s.sites) >= mostSites:
-		return nil, fmt.Errorf("there are more than %d places", mostSites)
-	}
-	site := &site{addr: addr, image: s.images[i]}
-	free := slices.Index(s.registers[:], 0)
-	site.hardware = hardware && free >= 0
-	if !site.hardware || !s.isa.Resumes {
-		if _, err := s.planFor(site); err != nil {
-			return nil, err
-		}
-	}
-	if site.hardware {
-		s.registers[free] = addr
-	} else if err := e.writeTrap(s, site); err != nil {
-		return nil, err
-	}
-	s.sites[addr] = site
-	return site, nil
-}
-
-func (e *engine) writeTrap(s *space, site *site) error {
-	if e.Policy == HardwareOnly {
-		return errors.New("no debug register is free for it, and --breakpoints hardware forbids changing code")
-	}
-	if site.unsure {
-		return errors.New("it may be inside an instruction, which only a hardware breakpoint is safe for")
-	}
-	if s.symbols == nil {
-		s.remap()
-	}
-	if s.symbols == nil || !s.permits(site.addr, vmem.Exec) {
-		return fmt.Errorf("the code of %s is shared, so changing it would change the file", path.Base(site.image.Path))
-	}
-	if err := s.patch(site.addr, s.isa.Trap, site.image); err != nil {
-		return fmt.Errorf("the kernel does not let its code be written: %w", err)
-	}
-	return nil
-}
-
-// planFor works out how threads get past a site, from the code as it is in memory.
-func (s *space) planFor(site *site) (*plan, error) {
-	code := make([]byte, 16)
-	n, _ := s.process.ReadAt(code, int64(site.addr))
-	code = code[:n]
-	if p, patched := s.patches[site.addr]; patched {
-		copy(code, p.original)
-	}
-	if bytes.HasPrefix(code, s.isa.Trap) {
-		return nil, errors.New("there is a breakpoint there already")
-	}
-	scratch, roomErr := s.spareNear(site.addr, 0)
-	p, err := s.isa.Plan(code, site.addr, s.spare[scratch].scratch)
-	if roomErr != nil {
-		err = roomErr
-	}
-	return &plan{p, scratch}, err
 }

@@ -57,7 +57,7 @@ func (e *engine) handOver(t *task, event tracee.Event) {
 	t.process.wants = nil
 	e.follower.Keep(t.Task, event)
 	for _, p := range wanted {
-		if slices.ContainsFunc(slices.Collect(maps.Values(p.space.patches)), func(p patch) bool { return p.pointer }) {
+		if slices.ContainsFunc(slices.Collect(maps.Values(p.space.changes)), func(p change) bool { return p.pointer }) {
 			e.ending = true // only leaving takes markers out safely
 			return
 		}

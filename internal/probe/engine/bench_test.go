@@ -38,9 +38,9 @@ func benchmarkHit(b *testing.B, function string) {
 		command []string
 	}{
 		{"gdb", 500, []string{testprog.Need(b, "gdb"), "-nx", "-batch", "-x", script, "--args", subject}},
-		{"hardware", 5000, trace()},
+		{"hardware", 5000, trace("--breakpoints=always")},
 		{"software", 5000, trace("--breakpoints=software")},
-		{"events", 5000, trace("--events")},
+		{"events", 5000, trace("--breakpoints=always", "--events")},
 	} {
 		b.Run(tool.name, func(b *testing.B) {
 			const hitsPerRound = 3

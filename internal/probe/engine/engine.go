@@ -1,8 +1,9 @@
 // Package engine arms probes in live processes, reports their hits, and puts
 // everything back. It is the only code that changes a target.
 //
-// One OS thread traces every thread of every process, and handles one stop at a
-// time from beginning to end. So no thread is ever left part-way past a breakpoint,
+// A probe is a patch where that is safe: the thread runs a handler, and we read what it has recorded.
+// Elsewhere it is a breakpoint. One OS thread traces every thread of every process, and handles one
+// stop at a time from beginning to end. So no thread is ever left part-way past a breakpoint,
 // and one scratch area in each module serves them all.
 //
 // An armed breakpoint kills a process whose tracer is gone, so [Run] belongs in a
@@ -13,6 +14,7 @@ import (
 	"cmp"
 	"errors"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,21 +22,28 @@ import (
 	"github.com/fpstack/fpstack/internal/access"
 	"github.com/fpstack/fpstack/internal/follow"
 	"github.com/fpstack/fpstack/internal/kernel"
+	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/launch"
+	"github.com/fpstack/fpstack/internal/patch/handler"
 	"github.com/fpstack/fpstack/internal/probe"
 	"github.com/fpstack/fpstack/internal/tracee"
+	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 )
 
-// A Policy says which kinds of breakpoint may be used.
+// A Policy says how a probe may be armed.
 type Policy int
 
 // The policies.
 const (
-	HardwareFirst Policy = iota
+	PatchFirst Policy = iota
+	PatchOnly
+	HardwareFirst
 	HardwareOnly
 	SoftwareOnly
 )
+
+func (p Policy) patches() bool { return p == PatchFirst || p == PatchOnly }
 
 // Options say what to probe. They have either PIDs or a Child.
 type Options struct {
@@ -54,8 +63,11 @@ type Options struct {
 type Observer interface {
 	// Armed says that no hit from now on will be missed.
 	Armed()
-	// Hit is called while the thread is stopped at the point. The hit is valid until it returns.
+	// Hit is called while the thread is held at the point, unless the hit has a Copy. It is valid until this returns.
 	Hit(*Hit)
+	// StackEnd returns the stack pointer of a held thread's outermost frame, if a copy of
+	// the stack is all that its later hits need. Otherwise it returns zero.
+	StackEnd(*Hit) uint64
 	// Resumed is the time for work that no thread need be stopped for. It is called
 	// after every few stops and at least twenty times a second, until it returns false.
 	Resumed() (more bool)
@@ -70,21 +82,16 @@ type Observer interface {
 	Warn(string)
 }
 
-// A Hit is a thread at a point.
-type Hit struct {
-	PID, TID int
-	Point    *probe.Point
-	probe.Moment
-	// AfterCall says that the thread is at the return address of a marker's call. Regs is as at the call.
-	AfterCall bool
-}
-
 // An Outcome is what a run did.
 type Outcome struct {
-	Hardware, Software  int           // the points that were armed in each way
-	Stops, CallStops    int           // all stops of threads, and those at system calls
-	Held                time.Duration // the sum of the times from seeing a stop to ending it
-	Repaired, Disturbed int           // system calls that a stop interrupted
+	Patched, Hardware, Software int           // the points that were armed in each way
+	Stops, CallStops            int           // all stops of threads, and those at system calls
+	Held                        time.Duration // the sum of the times from seeing a stop to ending it
+	Repaired, Disturbed         int           // system calls that a stop interrupted
+
+	Fallbacks []Fallback
+	Filtered  int // the hits that a handler has turned away
+	Waits     int // and those at which it has waited for us
 
 	Exited bool // the Child has, with Status
 	Status int
@@ -104,9 +111,9 @@ type engine struct {
 	seen    time.Time
 	inBatch bool
 
-	hardware bool // debug registers work, and may be used
-	arming   bool // new programs and modules get their probes
-	halting  bool // a task that has stopped for our interrupt is kept stopped
+	hardwareWorks func() bool // debug registers do, and may be used
+	arming        bool        // new programs and modules get their probes
+	halting       bool        // a task that has stopped for our interrupt is kept stopped
 
 	hazards   access.Hazards
 	handovers []handover
@@ -115,8 +122,19 @@ type engine struct {
 	ending bool  // the trace cannot go on, as when we are nearly out of descriptors
 	broken error // a panic, for which we are leaving
 
-	stop stop
-	hit  Hit
+	owner      handler.Owner
+	reading    map[*space]bool // those that have a buffer
+	spinMisses int
+	clock      clock
+	languages  lang.Files
+
+	current *task        // whose stop is being handled
+	event   tracee.Event // and that stop
+	frozen  *frozen
+
+	stop       stop
+	hit        Hit
+	unwindFrom regs.Set
 }
 
 // Run probes the targets until they end or the observer has had enough. They are
@@ -126,7 +144,10 @@ func Run(options Options) (outcome Outcome, err error) {
 	if found.needsBreakpoints() && !kernel.CanSetBreakpoints() {
 		return outcome, errors.New("this kernel allows no breakpoints, as in a gVisor sandbox; syscall: probes work, and so does record")
 	}
-	hardware := options.Policy != SoftwareOnly && found.needsBreakpoints() && hardwareWorks()
+	hardware := sync.OnceValue(func() bool { return options.Policy != SoftwareOnly && hardwareWorks() })
+	if found.needsBreakpoints() && !options.Policy.patches() {
+		hardware() // before any thread is stopped
+	}
 	const tries = 20
 	for try := 0; try == 0 || errors.Is(err, errExecuting) && try < tries; try++ {
 		err = found.check(&options)
@@ -135,7 +156,8 @@ func Run(options Options) (outcome Outcome, err error) {
 		}
 		tracee.OnOwnThread(func(thread *tracee.Thread) {
 			debug.SetPanicOnFault(true) // a mapped file may be cut short
-			e := &engine{Options: options, finder: found, thread: thread, hardware: hardware, files: readFileLimit()}
+			e := &engine{Options: options, finder: found, thread: thread, hardwareWorks: hardware, files: readFileLimit()}
+			e.owner.Wake, e.reading, e.clock = thread.Wake, map[*space]bool{}, newClock()
 			e.follower = follow.New(thread, e)
 			e.follower.Spins = true
 			err = e.run()
@@ -172,7 +194,11 @@ func (e *engine) trace() error {
 	}
 	e.Observer.Armed()
 	for e.follower.Count() > 0 && !e.Outcome.Exited && !e.ending && e.broken == nil && e.Observer.Resumed() {
-		e.serve(50 * time.Millisecond)
+		patience := 50 * time.Millisecond
+		if e.collect() {
+			patience = 0
+		}
+		e.serve(patience)
 	}
 	return nil
 }

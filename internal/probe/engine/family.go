@@ -3,6 +3,8 @@ package engine
 import (
 	"cmp"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/fpstack/fpstack/internal/follow"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/tracee"
@@ -34,6 +36,7 @@ type task struct {
 	interrupted bool // we have asked it to stop, and that stop has not come
 	registers   tracee.Breakpoints
 
+	inProcess
 	masks
 	calls
 	exiting   bool         // it may start a leak check with any system call
@@ -78,10 +81,18 @@ func (e *engine) addTask(followed *follow.Task, p *process) *task {
 
 func (e *engine) forget(t *task) {
 	p := t.process
+	e.frozen = nil
+	e.catchPanic(func() {
+		e.dropThread(t)
+		if p.space.tasks == 1 && len(p.space.pending) > 0 {
+			e.abandonCalls(p.space)
+		}
+	})
 	t.Data = nil
 	p.tasks--
 	p.space.tasks--
 	if p.space.tasks == 0 {
+		e.stopReading(p.space)
 		p.space.close()
 	}
 	if p.tasks == 0 && !p.releasing {
@@ -106,6 +117,9 @@ func (e *engine) execed(followed *follow.Task) {
 	p := &process{pid: pid}
 	if t := taskOf(followed); t != nil {
 		p.unwatched, p.onTrap = t.process.unwatched, t.process.onTrap.afterExec()
+		if status, _ := procfs.ReadStatus(pid); !t.space().knowsTraps && status.Bit("SigIgn", int(unix.SIGTRAP)-1) {
+			p.onTrap.setIgnored()
+		}
 		e.forget(t)
 	}
 	p.space, p.releasing = &space{}, true
@@ -128,8 +142,10 @@ func (e *engine) execed(followed *follow.Task) {
 	t.interrupted = p.actionLost
 	if !p.releasing {
 		t.learnMask()
-		e.sync(t, atExec)
-		t.loading = p.space.dynamic
+		e.later(t, func() {
+			e.sync(t, atExec)
+			t.loading = p.space.dynamic
+		})
 	}
 }
 
@@ -162,7 +178,7 @@ func (e *engine) adopt(followed *follow.Task, p *process, sharesMemory bool) {
 		if !sharesMemory {
 			var err error
 			p.space, err = parent.space.forked(tid)
-			if err != nil && len(p.space.patches) > 0 && exists(tid) {
+			if err != nil && len(p.space.changes) > 0 && exists(tid) {
 				e.warn("process %d has inherited breakpoints that cannot be removed, and may die of them: %v", tid, err)
 			}
 			p.releasing = p.unwatched || !e.arming || err != nil
@@ -170,8 +186,15 @@ func (e *engine) adopt(followed *follow.Task, p *process, sharesMemory bool) {
 		p.actionLost = p.lacksAction(tid)
 	}
 	t := e.addTask(followed, p)
+	switch {
+	case p.space.patcher == nil || p.releasing:
+	case p.space == parent.space:
+		e.later(t, func() { e.learnPointer(t) })
+	default:
+		e.later(t, func() { e.startChild(t) })
+	}
 	if p.space != parent.space && !p.releasing && len(parent.space.withdrawn) > 0 {
-		e.sync(t, whileLoading) // it may have a module that its parent has unloaded
+		e.syncSoon(t) // it may have a module that its parent has unloaded
 	}
 	status, _ := procfs.ReadStatus(tid)
 	t.startMask(status, len(p.space.sites) > 0)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/fpstack/fpstack/internal/patch/rewrite"
 	"github.com/fpstack/fpstack/internal/probe"
 	"github.com/fpstack/fpstack/ptrace"
 	"github.com/fpstack/fpstack/regs"
@@ -17,6 +18,7 @@ type finder struct {
 	probes  []*probe.Probe
 	points  map[probe.Module][]*probe.Point
 	modules []probe.Module // all that were seen
+	code    map[*symbols.Module]*rewrite.Code
 	calls   map[*regs.Arch]map[int][]binding
 
 	armed  map[*probe.Probe]bool
@@ -26,7 +28,7 @@ type finder struct {
 func newFinder(probes []*probe.Probe) *finder {
 	return &finder{
 		probes: probes, points: map[probe.Module][]*probe.Point{}, calls: map[*regs.Arch]map[int][]binding{},
-		armed: map[*probe.Probe]bool{}, failed: map[*probe.Probe]error{},
+		code: map[*symbols.Module]*rewrite.Code{}, armed: map[*probe.Probe]bool{}, failed: map[*probe.Probe]error{},
 	}
 }
 
@@ -105,6 +107,9 @@ func (f *finder) check(o *Options) error {
 			f.callsOn(m.Arch)
 			for _, point := range f.pointsIn(m) {
 				matched[point.Probe] = true
+				if o.Policy.patches() {
+					f.codeOf(m.Module, m.Arch).Prepare() // while it still runs
+				}
 			}
 		}
 	}
@@ -117,7 +122,7 @@ func (f *finder) check(o *Options) error {
 		case len(o.PIDs) == 0 || matched[p] || f.armed[p]:
 		case f.failed[p] != nil:
 			errs = append(errs, f.failed[p])
-		case p.Kind == probe.Syscall:
+		case p.Kind == probe.Syscall || p.IsAllocations():
 			errs = append(errs, p.NoMatch(f.modules))
 		case awaited:
 			o.Observer.Warn(fmt.Sprintf("nothing matches %s yet; waiting for it to be loaded", p.Where))
@@ -172,6 +177,11 @@ func imagesOf(space *symbols.Space) (images []image) {
 		}
 	}
 	return images
+}
+
+func (i image) isGo() bool {
+	info, _ := i.Section(".go.buildinfo")
+	return info != nil
 }
 
 func (i image) holds(addr uint64) bool {

@@ -14,7 +14,7 @@ import (
 // A fork copies memory some time before we hear of the child. So the child may have
 // changes that its parent has lost since, to a dlclose or to our own disarming.
 
-// A withdrawal is a patch or a raised semaphore that a space once had.
+// A withdrawal is a change or a raised semaphore that a space once had.
 type withdrawal struct {
 	image     image
 	addr      uint64
@@ -24,17 +24,17 @@ type withdrawal struct {
 // withdraw forgets the changes to some images, except for the sake of a fork under way.
 func (s *space) withdraw(from func(image) bool) {
 	if s.withdrawn == nil || len(s.withdrawn) > 2*mostSites {
-		s.withdrawn = map[withdrawal]patch{}
+		s.withdrawn = map[withdrawal]change{}
 	}
-	for addr, p := range s.patches {
+	for addr, p := range s.changes {
 		if from(p.image) {
 			s.withdrawn[withdrawal{p.image, addr, false}] = p
-			delete(s.patches, addr)
+			delete(s.changes, addr)
 		}
 	}
 	for addr, i := range s.counters {
 		if from(i) {
-			s.withdrawn[withdrawal{i, addr, true}] = patch{}
+			s.withdrawn[withdrawal{i, addr, true}] = change{}
 			delete(s.counters, addr)
 		}
 	}
@@ -44,12 +44,18 @@ func (s *space) withdraw(from func(image) bool) {
 func (s *space) forked(pid int) (*space, error) {
 	child := *s
 	child.process, child.memory, child.symbols, child.withdrawn, child.tasks = nil, nil, nil, nil, 0
-	child.images, child.patches, child.counters, child.spare = slices.Clone(s.images), maps.Clone(s.patches), maps.Clone(s.counters), maps.Clone(s.spare)
+	child.images, child.changes, child.counters, child.spare = slices.Clone(s.images), maps.Clone(s.changes), maps.Clone(s.counters), maps.Clone(s.spare)
 	child.sites = make(map[uint64]*site, len(s.sites))
 	for addr, site := range s.sites {
 		child.sites[addr] = site.clone()
 	}
+	child.patched, child.byID, child.threads = maps.Clone(s.patched), slices.Clip(s.byID), threads{}
+	child.returns, child.repeats, child.parked = returns{seen: maps.Clone(s.seen)}, nil, nil
 	err := child.open(pid)
+	child.patcher = nil
+	if err == nil && s.patcher != nil {
+		child.patcher = s.patcher.Forked(child.forPatching())
+	}
 	if err == nil && len(s.withdrawn) > 0 {
 		child.undoWithdrawn(s.withdrawn)
 	}
@@ -57,10 +63,10 @@ func (s *space) forked(pid int) (*space, error) {
 }
 
 // undoWithdrawn takes out those of its parent's withdrawn changes that a child has.
-func (s *space) undoWithdrawn(withdrawn map[withdrawal]patch) {
+func (s *space) undoWithdrawn(withdrawn map[withdrawal]change) {
 	present, _ := s.remap()
 	for w, p := range withdrawn {
-		_, patched := s.patches[w.addr]
+		_, patched := s.changes[w.addr]
 		_, raised := s.counters[w.addr]
 		switch {
 		case patched || raised || !slices.Contains(present, w.image): // loaded again, or unloaded before the fork

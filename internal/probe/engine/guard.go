@@ -1,82 +1,167 @@
 package engine
 
 import (
+	"bytes"
+	"encoding/binary"
 	"os"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/internal/lang/golang"
+	"github.com/fpstack/fpstack/internal/patch/handler"
+	"github.com/fpstack/fpstack/internal/syscalls"
+	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 )
 
-// A guard is a breakpoint of our own. It says that the next system calls of a thread
+// A guard is a site of our own. It says that the next system calls of a thread
 // matter to us, which spares the program two stops at each of its others.
 type guard int
 
 const (
-	noGuard     guard = iota
-	loaderGuard       // the dynamic loader is about to map or unmap modules, or has finished
-	actionGuard       // C's sigaction
-	signalGuard       // any other function that may change a signal's action or the mask
-	prctlGuard        // C's prctl
-	exitGuard         // a function that may lead to a leak check
+	noGuard      guard = iota
+	loaderGuard        // the dynamic loader is about to map or unmap modules, or has finished
+	actionGuard        // C's sigaction
+	signalGuard        // any other function that may change a signal's action or the mask
+	prctlGuard         // C's prctl
+	exitGuard          // a function that may lead to a leak check
+	syscallGuard       // C's syscall, which is how seccomp is called
+	renameGuard        // a function that names a thread
 )
+
+func (g guard) onlyForPatches() bool { return g == syscallGuard || g == renameGuard }
+
+// tests returns those that a call must pass to matter.
+func (g guard) tests(arch *regs.Arch) (tests []handler.Test) {
+	var firsts []int
+	switch g {
+	case actionGuard:
+		firsts = []int{int(unix.SIGTRAP)}
+	case prctlGuard:
+		firsts = []int{unix.PR_SET_DUMPABLE, unix.PR_SET_NAME, unix.PR_SET_SECCOMP}
+	case syscallGuard:
+		firsts = confiningCalls(arch)
+	}
+	for _, value := range firsts {
+		tests = append(tests, handler.Test{Bits: 1<<32 - 1, Low: uint64(value), Mask: 1<<32 - 1, Reg: uint8(arch.CallArgs[0]), Last: true})
+	}
+	return tests
+}
+
+// confiningCalls returns the numbers of the system calls that can install a seccomp filter.
+func confiningCalls(arch *regs.Arch) []int {
+	seccomp, _ := syscalls.Number(arch, "seccomp")
+	prctl, _ := syscalls.Number(arch, "prctl")
+	return []int{seccomp, prctl}
+}
+
+// confines reports whether a system call may install a seccomp filter.
+func confines(name string, first, third uint64) bool {
+	return name == "seccomp" && (first == unix.SECCOMP_SET_MODE_STRICT || first == unix.SECCOMP_SET_MODE_FILTER && third != 0) ||
+		name == "prctl" && int32(first) == unix.PR_SET_SECCOMP
+}
 
 // guards says which of them a space has. For lack of one, all its system calls are watched.
 type guards struct {
 	dynamic     bool   // it has a dynamic loader
 	loaderState uint64 // the address of r_debug.r_state, or zero
 	seesSignals bool
-	// lacksLoaderGuard and lacksSignalGuard say that a guard could not be set.
-	lacksLoaderGuard, lacksSignalGuard bool
+	// These say that a guard could not be set.
+	lacksLoaderGuard, lacksSignalGuard, lacksFilterGuard bool
 }
 
-func (e *engine) placeGuards(p *process, i image, hardware bool) {
-	s := p.space
-	lookup := i.Exported
-	if i.Main {
-		lookup = i.Lookup // it may be linked statically
+// A guarding places the guards of one image.
+type guarding struct {
+	*engine
+	task     *task
+	image    image
+	hardware bool
+}
+
+func (g *guarding) lookup(name string) (symbols.Symbol, bool) {
+	if g.image.Main {
+		return g.image.Lookup(name) // it may be linked statically
 	}
-	set := func(symbol symbols.Symbol, kind guard, lacking *bool) {
-		site, err := e.siteAt(s, i.bias+symbol.Addr, hardware)
-		*lacking = *lacking || err != nil
-		if err == nil {
-			site.guard = kind
+	return g.image.Exported(name)
+}
+
+func (g *guarding) set(symbol symbols.Symbol, kind guard, lacking *bool) {
+	addr := g.image.bias + symbol.Addr
+	if old := g.task.space().siteOf(addr); old != nil && old.guard == kind {
+		return
+	}
+	_, err := g.attach(g.task, reason{addr: addr, hardware: g.hardware, edit: func(site *site) { site.guard = kind }})
+	*lacking = *lacking || err != nil
+}
+
+// setFirst guards the first of some functions that the image has, and reports whether there is one.
+func (g *guarding) setFirst(kind guard, lacking *bool, names ...string) bool {
+	for _, name := range names {
+		if symbol, ok := g.lookup(name); ok && symbol.Kind == symbols.Function {
+			g.set(symbol, kind, lacking)
+			return true
 		}
 	}
-	setFirst := func(kind guard, lacking *bool, names ...string) bool {
-		for _, name := range names {
-			if symbol, ok := lookup(name); ok && symbol.Kind == symbols.Function {
-				set(symbol, kind, lacking)
-				return true
-			}
-		}
-		return false
-	}
-	if setFirst(loaderGuard, &s.lacksLoaderGuard, "_dl_debug_state") {
+	return false
+}
+
+func (e *engine) placeGuards(t *task, i image, hardware bool) {
+	s, g := t.space(), &guarding{e, t, i, hardware}
+	if g.setFirst(loaderGuard, &s.lacksLoaderGuard, "_dl_debug_state") {
 		_, exported := i.Exported("_dl_debug_state")
 		s.dynamic = s.dynamic || exported
-		if debug, ok := lookup("_r_debug"); ok {
+		if debug, ok := g.lookup("_r_debug"); ok {
 			s.loaderState = i.bias + debug.Addr + 3*uint64(s.arch.WordSize)
 		}
 	}
-	inC := setFirst(actionGuard, &s.lacksSignalGuard, "sigaction", "__sigaction")
-	if !setFirst(signalGuard, &s.lacksSignalGuard, "pthread_sigmask") || i.Main {
-		setFirst(signalGuard, &s.lacksSignalGuard, "sigprocmask")
+	if s.knowsTraps {
+		g.guardSignals()
 	}
-	s.seesSignals = s.seesSignals || inC
-	if p.checksLeaks {
+	if t.process.checksLeaks {
 		for _, name := range []string{"exit", "__lsan_do_leak_check", "__lsan_do_recoverable_leak_check"} {
-			setFirst(exitGuard, &s.lacksSignalGuard, name)
+			g.setFirst(exitGuard, &s.lacksLoaderGuard, name)
 		}
 	}
-	if info, _ := i.Section(".go.buildinfo"); info == nil {
+	if s.patcher != nil {
+		g.setFirst(prctlGuard, &s.lacksFilterGuard, "prctl")
+		g.setFirst(syscallGuard, &s.lacksFilterGuard, "syscall")
+		g.setFirst(renameGuard, new(bool), "pthread_setname_np")
+		s.lacksFilterGuard = s.lacksFilterGuard || i.Main && len(s.images) <= 2 && mayConfineUnseen(i)
+	}
+}
+
+// mayConfineUnseen is for a static program. It reports whether that has no symbols, and may call prctl or seccomp.
+func mayConfineUnseen(i image) bool {
+	if _, named := i.Lookup("_start"); named || i.isGo() {
+		return false
+	}
+	start, _, _ := i.Text()
+	const toRAX, toRDI = 0xb8, 0xbf
+	for _, number := range confiningCalls(i.Arch) {
+		for _, move := range []byte{toRAX, toRDI} {
+			if i.Arch != regs.AMD64 || bytes.Contains(i.Bytes(start), binary.LittleEndian.AppendUint32([]byte{move}, uint32(number))) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// guardSignals is for a space that has breakpoints, which can undo the mask and action of SIGTRAP.
+func (g *guarding) guardSignals() {
+	s, i := g.task.space(), g.image
+	inC := g.setFirst(actionGuard, &s.lacksSignalGuard, "sigaction", "__sigaction")
+	if !g.setFirst(signalGuard, &s.lacksSignalGuard, "pthread_sigmask") || i.Main {
+		g.setFirst(signalGuard, &s.lacksSignalGuard, "sigprocmask")
+	}
+	s.seesSignals = s.seesSignals || inC
+	if !i.isGo() {
 		return
 	}
 	for symbol := range golang.Symbols(i.Module.Module, s.arch) {
 		if strings.TrimSuffix(symbol.Name, ".abi0") == "runtime.rt_sigaction" {
-			set(symbol, signalGuard, &s.lacksSignalGuard)
+			g.set(symbol, signalGuard, &s.lacksSignalGuard)
 			s.seesSignals = true
 		}
 	}
@@ -84,41 +169,66 @@ func (e *engine) placeGuards(p *process, i image, hardware bool) {
 
 // guardPrctl is for a space whose code we have changed. Once a process has made itself
 // undumpable, only root could take the changes out of the children that it forks.
-func (e *engine) guardPrctl(s *space) {
+func (e *engine) guardPrctl(t *task) {
+	s := t.space()
 	for _, i := range s.images {
-		if symbol, ok := i.Exported("prctl"); ok && len(s.patches) > 0 && os.Geteuid() != 0 {
-			if site, err := e.siteAt(s, i.bias+symbol.Addr, false); err == nil {
-				site.guard = prctlGuard
-			}
+		if symbol, ok := i.Exported("prctl"); ok && len(s.changes) > 0 && os.Geteuid() != 0 {
+			(&guarding{engine: e, task: t, image: i}).set(symbol, prctlGuard, new(bool))
 		}
 	}
 }
 
 // guarded acts on a thread's hit of a guard.
-func (e *engine) guarded(st *stop, kind guard) {
-	s := st.space()
+func (e *engine) guarded(t *task, kind guard, set *regs.Set) {
+	s := t.space()
+	argument := func(index int) uint64 { return s.argument(set, index) }
 	switch kind {
 	case loaderGuard:
-		e.sync(st.task, whileLoading)
-		state, ok := s.load(s.loaderState, 4)
-		st.loading = ok && state != 0
-		if !st.loading && e.Child != nil && st.process.pid == e.Child.PID && e.arming {
-			e.warnIfUnmatched()
-		}
+		e.later(t, func() { e.atLoader(t) })
 	case prctlGuard:
-		if st.argument(0) == unix.PR_SET_DUMPABLE && st.argument(1) == 0 && !s.disarmed {
-			e.warn("process %d is making itself undumpable, so its probes have been taken out", st.process.pid)
-			s.disarm()
+		e.atPrctl(t, int32(argument(0)), int32(argument(1)))
+	case syscallGuard:
+		if name := syscalls.Name(s.arch, int(int32(argument(0)))); name == "prctl" {
+			e.atPrctl(t, int32(argument(1)), int32(argument(2)))
+		} else if confines(name, argument(1), argument(3)) {
+			e.later(t, func() { e.switchToBreakpoints(t) })
 		}
+	case renameGuard:
+		s.unkeyAll()
 	case exitGuard:
-		st.exiting = true
+		t.exiting = true
 	case actionGuard:
-		if unix.Signal(st.argument(0)) != unix.SIGTRAP {
+		if unix.Signal(int32(argument(0))) != unix.SIGTRAP {
 			return
 		}
 		fallthrough
 	case signalGuard:
-		st.watch = max(st.watch, 1)
+		t.watch = max(t.watch, 1)
+	}
+	if kind != noGuard && s.patcher != nil && !t.Syscalls && t.watchesCalls() {
+		e.later(t, func() {}) // it takes a stop to have its calls watched
+	}
+}
+
+func (e *engine) atLoader(t *task) {
+	s := t.space()
+	e.sync(t, whileLoading)
+	state, ok := s.load(s.loaderState, 4)
+	t.loading = ok && state != 0
+	if !t.loading && e.Child != nil && t.process.pid == e.Child.PID && e.arming {
+		e.warnIfUnmatched()
+	}
+}
+
+func (e *engine) atPrctl(t *task, option, value int32) {
+	switch s := t.space(); {
+	case option == unix.PR_SET_NAME:
+		s.unkeyAll()
+	case option == unix.PR_SET_SECCOMP:
+		e.later(t, func() { e.switchToBreakpoints(t) })
+	case option == unix.PR_SET_DUMPABLE && value == 0 && !s.disarmed && os.Geteuid() != 0:
+		e.warn("process %d is making itself undumpable, so its probes have been taken out", t.process.pid)
+		e.later(t, func() { e.takeOut(s, t) })
 	}
 }
 
@@ -131,12 +241,12 @@ func (e *engine) warnIfUnmatched() {
 	}
 }
 
-// argument returns an int argument of the C function that the thread is entering.
-func (st *stop) argument(index int) int32 {
-	if registers := st.regs.Arch.CallArgs; len(registers) > 0 {
-		value, _ := st.regs.Get(registers[index])
-		return int32(value)
+// argument returns an argument of the C function that a thread is entering.
+func (s *space) argument(set *regs.Set, index int) (value uint64) {
+	if registers := s.arch.CallArgs; len(registers) > 0 {
+		value, _ = set.Get(registers[index])
+	} else {
+		value, _ = s.load(set.SP()+4+4*uint64(index), 4)
 	}
-	value, _ := st.space().load(st.regs.SP()+4+4*uint64(index), 4)
-	return int32(value)
+	return value
 }

@@ -156,9 +156,12 @@ func TestAProcessWhoseMainThreadHasEnded(t *testing.T) {
 	play(p, "calls")
 }
 
-// This is the control, and the risk that remains.
-func TestATargetDiesIfTheHelperIsKilled(t *testing.T) {
+// This is the control for the patches' tests, and the risk that remains.
+func TestATargetWithBreakpointsDiesIfTheHelperIsKilled(t *testing.T) {
 	eachWay(t, func(t *testing.T, b build, breakpoints string) {
+		if b.isPatched(breakpoints) {
+			return
+		}
 		p := b.start(t)
 		tr := attach(t, p.PID, breakpoints, "site_add")
 		_ = syscall.Kill(tracerOf(p.PID), syscall.SIGKILL)
@@ -336,7 +339,7 @@ func TestChildrenOfAnUndumpableProcessSurvive(t *testing.T) {
 }
 
 func needHardware(t *testing.T) {
-	if r := (build{}).launch(t, "state", "site_add"); !strings.Contains(r.Stderr, "1 hardware") {
+	if r := (build{}).launch(t, "state", "site_add", "--breakpoints=always"); !strings.Contains(r.Stderr, "1 hardware") {
 		t.Skip("this machine's debug registers do not work") // a fact of the machine, which no package mends
 	}
 }
@@ -364,7 +367,7 @@ func TestDebugRegistersThatAreTakenAreDoneWithout(t *testing.T) {
 		t.Skip("this machine has no debug registers for perf_event_open")
 	}
 	before := code(t, p.PID)
-	tr := attach(t, p.PID, "site_add")
+	tr := attach(t, p.PID, "site_add", "--breakpoints=always")
 	play(p, "calls", "race")
 	r := tr.end()
 	r.want(t, map[string]int{"site_add": (1 + threads) * calls})

@@ -11,6 +11,9 @@ import (
 // signalled handles a signal that a task is about to receive.
 func (e *engine) signalled(t *task, event tracee.Event) {
 	s := t.space()
+	if e.reading[s] && (event.Signal != unix.SIGTRAP || len(s.sites) == 0) && e.rewind(t, event) {
+		event.Signal = 0
+	}
 	if len(s.sites) == 0 || event.Signal != unix.SIGTRAP && (event.Signal != unix.SIGSEGV || e.arming) {
 		e.deliver(t, event)
 		return
@@ -88,15 +91,17 @@ func (e *engine) hitAt(st *stop, site *site) bool {
 			return false
 		}
 	}
+	e.drain(s)
 	if site.marker {
-		return e.hitMarker(st, site)
+		e.hitMarker(st, site)
+		return true
 	}
 	if here := (position{site.addr, st.regs.SP()}); st.repeat == here {
 		st.repeat = position{}
 	} else {
-		e.report(st.task, site.probes, func(h *Hit) { h.Regs = &st.regs.Set })
+		e.arrive(&arrival{task: st.task, site: site, regs: &st.regs.Set, time: e.clock.now()})
 	}
-	e.guarded(st, site.guard)
+	e.guarded(st.task, site.guard, &st.regs.Set)
 	e.resolve(st, site)
 	if s.disarmed || site.hardware && s.isa.Resumes && !site.stepped {
 		return true
@@ -111,7 +116,7 @@ func (e *engine) hitAt(st *stop, site *site) bool {
 					s.registers[i] = 0
 				}
 			}
-		} else if p, patched := s.patches[site.addr]; patched {
+		} else if p, patched := s.changes[site.addr]; patched {
 			s.restore(site.addr, p)
 		}
 	}

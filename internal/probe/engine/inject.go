@@ -94,7 +94,7 @@ func (st *stop) hasTrapped() bool {
 		return true
 	}
 	for _, spare := range s.spare {
-		if p, at := s.patches[spare.scratch], r.PC()-s.isa.TrapSkips-spare.scratch; at < uint64(len(p.ours)) && r.PC() != spare.scratch {
+		if p, at := s.changes[spare.scratch], r.PC()-s.isa.TrapSkips-spare.scratch; at < uint64(len(p.ours)) && r.PC() != spare.scratch {
 			return p.ours[at] == s.isa.Trap[0]
 		}
 	}
@@ -136,12 +136,7 @@ func (st *stop) sigaction(set, get *sigaction) error {
 	if st.filtered() {
 		return errFiltered
 	}
-	if len(s.spare) == 0 && s.process != nil { // nothing has been armed here
-		present, _ := s.remap()
-		for _, i := range present {
-			s.findSpare(i)
-		}
-	}
+	s.findAllSpare()
 	near, err := s.spareNear(st.regs.PC(), 0)
 	if err != nil {
 		return err

@@ -51,6 +51,9 @@ func (e *engine) leave() {
 	}
 	e.halt()
 	for _, t := range e.oneInEachProcess() {
+		e.catchPanic(func() { e.awaitMarkers(t.space(), t.space().markersOf()) })
+	}
+	for _, t := range e.oneInEachProcess() {
 		if t.Kept != nil && len(t.space().sites) > 0 && t.process.lacksAction(t.TID) {
 			e.restoreAction(t)
 		}
@@ -58,7 +61,7 @@ func (e *engine) leave() {
 	e.halt()
 	for start, warned := time.Now(), false; ; e.serve(10 * time.Millisecond) {
 		for t := range e.tasks {
-			t.space().disarm()
+			e.takeOut(t.space(), nil)
 		}
 		last := !e.anyAtRisk()
 		for t := range e.tasks {

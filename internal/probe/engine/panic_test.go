@@ -31,6 +31,7 @@ func (b *brittle) Armed() {
 	b.play()
 }
 func (b *brittle) Hit(*engine.Hit)                 { b.in("Warn") } // which is warned of
+func (b *brittle) StackEnd(*engine.Hit) uint64     { return 0 }
 func (b *brittle) Resumed() bool                   { return true }
 func (b *brittle) Signalled(int, int, unix.Signal) { b.in("Signalled") }
 func (b *brittle) Remapped(int)                    { b.in("Remapped") }

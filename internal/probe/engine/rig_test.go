@@ -32,20 +32,28 @@ func (b build) command(t testing.TB, cmd *exec.Cmd) *exec.Cmd {
 	return cmd
 }
 
-// eachWay runs a test with each kind of breakpoint, and on each architecture that this machine runs.
+// eachWay runs a test with patches and each kind of breakpoint, and on each architecture that this machine runs.
 func eachWay(t *testing.T, test func(t *testing.T, b build, breakpoints string)) {
 	builds := map[string]build{runtime.GOARCH: nil}
 	if runtime.GOARCH == "amd64" {
 		builds["386"] = build{"-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"} // where Debian has sys/sdt.h
 	}
 	for arch, b := range builds {
-		for _, breakpoints := range []string{"auto", "software"} {
+		for _, breakpoints := range []string{"auto", "always", "software"} {
+			if breakpoints == "always" && !b.isPatched("auto") {
+				continue
+			}
 			t.Run(arch+"/"+breakpoints, func(t *testing.T) {
 				t.Parallel()
 				test(t, b, "--breakpoints="+breakpoints)
 			})
 		}
 	}
+}
+
+// isPatched reports whether a flag gives the build probes that run inside it.
+func (b build) isPatched(breakpoints string) bool {
+	return b == nil && runtime.GOARCH != "loong64" && strings.HasSuffix(breakpoints, "auto")
 }
 
 // share returns the cases to play in one way. A second architecture plays each with only one kind of breakpoint.

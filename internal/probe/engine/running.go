@@ -19,9 +19,14 @@ func (e *engine) armRunning() error {
 	e.clearLoaders()
 	e.seizeVforkChildren()
 	e.halt()
+	for _, t := range e.oneInEachProcess() {
+		if t.PID == t.space().pid() && !t.process.releasing {
+			e.removeLeftovers(t.space())
+		}
+	}
 	for t := range e.tasks {
 		status, _ := procfs.ReadStatus(t.TID)
-		t.startMask(status, e.needsBreakpoints())
+		t.startMask(status, e.needsBreakpoints() && t.space().knowsTraps)
 	}
 	for _, t := range e.oneInEachProcess() {
 		if err := e.learnAction(t); err != nil {

@@ -10,8 +10,12 @@ import (
 
 // serve handles the events that there are, and waits a while for one if there is none.
 func (e *engine) serve(patience time.Duration) {
-	e.inBatch = false
-	served, _ := e.follower.Serve(time.Now().Add(patience))
+	var deadline time.Time
+	if patience > 0 {
+		deadline = time.Now().Add(patience)
+	}
+	e.inBatch, e.frozen = false, nil
+	served, _ := e.follower.Serve(deadline)
 	for left := e.follower.Count() - 1; served && left > 0; left-- {
 		served, _ = e.follower.Serve(time.Time{})
 	}
@@ -23,6 +27,8 @@ func (e *engine) Stopped(followed *follow.Task, event tracee.Event) {
 	if !e.inBatch {
 		e.inBatch, e.seen = true, time.Now()
 	}
+	e.frozen, e.event = nil, event
+	defer func() { e.frozen, e.current = nil, nil }()
 	if !e.catchPanic(func() { e.handle(followed, event) }) {
 		e.keepAfterPanic(followed, event)
 	}
@@ -41,6 +47,7 @@ func (e *engine) handle(followed *follow.Task, event tracee.Event) {
 		e.follower.Release(followed, event)
 		return
 	}
+	e.current = t
 	switch event.Kind {
 	case tracee.AtSyscall:
 		e.CallStops++
@@ -80,8 +87,16 @@ func (e *engine) interrupted(t *task, event tracee.Event) {
 	case p.actionLost && p.tasks == 1:
 		e.follower.Keep(t.Task, event)
 		e.restoreAction(t)
+	case len(t.due) > 0:
+		e.follower.Keep(t.Task, event)
+		e.runDue(t)
+		if t.Kept != nil && !e.halting {
+			t.interrupted = false
+			e.resume(t, *t.Kept)
+		}
 	case e.halting:
 		e.follower.Keep(t.Task, event)
+		e.repairEarly(t, event)
 	default:
 		e.resume(t, event)
 	}
@@ -89,11 +104,13 @@ func (e *engine) interrupted(t *task, event tracee.Event) {
 
 // resume lets a stopped task go on, or go altogether if its process is being released.
 func (e *engine) resume(t *task, event tracee.Event) {
+	t.interrupted = t.interrupted || len(t.due) > 0
 	if t.process.releasing && !t.process.actionLost && !t.interrupted && event.Pass() == 0 {
-		t.space().disarm()
+		e.takeOut(t.space(), t)
 		e.release(t, event)
 		return
 	}
+	e.frozen = nil
 	e.syncHardware(t)
 	// Any stop uses up an interrupt, so it is made again until its own stop has come.
 	if t.interrupted || e.halting {
@@ -106,26 +123,18 @@ func (e *engine) resume(t *task, event tracee.Event) {
 	e.follower.Resume(t.Task, event)
 }
 
+// repairEarly repairs the call of a task that will be held for a while, in case we are killed meanwhile.
+func (e *engine) repairEarly(t *task, event tracee.Event) {
+	if kept := t.Kept; !t.Stopped {
+		t.Kept = &event
+		e.follower.Repair(t.Task)
+		t.Kept = kept
+	}
+}
+
 func (e *engine) interrupt(t *task) {
 	t.interrupted = true
 	e.follower.Interrupt(t.Task)
-}
-
-// report gives the observer a hit of each point. A fault in it must not leave the thread half-way.
-func (e *engine) report(t *task, points []binding, fill func(*Hit)) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			e.warn("a hit could not be read: %v", cause)
-		}
-	}()
-	for _, b := range points {
-		if !t.process.unwatched && !e.ending {
-			e.hit = Hit{PID: t.process.pid, TID: t.TID, Point: b.point}
-			e.hit.Memory, e.hit.Bias = t.space().process, b.bias
-			fill(&e.hit)
-			e.Observer.Hit(&e.hit)
-		}
-	}
 }
 
 func (e *engine) warn(format string, args ...any) { e.Observer.Warn(fmt.Sprintf(format, args...)) }

@@ -50,7 +50,7 @@ func (a *sigaction) delivered(arch *regs.Arch) {
 // learnAction asks a process that we have just attached to for its action, unless that is the default.
 func (e *engine) learnAction(t *task) error {
 	status, _ := procfs.ReadStatus(t.TID)
-	if !hasAction(status) || !e.needsBreakpoints() || t.process.releasing || t.process.onTrap != (sigaction{}) {
+	if !hasAction(status) || !e.needsBreakpoints() || t.process.releasing || !t.space().knowsTraps || t.process.onTrap != (sigaction{}) {
 		return nil
 	}
 	err := errors.New("all its threads are in uninterruptible sleep")
@@ -61,6 +61,46 @@ func (e *engine) learnAction(t *task) error {
 			return err
 		})
 	}
+	return explainAction(t, err)
+}
+
+// prepareTraps learns what a breakpoint can undo, in a space that was expected to need none.
+func (e *engine) prepareTraps(t *task) error {
+	s := t.space()
+	if s.knowsTraps {
+		return nil
+	}
+	f := e.freeze(s, t)
+	for _, th := range f.threads {
+		status, _ := procfs.ReadStatus(th.TID)
+		th.startMask(status, true)
+		if p := th.process; hasAction(status) && p.onTrap == (sigaction{}) {
+			if err := f.askAction(&p.onTrap); err != nil {
+				return explainAction(t, err)
+			}
+		}
+	}
+	s.knowsTraps = true
+	for _, i := range s.images {
+		if s.patcher != nil { // otherwise this comes before any guard
+			(&guarding{engine: e, task: t, image: i}).guardSignals()
+		}
+	}
+	return nil
+}
+
+// askAction gets the action for SIGTRAP. The child of a vfork is taken to have its parent's.
+func (f *frozen) askAction(into *sigaction) error {
+	return f.borrow(func(b *borrowed) error {
+		if _, err := f.Syscall("rt_sigaction", uint64(unix.SIGTRAP), 0, b.data, 8); err != nil {
+			return err
+		}
+		_, err := f.process.ReadAt(into[:], int64(b.data))
+		return err
+	})
+}
+
+func explainAction(t *task, err error) error {
 	if err != nil && !errors.Is(err, tracee.ErrGone) {
 		return fmt.Errorf("process %d handles or ignores SIGTRAP, which a breakpoint can undo, and that could not be put right: %w\nsyscall: probes need no breakpoint", t.process.pid, err)
 	}

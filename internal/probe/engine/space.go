@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/internal/kernel"
+	"github.com/fpstack/fpstack/internal/patch"
 	"github.com/fpstack/fpstack/internal/probe/isa"
 	"github.com/fpstack/fpstack/internal/stub"
 	"github.com/fpstack/fpstack/internal/tracee"
@@ -34,20 +36,25 @@ type space struct {
 
 	images    []image
 	sites     map[uint64]*site
-	patches   map[uint64]patch
+	changes   map[uint64]change
 	counters  map[uint64]image // the semaphores that we have raised
-	withdrawn map[withdrawal]patch
+	withdrawn map[withdrawal]change
 	spare     map[image]spare
 	registers tracee.Breakpoints
 	calls     map[int][]binding
 	guards
+	patches
+	returns
+	parked []parkedMarker
+	// repeats is where threads have been put back to after a hit in the handler, and so hit once more for the same call.
+	repeats map[position]bool
 
 	synced, disarmed bool
 	hadMarkers       bool // their pointers have been cleared, but a thread may have seen one set
 }
 
-// A patch is bytes of ours in place of the program's.
-type patch struct {
+// A change is bytes of ours in place of the program's.
+type change struct {
 	image          image
 	original, ours []byte
 	pointer        bool // it is a marker's, and not code
@@ -59,13 +66,14 @@ type spare struct{ scratch, next, end uint64 }
 
 func (e *engine) openSpace(pid int) (*space, error) {
 	s := &space{
-		cache: e.Modules, sites: map[uint64]*site{}, patches: map[uint64]patch{},
+		cache: e.Modules, sites: map[uint64]*site{}, changes: map[uint64]change{},
 		counters: map[uint64]image{}, spare: map[image]spare{},
 	}
 	if err := s.open(pid); err != nil {
 		return nil, err
 	}
 	s.arch, s.isa, s.calls = s.process.Arch(), isa.For(s.process.Arch()), e.callsOn(s.process.Arch())
+	s.seen, s.knowsTraps = map[uint64]bool{}, !e.mayPatch(s) || !patch.Supports(s.arch)
 	return s, nil
 }
 
@@ -79,6 +87,14 @@ func (s *space) open(pid int) (err error) {
 		s.close()
 	}
 	return err
+}
+
+// pid returns that of the process whose space it is, or zero.
+func (s *space) pid() int {
+	if s.process == nil {
+		return 0
+	}
+	return s.process.PID()
 }
 
 func (s *space) close() {
@@ -110,6 +126,15 @@ func (s *space) unload(present []image) (changed bool) {
 	if !slices.ContainsFunc(s.images, gone) {
 		return false
 	}
+	for _, i := range s.images {
+		if start, end, _ := i.Text(); gone(i) {
+			maps.DeleteFunc(s.seen, func(addr uint64, _ bool) bool { return i.holds(addr) })
+			if s.patcher != nil {
+				s.patcher.Unload(i.bias+start, (i.bias+end)|4095) // with the padding after it
+			}
+		}
+	}
+	maps.DeleteFunc(s.patched, func(_ uint64, site *site) bool { return gone(site.image) })
 	s.images = slices.DeleteFunc(s.images, gone)
 	maps.DeleteFunc(s.sites, func(_ uint64, site *site) bool { return gone(site.image) })
 	s.withdraw(gone)
@@ -128,13 +153,13 @@ func (s *space) unload(present []image) (changed bool) {
 // disarm undoes every change. The sites stay known, for a thread that has already hit one.
 func (s *space) disarm() {
 	s.registers, s.disarmed = tracee.Breakpoints{}, true
-	if s.process == nil || len(s.patches)+len(s.counters) == 0 {
+	if s.process == nil || len(s.changes)+len(s.counters) == 0 {
 		return
 	}
 	if present, ok := s.remap(); ok {
 		s.unload(present)
 	}
-	for addr, p := range s.patches {
+	for addr, p := range s.changes {
 		s.restore(addr, p)
 	}
 	for addr := range s.counters {
@@ -143,26 +168,29 @@ func (s *space) disarm() {
 	s.withdraw(func(image) bool { return true })
 }
 
-// patch writes bytes, and keeps what was there at first. The same address always takes as many.
-func (s *space) patch(addr uint64, ours []byte, in image) error {
-	p, known := s.patches[addr]
+// write writes bytes, and keeps what was there at first. The same address always takes as many.
+func (s *space) write(addr uint64, ours []byte, in image) error {
+	p, known := s.changes[addr]
 	if !known {
-		p = patch{image: in, original: make([]byte, len(ours))}
+		p = change{image: in, original: make([]byte, len(ours))}
 		if _, err := s.process.ReadAt(p.original, int64(addr)); err != nil {
 			return err
 		}
+	}
+	if !known && addr != s.spare[in].scratch {
+		s.noteChange(addr, p.original, ours)
 	}
 	if _, err := s.memory.WriteAt(ours, int64(addr)); err != nil {
 		return errors.Unwrap(err)
 	}
 	p.ours = ours
-	s.patches[addr] = p
+	s.changes[addr] = p
 	return nil
 }
 
 // restore leaves alone what the program has changed since. A scratch area is always
 // put back, since a child may have been forked with any of its contents.
-func (s *space) restore(addr uint64, p patch) {
+func (s *space) restore(addr uint64, p change) {
 	now := make([]byte, len(p.ours))
 	if _, err := s.process.ReadAt(now, int64(addr)); err == nil && (bytes.Equal(now, p.ours) || addr == s.spare[p.image].scratch) {
 		_, _ = s.memory.WriteAt(p.original, int64(addr))
@@ -170,18 +198,34 @@ func (s *space) restore(addr uint64, p patch) {
 }
 
 // count adds to a static marker's semaphore, which other tools may have raised too.
-func (s *space) count(addr uint64, change int) error {
+func (s *space) count(addr uint64, by int) error {
 	value, ok := s.load(addr, 2)
-	if !ok || int(value)+change < 0 {
+	if !ok || int(value)+by < 0 {
 		return unix.EFAULT
 	}
-	_, err := s.memory.WriteAt(binary.LittleEndian.AppendUint16(nil, uint16(int(value)+change)), int64(addr))
+	changed := wordBytes(value + uint64(by))[:2]
+	if by > 0 {
+		s.noteChange(addr, wordBytes(value)[:2], changed)
+	}
+	_, err := s.memory.WriteAt(changed, int64(addr))
 	return err
 }
 
-func (s *space) load(addr uint64, size int) (uint64, bool) {
+// noteChange puts a change in the journal, if there is one, so that a later run can undo it should we be killed.
+func (s *space) noteChange(addr uint64, original, ours []byte) {
+	if s.patcher == nil || s.symbols == nil {
+		return
+	}
+	if m := s.symbols.Map().Find(addr); m != nil {
+		s.patcher.NoteChange(addr, original, ours, m.Inode)
+	}
+}
+
+func (s *space) load(addr uint64, size int) (uint64, bool) { return load(s.process, addr, size) }
+
+func load(memory io.ReaderAt, addr uint64, size int) (uint64, bool) {
 	var word [8]byte
-	_, err := s.process.ReadAt(word[:size], int64(addr))
+	_, err := memory.ReadAt(word[:size], int64(addr))
 	return binary.LittleEndian.Uint64(word[:]), err == nil
 }
 
@@ -201,6 +245,16 @@ func (s *space) findSpare(i image) {
 	}
 	if start+isa.Room <= end && s.permits(start, vmem.Exec) && !s.permits(start, vmem.Write) {
 		s.spare[i] = spare{start, start + isa.Room, end}
+	}
+}
+
+// findAllSpare is for a space in which nothing has been armed.
+func (s *space) findAllSpare() {
+	if len(s.spare) == 0 && s.process != nil {
+		present, _ := s.remap()
+		for _, i := range present {
+			s.findSpare(i)
+		}
 	}
 }
 
@@ -225,5 +279,5 @@ func (s *space) spareNear(addr, more uint64) (image, error) {
 func (s *space) setScratch(in image, code []byte) (uint64, error) {
 	padded := make([]byte, isa.Room)
 	copy(padded, code)
-	return s.spare[in].scratch, s.patch(s.spare[in].scratch, padded, in)
+	return s.spare[in].scratch, s.write(s.spare[in].scratch, padded, in)
 }

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"time"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/internal/syscalls"
@@ -16,6 +18,7 @@ type calls struct {
 	number int // of the call that it is in, if inCall
 	args   [6]uint64
 	inCall bool
+	began  time.Duration
 	cut    int64 // the kernel's result, if a signal has cut the call off
 	// newAction is the action for SIGTRAP that the call is setting, or nil.
 	newAction      *sigaction
@@ -24,7 +27,7 @@ type calls struct {
 
 func (t *task) watchesCalls() bool {
 	s := t.space()
-	guessing := len(s.sites) > 0 && (!s.seesSignals || s.lacksSignalGuard) || s.lacksLoaderGuard
+	guessing := len(s.sites) > 0 && (!s.seesSignals || s.lacksSignalGuard) || s.lacksLoaderGuard || s.lacksFilterGuard && s.patcher != nil
 	return len(s.calls) > 0 || guessing || t.loading || t.exiting || t.watch > 0 || t.inHandler
 }
 
@@ -40,7 +43,7 @@ func (e *engine) atSyscall(t *task) {
 	s := t.space()
 	err := info.ReadNext(t.TID, t.entered)
 	t.entered = info.Entering()
-	if s.arch == nil || err != nil {
+	if s.arch == nil || err != nil || s.patcher != nil && s.patcher.Runs(info.PC()) {
 		return
 	}
 	for _, own := range abis {
@@ -62,7 +65,10 @@ func (e *engine) enterCall(t *task, info *tracee.SyscallInfo) {
 	if name == "restart_syscall" && t.inCall {
 		return
 	}
-	t.calls = calls{watch: t.watch, entered: true, number: int(info.Value), args: info.Args, inCall: true}
+	t.calls = calls{watch: t.watch, entered: true, number: int(info.Value), args: info.Args, inCall: true, began: e.clock.now()}
+	if confines(name, t.args[0], t.args[2]) {
+		e.switchToBreakpoints(t)
+	}
 	if t.startsOwnTracer(name) {
 		t.process.wants = []*process{t.process}
 	}
@@ -108,7 +114,7 @@ func (e *engine) leaveCall(t *task, result int64) {
 	case "close", "munmap":
 		// A loader closes a module once it has mapped all of it, and before it relocates it.
 		if t.loading || t.exiting || s.lacksLoaderGuard {
-			e.sync(t, whileLoading)
+			e.syncSoon(t)
 		}
 	}
 }
@@ -126,7 +132,15 @@ func (e *engine) failCall(t *task) {
 // reportCall reports the call that a stopped task is in, if it is probed.
 func (e *engine) reportCall(t *task, result int64, returned bool) {
 	var r tracee.Registers
-	if points := t.space().calls[t.number]; len(points) > 0 && t.inCall && r.Read(t.TID) == nil {
-		e.report(t, points, func(h *Hit) { h.Regs, h.Args, h.Result, h.Returned = &r.Set, t.args, result, returned })
+	points := t.space().calls[t.number]
+	if len(points) == 0 || !t.inCall || r.Read(t.TID) != nil {
+		return
+	}
+	a := &arrival{task: t, regs: &r.Set, time: e.clock.now()}
+	e.drain(t.space())
+	for _, b := range points {
+		hit := e.newHit(a, b)
+		hit.Args, hit.Result, hit.Returned, hit.Duration = t.args, result, returned, a.time-t.began
+		e.report(t, hit)
 	}
 }

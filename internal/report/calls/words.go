@@ -95,6 +95,8 @@ func (t *Table) Measure(p *stack.Profile) (m Measure) {
 		m.Of = " of CPU time"
 	case what == "wall":
 		m.Of = " of wall-clock time"
+	case what == "inuse_space":
+		m.Of = " in use"
 	case what != p.Mode:
 		m.Of = " of " + what
 	}

@@ -1,0 +1,193 @@
+package engine
+
+import (
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/fpstack/fpstack/internal/lang"
+	"github.com/fpstack/fpstack/internal/lang/golang"
+	"github.com/fpstack/fpstack/internal/patch"
+	"github.com/fpstack/fpstack/internal/procfs"
+	"github.com/fpstack/fpstack/internal/tracee"
+	"github.com/fpstack/fpstack/regs"
+	"github.com/fpstack/fpstack/vmem"
+)
+
+// A frozen is a space none of whose threads can run an instruction. It holds until one is next resumed.
+// Those that it has stopped itself are left at their events, which are served as usual afterwards.
+type frozen struct {
+	*space
+	engine  *engine
+	threads []*frozenThread
+	// unknown says that some thread is we know not where.
+	unknown bool
+
+	mappings vmem.Map
+	resumed  map[uint64]bool // nil until it is needed
+
+	borrowed *borrowed
+}
+
+type frozenThread struct {
+	*task
+	event  tracee.Event // Nothing if it sleeps where no stop reaches it, so that only its pc and stack pointer are known
+	regs   tracee.Registers
+	stack  *patch.Stack
+	inVDSO bool
+}
+
+// freeze stops the threads of a space. current, if not nil, is at a stop that is being handled.
+func (e *engine) freeze(s *space, current *task) *frozen {
+	if e.frozen != nil && e.frozen.space == s {
+		return e.frozen
+	}
+	f := &frozen{space: s, engine: e}
+	var others []*task
+	for t := range e.tasks {
+		switch {
+		case t.space() != s:
+		case t.Kept != nil:
+			f.add(t, *t.Kept)
+		case t == current:
+			f.add(t, e.event)
+		case !t.dying():
+			others = append(others, t)
+			if event, _ := tracee.Poll(t.TID); event.Kind == tracee.Nothing {
+				e.interrupt(t)
+			}
+		}
+	}
+	for _, t := range others {
+		f.await(t)
+	}
+	f.mappings, _ = s.process.Mappings()
+	for _, th := range f.threads {
+		m := f.mappings.Find(th.regs.PC())
+		th.inVDSO = m != nil && m.Path == "[vdso]"
+	}
+	e.frozen = f
+	return f
+}
+
+func (f *frozen) add(t *task, event tracee.Event) {
+	th := &frozenThread{task: t, event: event}
+	if event.Kind != tracee.Exited && th.regs.Read(t.TID) == nil {
+		f.threads = append(f.threads, th)
+	}
+}
+
+func (f *frozen) await(t *task) {
+	const tries = 10
+	for range tries {
+		event, _ := tracee.Poll(t.TID)
+		var err error
+		if event.Kind == tracee.Nothing {
+			event, err = f.engine.follower.Halt(t.Task)
+		}
+		if !errors.Is(err, tracee.ErrNoStop) {
+			if err == nil {
+				f.engine.repairEarly(t, event)
+				f.add(t, event)
+			}
+			return
+		}
+		text, _ := os.ReadFile(procfs.Path(t.TID) + "/syscall")
+		if at, blocked := procfs.ParseSyscall(text); blocked {
+			f.addAsleep(t, at)
+			return
+		}
+	}
+	f.unknown = true
+}
+
+func (f *frozen) addAsleep(t *task, at procfs.Blocked) {
+	th := &frozenThread{task: t}
+	th.regs.Arch = f.arch
+	th.regs.Put(f.arch.PC, at.PC)
+	th.regs.Put(f.arch.SP, at.SP)
+	f.threads = append(f.threads, th)
+}
+
+func (f *frozen) stackOf(th *frozenThread) *patch.Stack {
+	if th.stack == nil {
+		tp, _ := th.regs.Get(regs.ThreadPointer)
+		process := f.forPatching()
+		th.stack = new(process.ReadStack(f.mappings, th.regs.SP(), tp))
+	}
+	return th.stack
+}
+
+// Resumed implements [patch.Threads].
+func (f *frozen) Resumed(addr uint64) bool {
+	if f.resumed == nil {
+		f.findResumed()
+	}
+	return f.unknown || f.resumed[addr]
+}
+
+func (f *frozen) findResumed() {
+	f.resumed = map[uint64]bool{}
+	for _, th := range f.threads {
+		if th.event.Kind == tracee.Nothing {
+			f.resumed[th.regs.PC()] = true
+		}
+		for _, pc := range f.stackOf(th).Interrupted {
+			f.resumed[pc] = true
+		}
+	}
+	if f.arch == regs.AMD64 && f.mayPreempt && slices.ContainsFunc(f.images, image.isGo) {
+		f.findPreempted()
+	}
+}
+
+// findPreempted adds where goroutines may have been preempted. One has its pc near the top of its stack.
+func (f *frozen) findPreempted() {
+	const nearTop = 2048
+	note := func(word uint64) {
+		if slices.ContainsFunc(f.images, func(i image) bool { return i.holds(word) }) {
+			f.resumed[word] = true
+		}
+	}
+	for _, th := range f.threads {
+		for _, words := range f.stackOf(th).Words {
+			for _, word := range words[:min(len(words), nearTop/8)] {
+				note(word)
+			}
+		}
+	}
+	process := &lang.Process{
+		PID: f.process.PID(), Arch: f.arch, Space: f.symbols, Memory: f.process, Files: &f.engine.languages,
+		LocalID: func(tid int) int { return tid }, Warn: func(string) {},
+	}
+	whole := golang.StackTops(process, nearTop, func(top []byte) {
+		for ; len(top) >= 8; top = top[8:] {
+			note(f.arch.Word(top))
+		}
+	})
+	// With one thread the runtime has not started, or has no monitor to preempt with.
+	f.unknown = f.unknown || !whole && len(f.threads) > 1
+}
+
+// Move implements [patch.Threads].
+func (f *frozen) Move(to map[uint64]uint64) {
+	for _, th := range f.threads {
+		if pc, moves := to[th.regs.PC()]; moves && th.event.Kind != tracee.Nothing {
+			th.regs.Put(f.arch.PC, pc)
+			_ = th.regs.Write() // it fails only if the thread has been killed
+		}
+	}
+}
+
+// isIn reports whether a thread is in an installation's code, or will go back there from a signal handler or the vDSO.
+func (f *frozen) isIn(th *frozenThread, in *patch.Installation, isCode func(uint64) bool) bool {
+	inVDSO := func(pc uint64) bool {
+		m := f.mappings.Find(pc)
+		return m != nil && m.Path == "[vdso]"
+	}
+	stack := f.stackOf(th)
+	if isCode(th.regs.PC()) || th.inVDSO && in.HasCalled(th.regs.SP()) || slices.ContainsFunc(stack.Interrupted, isCode) {
+		return true
+	}
+	return slices.ContainsFunc(stack.Interrupted, inVDSO) && stack.Has(isCode)
+}
