@@ -147,7 +147,8 @@ func (d *inspection) primitiveWait(t *task) *snapshot.Wait {
 		served := l.removedFrom(l.attribute(lock, "_waiters"))
 		d.claimLock(w, lock, func() bool {
 			now := d.recently()
-			return d.unchanged(t) && now.removedFrom(now.attribute(lock, "_waiters")) == served
+			locked := now.isTrue(now.attribute(lock, "_locked")) // or else it is on its way to the next waiter
+			return locked && d.unchanged(t) && now.removedFrom(now.attribute(lock, "_waiters")) == served
 		})
 		return w
 	}
