@@ -159,6 +159,7 @@ func TestThreadsThatComeAndGo(t *testing.T) {
 
 // Each of these exits with 7 if all went as it does without us.
 func TestBusyLifeCycles(t *testing.T) {
+	testprog.NeedNoYama(t)
 	testprog.Slow(t)
 	program := testprog.C(t, "awkward/awkward.c")
 	for _, args := range [][2]string{{"exec", "20"}, {"forks", "200"}, {"setresuid", "100"}} {
@@ -181,6 +182,7 @@ func TestBusyLifeCycles(t *testing.T) {
 }
 
 func TestAProcessThatKeepsExecutingIsNotTakenForGone(t *testing.T) {
+	testprog.NeedNoYama(t)
 	testprog.Slow(t)
 	p := testprog.Spawn(t, testprog.Command(testprog.C(t, "awkward/awkward.c"), "exec", "1000000"))
 	for range 40 {

@@ -135,6 +135,7 @@ func TestAThreadInUninterruptibleSleepIsWaitedFor(t *testing.T) {
 
 // The child was there before the probes, and is in the same memory.
 func TestAnEarlierVforkChildSurvives(t *testing.T) {
+	testprog.NeedNoYama(t)
 	t.Parallel()
 	p := build{}.start(t)
 	p.Send("lingers")
@@ -315,6 +316,7 @@ func TestATimedWaitThatIsRepairedStillEnds(t *testing.T) {
 }
 
 func TestAttachingWhileAnotherThreadExecs(t *testing.T) {
+	testprog.NeedNoYama(t)
 	t.Parallel()
 	p := build{}.start(t)
 	p.Send("restless")
