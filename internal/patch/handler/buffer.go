@@ -40,7 +40,7 @@ func (o *Owner) link(b *Buffer) error {
 			return err
 		}
 		head := (*listHead)(page)
-		*head = listHead{first: uintptr(page), futexOffset: uintptr(pageSize) + unsafe.Offsetof(b.shared.owner)}
+		*head = listHead{first: uintptr(page), futexOffset: uintptr(pageSize) + unsafe.Offsetof(shared{}.owner)}
 		if _, _, errno := unix.RawSyscall(unix.SYS_SET_ROBUST_LIST, uintptr(page), unsafe.Sizeof(*head), 0); errno != 0 {
 			return errno
 		}

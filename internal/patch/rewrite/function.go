@@ -164,13 +164,13 @@ func (c *Code) decodeRange(start, end uint64, bounded bool) *function {
 		}
 		f.instructions, at = append(f.instructions, i), i.end()
 	}
-	f.markEntries(c, start, end)
+	f.markEntries(start, end)
 	f.markPadding(body)
 	return f
 }
 
 // markEntries marks those that the function itself shows. A landing pad follows a call or a jump, or the nop that starts a function.
-func (f *function) markEntries(c *Code, start, end uint64) {
+func (f *function) markEntries(start, end uint64) {
 	var jumpsIndirectly, takesLabel bool
 	for n := range f.instructions {
 		i := &f.instructions[n]

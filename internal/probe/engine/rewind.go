@@ -33,7 +33,8 @@ func (e *engine) rewind(t *task, event tracee.Event) (swallow bool) {
 	}
 	restart := pos.Restartable
 	if faulted && !inHandler && !restart && pos.Original != 0 {
-		restart = e.unpatchForFault(t, event, pos.Original)
+		e.unpatchForFault(t, event, pos.Original)
+		restart = true
 	}
 	if restart || inHandler {
 		e.leaveOurCode(t, &r, pos, restart)
@@ -104,11 +105,10 @@ func (site *site) hasAllocator() bool {
 }
 
 // unpatchForFault lets a moved instruction that has faulted be seen where it belongs, and tried again there.
-// It reports whether the task may be put there.
-func (e *engine) unpatchForFault(t *task, event tracee.Event, addr uint64) bool {
+func (e *engine) unpatchForFault(t *task, event tracee.Event, addr uint64) {
 	s := t.space()
 	if follow.DispositionOf(t.TID, event.Signal) != follow.Handled {
-		return true // it runs no more
+		return // it runs no more
 	}
 	f := e.freeze(s, t)
 	f.Resumed(addr)
@@ -116,7 +116,6 @@ func (e *engine) unpatchForFault(t *task, event tracee.Event, addr uint64) bool 
 	for _, at := range s.patcher.Lift(addr, f) {
 		e.rearm(t, s.patched[at])
 	}
-	return true
 }
 
 // rearm arms a site again whose patch has been taken out.

@@ -123,7 +123,7 @@ func (e *engine) switchToBreakpoints(t *task) {
 		return
 	}
 	if e.Policy != PatchOnly {
-		e.prepareTraps(t)
+		_ = e.prepareTraps(t) // while a thread can still make calls for us; if it fails, it does so again for each site
 	}
 	sites := e.unpatch(s, t)
 	s.refusal = errOwnFilter
