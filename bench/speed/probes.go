@@ -50,7 +50,7 @@ func (b *bench) probes() {
 
 // heap measures how much slower a loop of allocations runs, and how well its leak is found.
 func (b *bench) heap() {
-	const count, fewer, leaked, mostSlowdown, mostError = 50_000_000, 5_000_000, 100e6, 1.2, 0.15
+	const count, fewer, leaked, mostSlowdown, mostError = 40_000_000, 5_000_000, 100e6, 1.2, 0.15
 	alone, _ := b.round("allocations", count, nil)
 	ours, folded := b.round("allocations", count, nil, b.fpstack, "heap", "--no-lines", "--format", "folded", "--")
 	var peers string

@@ -103,10 +103,12 @@ func (h *heap) isInternal(a *probe.Allocator, frames []lang.Frame) bool {
 	return false
 }
 
-func (h *heap) allocated(addr uint64, b block) {
+// allocated takes a new block. tracked says that the handler knows of it already.
+func (h *heap) allocated(addr uint64, b block, tracked bool) {
 	// If it came at the same moment, it is the same block from the allocator that this one has jumped to.
-	if old := h.free(addr); old.objects > 0 && old.born == b.born {
+	if old := h.free(addr, true); old.objects > 0 && old.born == b.born {
 		h.ledger.book(old, -1, 0)
+		tracked = true
 	}
 	// A mapping that blocks come from is an allocator's.
 	if i, found := h.mappingAt(addr); found {
@@ -114,24 +116,29 @@ func (h *heap) allocated(addr uint64, b block) {
 		h.mappings = slices.Delete(h.mappings, i, i+1)
 	}
 	h.ledger.book(b, 1, 0)
-	h.keep(addr, b)
+	h.keep(addr, b, tracked)
 	if len(h.blocks) > mostBlocks {
 		h.thin()
 	}
 }
 
-func (h *heap) keep(addr uint64, b block) {
+func (h *heap) keep(addr uint64, b block, tracked bool) {
 	h.blocks[addr] = b
 	h.ledger.book(b, 0, 1)
-	h.buffer.Track(addr, 1)
+	if !tracked {
+		h.buffer.Track(addr, 1)
+	}
 }
 
 // free returns the block that was at an address, which is zero if none was sampled.
-func (h *heap) free(addr uint64) block {
+// untracked says that the handler need not be told.
+func (h *heap) free(addr uint64, untracked bool) block {
 	b, sampled := h.blocks[addr]
 	if sampled {
 		delete(h.blocks, addr)
 		h.ledger.book(b, 0, -1)
+	}
+	if sampled && !untracked {
 		h.buffer.Track(addr, -1)
 	}
 	return b
@@ -139,7 +146,7 @@ func (h *heap) free(addr uint64) block {
 
 func (h *heap) freeAll() {
 	for addr := range h.blocks {
-		h.free(addr)
+		h.free(addr, true)
 	}
 	h.unmap(0, 1<<63)
 }
@@ -155,7 +162,7 @@ func (h *heap) thin() {
 		switch {
 		case b.bytes > small:
 		case rand.N(2) == 0:
-			h.free(addr)
+			h.free(addr, true) // the handler forgets it when it is freed
 		default:
 			h.ledger.book(b, 0, 1)
 			b.add(b.amount, 1)

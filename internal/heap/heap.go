@@ -142,7 +142,7 @@ func (c *collector) enter(h *heap, hit *engine.Hit) {
 	case a.Maps:
 		wanted = h.unmap(r.oldAddr, arg(a.FreedSize))
 	case a.Freed != 0:
-		r.old = h.free(r.oldAddr)
+		r.old = h.free(r.oldAddr, hit.Event != nil && hit.Event.Untracked)
 	}
 	if a.Size == 0 {
 		return
@@ -205,9 +205,9 @@ func (c *collector) leave(h *heap, hit *engine.Hit, r *request) {
 	case a.Maps:
 		h.mapped(addr, r.size, b)
 	case addr == 0 && r.size != 0 && r.old.objects > 0: // realloc has failed, and left its block alone
-		h.keep(r.oldAddr, r.old)
+		h.keep(r.oldAddr, r.old, false)
 	case addr != 0 && r.sample != noSample:
-		h.allocated(addr, b)
+		h.allocated(addr, b, a.Out == 0 && hit.Event != nil && hit.Event.Tracked)
 		c.samples++
 	}
 }

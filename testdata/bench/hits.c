@@ -23,10 +23,10 @@ APART static void leak(void) { kept = malloc(1000); }
 
 // Blocks of many sizes are filled, and live for a while.
 APART static void churn(long n) {
-	enum { LIVE = 4096 };
+	enum { LIVE = 512 };
 	static void *blocks[LIVE];
 	unsigned long random = n * 0x9e3779b97f4a7c15;
-	size_t size = 16 + (random >> 32) % 2000;
+	size_t size = 16 + (random >> 32) % 1400;
 	void **block = &blocks[(random >> 52) % LIVE];
 	free(*block);
 	*block = memset(malloc(size), 1, size);

@@ -200,7 +200,12 @@ func (b *Buffer) Track(block uint64, change int) {
 	if b == nil || b.closed.Load() {
 		return
 	}
-	atomic.AddUint32(&b.tracked[(block>>4+block>>24)%uint64(len(b.tracked))], (uint32(block>>24<<16)+1)*uint32(change))
+	cell := &b.tracked[(block>>4+block>>24)%uint64(len(b.tracked))]
+	if change < 0 && uint16(atomic.LoadUint32(cell)) == 0 {
+		return // the handler has seen the address freed again
+	}
+	atomic.AddUint32(&b.pages[(block>>12+block>>30)%uint64(len(b.pages))], uint32(change))
+	atomic.AddUint32(cell, (uint32(block>>24<<16)+1)*uint32(change))
 }
 
 // Seed gives each bucket random numbers of its own.

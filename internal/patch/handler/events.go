@@ -28,8 +28,8 @@ type Event struct {
 	Sampled  bool
 	Interval uint64
 	Bucket   int
-	// Tracked says that the handler has called [Buffer.Track] for the result.
-	Tracked bool
+	// Tracked says that the handler has done [Buffer.Track] for the result, and Untracked that it has undone it for the block that is freed.
+	Tracked, Untracked bool
 
 	// An event has either a Slot and the Memory that was copied, or a Request whose thread is waiting.
 	Slot    *Slot
@@ -197,11 +197,12 @@ func (b *Buffer) advance(c *cursor, latest uint64) bool {
 func (b *Buffer) registersSize() uint64 { return frameSize(b.arch) - frameRegs }
 
 func (b *Buffer) decode(h *eventHeader, registers []byte) *Event {
-	const collided, sampled, tracked = 1, 2, 4
+	const collided, sampled, tracked, untracked = 1, 2, 4, 8
 	e := &b.event
 	e.Site, e.Time, e.Key, e.From = h.id, time.Duration(h.time), h.key, h.from
 	e.Began, e.Interval, e.Bucket = time.Duration(h.detail), h.detail, int(h.bucket%Buckets)
 	e.Collided, e.Sampled, e.Tracked = h.flags&collided != 0, h.flags&sampled != 0, h.flags&tracked != 0
+	e.Untracked = h.flags&untracked != 0
 	e.Slot, e.Memory, e.Request = nil, Pieces{}, nil
 	e.Regs.Arch = b.arch
 	e.Regs.Keep(0)

@@ -25,7 +25,7 @@ const (
 
 // A few threads get large rings, and the next ones small. The rest wait at each hit.
 const (
-	ringsAt               = 0x700000
+	ringsAt               = 0x800000
 	largeRings, largeRing = 8, 1 << 20
 	smallRings, smallRing = 256, 64 << 10
 	bufferSize            = ringsAt + largeRings*largeRing + smallRings*smallRing
@@ -209,6 +209,7 @@ type shared struct {
 		random, _ uint32
 		interval  uint64
 	}
+	pages          [1 << 18]uint32
 	_              [1 << 16][2]uint64
 	returns        [1 << 15]uint64
 	index          [1 << 14]uint16

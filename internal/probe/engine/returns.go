@@ -150,9 +150,6 @@ func (e *engine) endCalls(a *arrival) {
 	s := a.space()
 	key, from := a.callAt(true)
 	result, _ := a.regs.Get(s.arch.Result)
-	if a.event != nil && a.event.Tracked {
-		defer s.patcher.Buffer.Track(result, -1) // the observer has done so for itself by then, if it cares
-	}
 	calls := s.pending[key]
 	if len(calls) == 0 {
 		return

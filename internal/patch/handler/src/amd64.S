@@ -86,16 +86,22 @@ GATE gate_wrapper
 	DECIDE
 END_GATE
 
-GATE gate_free
+// Leaves if a block's cell of a table is zero. This is cell_of_page or cell_of_block.
+.macro LOOK_UP at, cells, low, high
 	mov %rdi, %rax
-	shr $4, %rax
+	shr $\low, %rax
 	mov %rdi, %rcx
-	shr $24, %rcx
+	shr $\high, %rcx
 	add %ecx, %eax
-	and $TRACKED_CELLS-1, %eax
-	lea BUFFER(TRACKED_AT), %rcx
+	and $\cells-1, %eax
+	lea BUFFER(\at), %rcx
 	cmpl $0, (%rcx,%rax,4)
 	je 8f
+.endm
+
+GATE gate_free
+	LOOK_UP PAGES_AT, PAGE_CELLS, 12, 30
+	LOOK_UP TRACKED_AT, TRACKED_CELLS, 4, 24
 END_GATE
 
 .macro EACH_REGISTER do

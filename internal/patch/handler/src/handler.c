@@ -193,7 +193,13 @@ static int record(struct buffer *b, struct frame *f, struct site *s, struct even
 
 // A cell counts its blocks in its low half, and adds up bits of their addresses in the other.
 static u32 *cell_of_block(struct buffer *b, u64 block) { return &b->tracked[((block >> 4) + (block >> 24)) % TRACKED_CELLS]; }
+static u32 *cell_of_page(struct buffer *b, u64 block) { return &b->pages[((block >> 12) + (block >> 30)) % PAGE_CELLS]; }
 static u32 tag_of_block(u64 block) { return (block >> 24 << 16) + 1; }
+
+static void track(struct buffer *b, u64 block, int change) {
+	ADD(*cell_of_block(b, block), change * tag_of_block(block));
+	ADD(*cell_of_page(b, block), change);
+}
 
 static int is_tracked(struct buffer *b, u64 block) {
 	u32 cell = *cell_of_block(b, block);
@@ -245,8 +251,8 @@ static void leave_call(void *base, struct buffer *b, struct frame *f, struct sit
 	e->time = now(b, s->flags), e->detail = call->time;
 	int with_stack = call->flags & LATE_STACK &&
 		(call->flags & MERGED || passes((struct test *)(entry + 1) + entry->tests, entry->return_tests, f, e->time - call->time));
-	if (call->flags & ALLOCATES) { // before the program has the block, and can free it
-		ADD(*cell_of_block(b, f->regs[RESULT]), tag_of_block(f->regs[RESULT]));
+	if (call->flags & ALLOCATES && !(call->flags & WAIT_RETURN)) { // before the program has the block, and can free it
+		track(b, f->regs[RESULT], 1);
 		e->flags |= TRACKED;
 	}
 	report(b, f, s, e, s->flags & WAIT || call->flags & WAIT_RETURN, with_stack);
@@ -267,6 +273,16 @@ static void enter_call(struct buffer *b, struct frame *f, struct site *s, struct
 	report(b, f, s, e, s->flags & WAIT || e->flags & COLLIDED || !is_known_return(b, e->from), !(s->flags & LATE_STACK));
 	if (!(e->flags & COLLIDED))
 		call->time = now(b, s->flags); // our own time is not the call's
+}
+
+// free_block forgets a block that is alone in its cell. Its address may be used many times before the reader could do so.
+static void free_block(struct buffer *b, struct frame *f, struct site *s, struct event *e) {
+	u64 block = f->regs[s->freed];
+	if (*cell_of_block(b, block) == tag_of_block(block))
+		e->flags |= UNTRACKED;
+	report(b, f, s, e, 0, 0);
+	if (e->flags & UNTRACKED)
+		track(b, block, -1);
 }
 
 static int count_filtered(struct buffer *b, struct frame *f) {
@@ -301,8 +317,10 @@ void handle(struct frame *f, void *base) {
 	e.time = now(b, s->flags);
 	if (s->flags & ENTRY)
 		enter_call(b, f, s, &e);
+	else if (s->freed != NO_REG)
+		free_block(b, f, s, &e);
 	else
-		report(b, f, s, &e, s->flags & WAIT, s->freed == NO_REG);
+		report(b, f, s, &e, s->flags & WAIT, 1);
 }
 
 // Sizes, for a test of layout.go.
