@@ -16,6 +16,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/testprog"
+	"github.com/fpstack/fpstack/internal/tracee"
 )
 
 var everyKind = []any{"site_*", "pick", "usdt:subject:typed", "mark:*", "syscall:getppid"}
@@ -144,6 +145,32 @@ func TestAnEarlierVforkChildSurvives(t *testing.T) {
 	_ = syscall.Kill(child, syscall.SIGUSR1)
 	p.Expect("woken")
 	tr.end().want(t, map[string]int{"site_add": calls})
+}
+
+// Another tracer stands for whatever keeps us from the child, as Yama may.
+func TestNothingIsArmedUnderAVforkChildThatCannotBeTraced(t *testing.T) {
+	testprog.NeedNoYama(t)
+	t.Parallel()
+	p := build{}.start(t)
+	p.Send("lingers")
+	child, _ := strconv.Atoi(p.Expect("child"))
+	seized, release := make(chan error), make(chan struct{})
+	go func() {
+		runtime.LockOSThread() // the thread's end detaches it
+		seized <- tracee.Seize(child, 0)
+		<-release
+	}()
+	if err := <-seized; err != nil {
+		t.Fatal(err)
+	}
+	got := testprog.Fpstack(t, "trace", "--breakpoints=software", "site_add", "-d", "100ms", "-p", p.PID)
+	close(release)
+	if got.Status == 0 || !strings.Contains(got.Stderr, "after a vfork") {
+		t.Errorf("%+v", got)
+	}
+	testprog.Eventually(t, "the child is free", func() bool { return tracerOf(child) == 0 })
+	_ = syscall.Kill(child, syscall.SIGUSR1)
+	p.Expect("woken")
 }
 
 func TestAProcessWhoseMainThreadHasEnded(t *testing.T) {

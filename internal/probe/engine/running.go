@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/access"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/tracee"
 )
@@ -17,7 +19,9 @@ import (
 func (e *engine) armRunning() error {
 	e.halt()
 	e.clearLoaders()
-	e.seizeVforkChildren()
+	if err := e.seizeVforkChildren(); err != nil {
+		return err
+	}
 	e.halt()
 	for _, t := range e.oneInEachProcess() {
 		if t.PID == t.space().pid() && !t.process.releasing {
@@ -87,7 +91,7 @@ func (e *engine) clearLoaders() {
 
 // seizeVforkChildren finds the children of vfork that were there before us. They run in their
 // parents' memory, so they meet the same breakpoints. Such a parent is one that did not halt.
-func (e *engine) seizeVforkChildren() {
+func (e *engine) seizeVforkChildren() error {
 	for _, parent := range slices.Collect(e.tasks) {
 		if parent.Kept != nil || parent.forkKind() != childInSameMemory {
 			continue
@@ -99,11 +103,19 @@ func (e *engine) seizeVforkChildren() {
 			if t := e.task(pid); t != nil {
 				e.forget(t) // it was taken for a process with memory of its own
 				e.addTask(t.Task, &process{pid: pid, space: parent.space(), unwatched: !e.Follow})
-			} else if followed, err := e.follower.Add(pid, pid); err == nil {
+				continue
+			}
+			followed, err := e.follower.Add(pid, pid)
+			if err == nil {
 				e.addTask(followed, &process{pid: pid, space: parent.space(), unwatched: true})
+			} else if sameMemory(parent.TID, pid) {
+				// A breakpoint would kill it, and a patch could land under it.
+				return fmt.Errorf("process %d runs in the memory of %d after a vfork, and cannot be traced; try again when it has started its program: %w",
+					pid, parent.process.pid, access.Explain(pid, err))
 			}
 		}
 	}
+	return nil
 }
 
 // sameMemory asks the kernel or, where that is forbidden, compares their counts of pages, which a fork does not preserve.
