@@ -159,16 +159,24 @@ func (b *Builder) Finish() *stack.Profile {
 	return &b.Profile
 }
 
-// Whole returns the share of the first metric whose stacks reach their root, and the commonest other ending.
+// Whole returns the share of the first metric whose stacks reach their root with no call missing, and the commonest other ending.
 func (b *Builder) Whole() (share float64, otherwise string) {
 	var total int64
 	byEnd := map[string]int64{}
 	for _, sample := range b.Profile.Samples {
 		total += sample.Values[0]
-		byEnd[sample.End] += sample.Values[0]
-		if sample.End != stack.Root && (otherwise == "" || byEnd[sample.End] > byEnd[otherwise]) {
-			otherwise = sample.End
+		end := sample.End
+		if end == stack.Root && slices.ContainsFunc(sample.Stack, isUnproved) {
+			end = "calls that could not be proved"
+		}
+		byEnd[end] += sample.Values[0]
+		if end != stack.Root && (otherwise == "" || byEnd[end] > byEnd[otherwise]) {
+			otherwise = end
 		}
 	}
 	return float64(byEnd[stack.Root]) / float64(max(total, 1)), otherwise
+}
+
+func isUnproved(l *stack.Location) bool {
+	return len(l.Frames) > 0 && l.Frames[0].Function == stack.Unknown
 }

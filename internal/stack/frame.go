@@ -50,6 +50,9 @@ type Frame struct {
 	Cycle, Repeats int32 `json:"-"`
 }
 
+// Unknown labels a frame of which nothing is known, or stands for calls that could not be proved.
+const Unknown = "[unknown]"
+
 // Label is what a reader sees for the frame. One with no name is labelled by
 // its function's start, so that samples merge across addresses and runs.
 func (f *Frame) Label() string {
@@ -59,7 +62,7 @@ func (f *Frame) Label() string {
 	case f.Function != "":
 		return f.Function
 	case f.Module == "":
-		return "[unknown]"
+		return Unknown
 	case f.Start != 0:
 		return fmt.Sprintf("%s+%v", path.Base(f.Module), f.Start)
 	}

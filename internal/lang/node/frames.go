@@ -157,5 +157,5 @@ func (r *runtime) ranThere(c *code, closure ref) bool {
 // unknown stands for a JavaScript frame whose objects have moved or died.
 func (r *runtime) unknown(t *lang.Thread) *lang.Site {
 	t.Doubtful = true
-	return r.site(stack.Frame{Function: "[unknown]", Lang: stack.JavaScript})
+	return r.site(stack.Frame{Function: stack.Unknown, Lang: stack.JavaScript})
 }

@@ -15,7 +15,7 @@ const (
 )
 
 // unknownCall stands for Python calls that could not be read.
-var unknownCall = &lang.Site{Calls: []stack.Frame{{Function: "[unknown]", Lang: stack.Python}}}
+var unknownCall = &lang.Site{Calls: []stack.Frame{{Function: stack.Unknown, Lang: stack.Python}}}
 
 // A code is one code object, decoded.
 type code struct {

@@ -136,7 +136,7 @@ func (t *Table) withID(name, kind string, id int) string {
 	}
 	switch {
 	case id == 0 && name == "":
-		return "[unknown]"
+		return stack.Unknown
 	case id == 0:
 		return printable.Text(name)
 	case name == "":
