@@ -98,7 +98,7 @@ func TestWhatIsKeptForLater(t *testing.T) {
 	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a redirect was followed") }))
 	defer elsewhere.Close()
 	for status, kept := range map[int]int{307: 2, 400: 0, 401: 2, 404: 2, 413: 0, 422: 0, 429: 2, 500: 2, 503: 2} {
-		p, said := pusher(t, func(w http.ResponseWriter, r *http.Request) {
+		p, said := pusher(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Location", elsewhere.URL)
 			w.Header().Set("Retry-After", "7")
 			http.Error(w, secret, status)
