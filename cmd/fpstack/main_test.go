@@ -17,6 +17,7 @@ import (
 )
 
 func TestErrorsAreOneLineWithTheRightStatus(t *testing.T) {
+	const absent = 99999999 // so that a check that lets one through reaches no process
 	dir := testprog.TempDir(t)
 	plain := filepath.Join(dir, "plain")
 	if err := os.WriteFile(plain, nil, 0o644); err != nil {
@@ -27,8 +28,8 @@ func TestErrorsAreOneLineWithTheRightStatus(t *testing.T) {
 		status int
 		want   string
 	}{
-		{[]any{99999999}, 1, "no such process"},
-		{[]any{"record", "-p", 99999999}, 1, "no such process"},
+		{[]any{absent}, 1, "no such process"},
+		{[]any{"record", "-p", absent}, 1, "no such process"},
 		{[]any{"dump"}, 2, "no target"},
 		{[]any{"record"}, 2, "no target"},
 		{[]any{"-p", "abc"}, 2, "not a PID"},
@@ -36,14 +37,14 @@ func TestErrorsAreOneLineWithTheRightStatus(t *testing.T) {
 		{[]any{0}, 2, "not a PID"},
 		{[]any{"--bogus"}, 2, "unknown flag"},
 		{[]any{"recrod"}, 2, "nearest command is record"},
-		{[]any{"--no-lines", "dump", 1}, 2, "comes first"},
-		{[]any{1, "--format", "svg"}, 2, "text or json"},
-		{[]any{1, "--stop", "sometimes"}, 2, "auto, never, always"},
-		{[]any{1, "--thread", "("}, 2, "--thread"},
-		{[]any{1, "--debug-dir", dir + "/none"}, 1, "no such file"},
-		{[]any{"record", "-p", 1, "-F", 0}, 2, "-F"},
-		{[]any{"record", "-p", 1, "-d", "soon"}, 2, "10s"},
-		{[]any{"record", "-p", 1, "--", "true"}, 2, "not both"},
+		{[]any{"--no-lines", "dump", absent}, 2, "comes first"},
+		{[]any{absent, "--format", "png"}, 2, "text, json"},
+		{[]any{absent, "--stop", "sometimes"}, 2, "auto, never, always"},
+		{[]any{absent, "--thread", "("}, 2, "--thread"},
+		{[]any{absent, "--debug-dir", dir + "/none"}, 1, "no such file"},
+		{[]any{"record", "-p", absent, "-F", 0}, 2, "-F"},
+		{[]any{"record", "-p", absent, "-d", "soon"}, 2, "10s"},
+		{[]any{"record", "-p", absent, "--", "true"}, 2, "not both"},
 		{[]any{"record", "ls"}, 2, "record -- ls"},
 		{[]any{"-c", "echo", "hello"}, 2, "-c 'echo hello'"},
 		{[]any{"-c", ""}, 2, "empty"},
@@ -54,8 +55,8 @@ func TestErrorsAreOneLineWithTheRightStatus(t *testing.T) {
 		{[]any{"-c", plain}, 126, "not executable"},
 		{[]any{"-c", dir}, 126, "directory"},
 		{[]any{"-c", "echo ran", "-o", "/no/such/dir/out.txt"}, 125, "cannot write"},
-		{[]any{"record", "-p", 99999999, "-o", dir + "/flame.png"}, 2, ".svg"},
-		{[]any{"doctor", "-p", 1, 2}, 2, "one PID"},
+		{[]any{"record", "-p", absent, "-o", dir + "/flame.png"}, 2, ".svg"},
+		{[]any{"doctor", "-p", absent, 2}, 2, "one PID"},
 		{[]any{"no-such-name"}, 2, "dump --name no-such-name"},
 		{[]any{"maps", "nginx"}, 2, "maps --name nginx"},
 		{[]any{"sleep", 1}, 2, "record -- sleep 1"},
@@ -63,19 +64,19 @@ func TestErrorsAreOneLineWithTheRightStatus(t *testing.T) {
 		{[]any{"top", "ls", "-l"}, 2, "top -- ls ..."},
 		{[]any{"/bin/sh"}, 1, "record -- /bin/sh"},
 		{[]any{dir + "/cpu.pb.gz"}, 1, "fpstack report"},
-		{[]any{"trace", "malloc", 99999999}, 1, "no such process"},
-		{[]any{"trace", "malloc", 1, "--stop", "never"}, 2, "unknown flag"},
-		{[]any{"record", 1, "-F", "fast"}, 2, "use a number"},
-		{[]any{"record", 1, "--no-attach"}, 2, "launched command"},
-		{[]any{"record", 1, "--args"}, 2, "launched command"},
+		{[]any{"trace", "malloc", absent}, 1, "no such process"},
+		{[]any{"trace", "malloc", absent, "--stop", "never"}, 2, "unknown flag"},
+		{[]any{"record", absent, "-F", "fast"}, 2, "use a number"},
+		{[]any{"record", absent, "--no-attach"}, 2, "launched command"},
+		{[]any{"record", absent, "--args"}, 2, "launched command"},
 		{[]any{"-c", "true", "--by", "colour"}, 2, "callee"},
-		{[]any{1, "--sysroot", plain}, 1, "directory"},
+		{[]any{absent, "--sysroot", plain}, 1, "directory"},
 		{[]any{"completion", "tcsh"}, 2, "bash, fish or zsh"},
-		{[]any{"record", 99999999, "-o", dir + "/cpu.gz"}, 2, ".pb.gz"},
+		{[]any{"record", absent, "-o", dir + "/cpu.gz"}, 2, ".pb.gz"},
 		{[]any{dir + "/cpu.prof"}, 1, "fpstack report"},
 		{[]any{"-c", "A=b true"}, 127, "env A=b"},
 		{[]any{"report", "-", "--base", "-"}, 2, "one profile"},
-		{[]any{"trace", "malloc", 99999999, "--events", "--by", "line"}, 2, "--events"},
+		{[]any{"trace", "malloc", absent, "--events", "--by", "line"}, 2, "--events"},
 		{[]any{"-v"}, 2, "unknown"},
 	} {
 		got := testprog.Fpstack(t, c.args...)
@@ -88,17 +89,22 @@ func TestErrorsAreOneLineWithTheRightStatus(t *testing.T) {
 func TestShortForms(t *testing.T) {
 	p := testprog.Start(t, testprog.C(t, "awkward/awkward.c"), "many", "3")
 	p.AwaitBlocked(3)
-	want := testprog.Fpstack(t, "dump", p.PID, "--no-lines")
+	dump := func(args ...any) testprog.Result {
+		got := testprog.Fpstack(t, args...)
+		got.Stdout = regexp.MustCompile(`Taken .*`).ReplaceAllString(got.Stdout, "")
+		return got
+	}
+	want := dump("dump", p.PID, "--no-lines")
 	if !strings.Contains(want.Stdout, "2 threads") || want.Stderr != "" {
 		t.Errorf("%+v", want)
 	}
 	for _, args := range [][]any{{p.PID}, {"-p", p.PID}, {"-x", p.PID}, {p.PID, p.PID}, {fmt.Sprintf("%d,%[1]d", p.PID)}} {
-		if got := testprog.Fpstack(t, append(args, "--no-lines")...); got != want {
+		if got := dump(append(args, "--no-lines")...); got != want {
 			t.Errorf("%v: %+v", args, got)
 		}
 	}
 	// Two lines, as from "$(pgrep name)".
-	if got := testprog.Fpstack(t, "-p", fmt.Sprintf("%d\n99999999", p.PID), "--no-lines"); got.Stdout != want.Stdout || got.Status != 1 {
+	if got := dump("-p", fmt.Sprintf("%d\n99999999", p.PID), "--no-lines"); got.Stdout != want.Stdout || got.Status != 1 {
 		t.Errorf("beside a missing PID: %+v", got)
 	}
 }
@@ -144,7 +150,7 @@ func TestEveryHelpOpensWithExamples(t *testing.T) {
 func TestExamplesParse(t *testing.T) {
 	for _, cmd := range append(newRoot().Commands(), newRoot()) {
 		for example := range strings.Lines(cmd.Example) {
-			words, err := launch.Split(regexp.MustCompile(`fpstack ([^#>)\n]*)`).FindStringSubmatch(example)[1])
+			words, err := launch.Split(regexp.MustCompile(`fpstack ((?:'[^']*'|[^#>)\n])*)`).FindStringSubmatch(example)[1])
 			if err != nil {
 				t.Fatal(example, err)
 			}
@@ -166,7 +172,7 @@ func TestFlagValuesAreCompleted(t *testing.T) {
 	for _, c := range [][3]string{
 		{"record", "--mode", "cpu wall :4"},
 		{"4242", "--stop", "auto never always :4"},
-		{"dump", "--format", "text json :4"},
+		{"dump", "--format", "text json folded pprof html svg speedscope :4"},
 		{"report", "--format", "text json folded pprof html svg speedscope :4"},
 	} {
 		if got := testprog.Fpstack(t, "__complete", c[0], c[1], ""); strings.Join(strings.Fields(got.Stdout), " ") != c[2] {
