@@ -3,6 +3,7 @@ package symbols
 import (
 	"debug/elf"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/fpstack/fpstack/internal/debuginfo"
@@ -121,8 +122,12 @@ func (m *Module) Text() (start, end, fileOffset uint64) {
 // Warnings tells of damage found so far in the module's files, in words that may change.
 func (m *Module) Warnings() []string { return slices.Clone(m.warnings) }
 
+// loads reports whether a segment is mapped at vaddr. Its mapping starts with its first page, in which lld and mold start it anywhere.
 func (m *Module) loads(vaddr uint64) bool {
-	return slices.ContainsFunc(m.elf.Loads, func(s elfview.Segment) bool { return vaddr-s.Vaddr < s.MemSize })
+	return slices.ContainsFunc(m.elf.Loads, func(s elfview.Segment) bool {
+		padding := s.Vaddr % uint64(os.Getpagesize())
+		return vaddr-(s.Vaddr-padding) < padding+s.MemSize
+	})
 }
 
 func (m *Module) warn(format string, args ...any) {
