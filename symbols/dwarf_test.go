@@ -211,8 +211,8 @@ func TestDumpShowsInlinedCalls(t *testing.T) {
 			t.Errorf("frame %d is %+v, not %+v", 1+i, got, want)
 		}
 	}
-	const want = "read shapes::wait_for_input(long) main "
-	if got := testprog.Functions(testprog.Dump(t, "--no-lines", p.PID).Threads[0].Frames); !strings.HasPrefix(got, want) {
-		t.Errorf("with --no-lines: %s", got)
+	frames = testprog.Dump(t, "--no-lines", p.PID).Threads[0].Frames
+	if !strings.HasPrefix(testprog.Functions(frames), "read shapes::wait_for_input main ") || frames[1].Function != "shapes::wait_for_input(long)" {
+		t.Errorf("with --no-lines: %+v", frames)
 	}
 }

@@ -74,20 +74,19 @@ func TestFunctionsOfOneNameAreToldApartByTheirLines(t *testing.T) {
 	testprog.Slow(t)
 	script := filepath.Join(testprog.TempDir(t), "twins.js")
 	const text = `
-class Inner {
-  run() {
+function inner() {
+  function run() {
     console.log("ready");
     require("fs").readSync(0, Buffer.alloc(1));
   }
+  return run;
 }
-class Outer {
-  run(captured) {
-    [1].forEach(() => {
-      new Inner().run(captured);
-    });
-  }
+function run(captured) {
+  [1].forEach(() => {
+    inner()(captured);
+  });
 }
-new Outer().run();
+run();
 `
 	if err := os.WriteFile(script, []byte(text), 0o644); err != nil {
 		t.Fatal(err)
