@@ -2,6 +2,7 @@ package procfs
 
 import (
 	"bytes"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -50,4 +51,11 @@ func SwitchIn(fd int) Switch {
 	}
 	preemptions, _ := decimal(field("\nnr_involuntary_switches "))
 	return Switch{string(field("\nse.exec_start ")), preemptions}
+}
+
+// OwnQueued is how long the calling thread has waited for a CPU, in all.
+func OwnQueued() time.Duration {
+	text, _ := os.ReadFile("/proc/thread-self/schedstat")
+	_, queued, _ := ParseSchedstat(text)
+	return queued
 }

@@ -213,7 +213,7 @@ func (s *Sampler) Begin() bool {
 	}
 	s.processes = slices.DeleteFunc(s.processes, func(w *process) bool { return w.gone })
 	s.planWaits()
-	s.queue, s.visits = s.queue[:0], visits{threads: s.visits.threads[:0], cpus: s.visits.cpus[:0]}
+	s.queue, s.visits = s.queue[:0], visits{threads: s.visits.threads[:0], busy: s.visits.busy[:0], cpus: s.visits.cpus[:0]}
 	for _, w := range s.processes {
 		if s.options.Wall || s.waitSlots > 0 {
 			s.queue = append(s.queue, w.threads...)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/procfs"
-	"github.com/fpstack/fpstack/internal/syscalls"
 	"github.com/fpstack/fpstack/internal/target"
 	"github.com/fpstack/fpstack/internal/tracee"
 )
@@ -25,6 +24,8 @@ const (
 	fewThreads = 8
 	// mostReads bounds those reads in a visit.
 	mostReads = 48
+	// promptly is how soon after the timer we have the CPU if we may preempt.
+	promptly = 10 * time.Microsecond
 )
 
 // affinity is the CPUs that we were given.
@@ -49,6 +50,7 @@ func ourCPU() int {
 // visits is those of the tick under way.
 type visits struct {
 	threads []*thread // that are sampled in this way
+	busy    []*thread // those of them that use a CPU
 	cpus    []int     // that are still to be visited
 	count   int
 	worth   float64 // of each sample, in periods
@@ -66,6 +68,11 @@ func (s *Sampler) needsVisit(t *thread) bool {
 func (s *Sampler) planVisits() {
 	v := &s.visits
 	var seen unix.CPUSet
+	for _, t := range v.threads {
+		if s.now.Sub(t.lastRan) <= staysHot && t.load.notable() {
+			v.busy = append(v.busy, t)
+		}
+	}
 	for _, t := range v.threads {
 		if s.now.Sub(t.lastRan) > staysHot {
 			continue
@@ -99,13 +106,14 @@ func (s *Sampler) visit(cpu int) {
 		return
 	}
 	defer unix.Close(own)
-	for i := 0; i < len(s.visits.threads) && len(s.visits.threads) <= fewThreads; i++ {
-		if t := s.visits.threads[i]; s.now.Sub(t.lastRan) < staysHot {
-			t.preemptions = procfs.ReadSwitch(t.tid()).Preemptions
-		}
+	for i := 0; i < len(s.visits.busy) && len(s.visits.busy) <= fewThreads; i++ {
+		t := s.visits.busy[i]
+		t.preemptions = procfs.ReadSwitch(t.tid()).Preemptions
 	}
+	queued := procfs.OwnQueued()
 	s.sleepOnCPU()
 	switched, woke, paused := procfs.SwitchIn(own), time.Now(), s.session.Cost.Paused
+	queued = procfs.OwnQueued() - queued
 	t := s.findPreempted(switched.Time)
 	// If we have lost the CPU meanwhile, a thread that had gone to sleep may have been woken.
 	if t == nil || procfs.SwitchIn(own).Preemptions != switched.Preemptions || !s.readRunning(t) {
@@ -113,7 +121,11 @@ func (s *Sampler) visit(cpu int) {
 	}
 	// It has waited for us since the timer, and not only while it was stopped.
 	s.session.Cost.Paused = max(s.session.Cost.Paused, paused+time.Since(woke))
-	if s.reading.Syscall != syscalls.None {
+	if call := s.reading.Call(); call != nil {
+		// If we were kept waiting, its sleep in this call may be what let us in, and it has been woken since.
+		if call.Sleeps() && queued > promptly {
+			return
+		}
 		// It needs one turn in order to stop. With more, it ran on before we could ask, and may only be waiting here.
 		if s.held.Turns > t.seen.Turns+1 && !t.reader.Blocked || !s.allowsCall(t.of) {
 			return
