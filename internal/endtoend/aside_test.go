@@ -80,11 +80,13 @@ func TestLeakCheckPasses(t *testing.T) {
 				continue
 			}
 			t.Run(flags+" "+way, func(t *testing.T) {
-				expectIn(t, sameAsAlone(t, underRecord, command...).Stderr, "has LeakSanitizer", " work\n")
+				expectIn(t, sameAsAlone(t, underRecord, command...).Stderr, "has LeakSanitizer")
 			})
 		}
 	}
 	program := testprog.C(t, "harm/euid.c", "-fsanitize=leak")
+	// By the wall clock, since a CPU profile may miss 40 ms of work on a busy machine.
+	expectIn(t, sameAsAlone(t, []any{"record", "-F", 500, "--mode", "wall", "--format", "folded"}, program).Stderr, ";main;work")
 	expectIn(t, sameAsAlone(t, []any{"trace", "geteuid"}, program).Stderr, "main")
 	expectIn(t, sameAsAlone(t, []any{"trace", "syscall:geteuid"}, program).Stderr, "main")
 }

@@ -56,7 +56,26 @@ func TestATargetOutlivesAllOurProcessesAndALaterRunCleansUp(t *testing.T) {
 			t.Fatalf("after %d kills: %s", round+1, printed)
 		}
 	}
-	// Whatever those have left, this one leaves all that there can be.
+	// The idle mapping stays if one of these threads cannot be proved to be outside it.
+	killAndCleanUp(t, b, p)
+	if *kills <= 3 {
+		wantSameInstructions(t, before, code(t, p.PID))
+	}
+}
+
+func TestALaterRunUnmapsTheHandlerOfOneThatWasKilled(t *testing.T) {
+	t.Parallel()
+	b := build{}
+	p := b.start(t)
+	killAndCleanUp(t, b, p)
+	if hasHandler(p.PID) {
+		t.Error("it is still mapped")
+	}
+}
+
+// killAndCleanUp has one run leave all that there can be, and the next take it out.
+func killAndCleanUp(t *testing.T, b build, p *testprog.Program) {
+	t.Helper()
 	tr := attach(t, p.PID, everyKind[:4]...)
 	helper := tracerOf(p.PID)
 	_ = syscall.Kill(helper, syscall.SIGKILL)
@@ -66,11 +85,8 @@ func TestATargetOutlivesAllOurProcessesAndALaterRunCleansUp(t *testing.T) {
 		t.Fatal("nothing was left")
 	}
 	attach(t, p.PID, "site_add", "mark:*").end()
-	if state := play(p, "calls", "state"); state != "semaphore 0\n" || marker(t, b, p.PID) != 0 || hasHandler(p.PID) {
-		t.Errorf("%smarker %#x, handler %v", state, marker(t, b, p.PID), hasHandler(p.PID))
-	}
-	if *kills <= 3 {
-		wantSameInstructions(t, before, code(t, p.PID))
+	if state := play(p, "calls", "state"); state != "semaphore 0\n" || marker(t, b, p.PID) != 0 {
+		t.Errorf("%smarker %#x", state, marker(t, b, p.PID))
 	}
 }
 
