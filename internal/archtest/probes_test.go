@@ -114,7 +114,7 @@ func (p platform) leavingWakesNoWait(t *testing.T) {
 }
 
 // To learn the action for SIGTRAP, fpstack has a thread make a system call in the middle of its own.
-func (p platform) aBorrowedThreadKeepsItsWait(t *testing.T) {
+func (p platform) aWaitSurvivesAnInjectedCall(t *testing.T) {
 	target := testprog.Start(t, p.program(t, "subject"))
 	target.Send("ignore")
 	target.Expect("done")

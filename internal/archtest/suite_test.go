@@ -36,7 +36,7 @@ func (p platform) suite(t *testing.T) {
 	t.Run("crashes", p.crashes)
 	t.Run("probes", p.probes)
 	t.Run("leaving", p.leavingWakesNoWait)
-	t.Run("borrowed wait", p.aBorrowedThreadKeepsItsWait)
+	t.Run("injected call", p.aWaitSurvivesAnInjectedCall)
 	t.Run("every instruction probed", p.probeOnEveryInstruction)
 	if *long || p.arch != regs.I386 { // building its standard library takes longer than all the rest
 		t.Run("go", p.golang)

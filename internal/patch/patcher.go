@@ -149,7 +149,7 @@ func (p *Patcher) Start(caller Caller, owner *handler.Owner) error {
 	return p.turn(1)
 }
 
-// WhileOff runs work with the handler turned off, so that a borrowed thread can call a function that is patched.
+// WhileOff runs work with the handler turned off, so that an injected call can go to a function that is patched.
 func (p *Patcher) WhileOff(work func()) {
 	_ = p.turn(0) // if the process is gone, work finds that out
 	defer func() { _ = p.turn(1) }()

@@ -26,7 +26,7 @@ type frozen struct {
 	mappings vmem.Map
 	resumed  map[uint64]bool // nil until it is needed
 
-	borrowed *borrowed
+	injection *injection
 }
 
 type frozenThread struct {

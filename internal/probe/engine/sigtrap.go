@@ -91,7 +91,7 @@ func (e *engine) prepareTraps(t *task) error {
 
 // askAction gets the action for SIGTRAP. The child of a vfork is taken to have its parent's.
 func (f *frozen) askAction(into *sigaction) error {
-	return f.borrow(func(b *borrowed) error {
+	return f.injectCalls(func(b *injection) error {
 		if _, err := f.Syscall("rt_sigaction", uint64(unix.SIGTRAP), 0, b.data, 8); err != nil {
 			return err
 		}

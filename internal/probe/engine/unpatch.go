@@ -66,7 +66,7 @@ func (e *engine) evacuate(f *frozen, th *frozenThread) {
 func (f *frozen) unmap(in *patch.Installation) {
 	isCode := in.Code()
 	if !f.unknown && !slices.ContainsFunc(f.threads, func(th *frozenThread) bool { return f.isIn(th, in, isCode) }) {
-		_ = f.borrow(func(*borrowed) error { return in.Unmap(f) })
+		_ = f.injectCalls(func(*injection) error { return in.Unmap(f) })
 	}
 }
 

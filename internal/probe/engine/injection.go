@@ -16,20 +16,20 @@ import (
 	"github.com/fpstack/fpstack/regs"
 )
 
-// A borrowed is a thread of a frozen space that makes calls for us. It runs a [handler.Boot], and so needs no tracer to get back.
-type borrowed struct {
+// An injection is a thread of a frozen space that makes calls for us. It runs a [handler.Boot], and so needs no tracer to get back.
+type injection struct {
 	stop
 	boot *handler.Boot
 	code uint64 // where the boot's is
 	data uint64 // some bytes of its stack that are ours
 }
 
-const borrowedData = 64
+const injectionData = 64
 
-// borrow runs work with a thread, which it then brings back to a stop of the same kind.
-func (f *frozen) borrow(work func(*borrowed) error) error {
-	if f.borrowed != nil {
-		return work(f.borrowed)
+// injectCalls runs work with a thread, which it then brings back to a stop of the same kind.
+func (f *frozen) injectCalls(work func(*injection) error) error {
+	if f.injection != nil {
+		return work(f.injection)
 	}
 	err := errors.New("no thread of it is at a point where it can make a call")
 	// One that is kept is the one that we are here for, or is as good.
@@ -41,20 +41,20 @@ func (f *frozen) borrow(work func(*borrowed) error) error {
 			if th.filtered() {
 				return errFiltered
 			}
-			var b *borrowed
+			var b *injection
 			b, err = f.prepare(th)
 			if err == nil {
-				return f.lend(th, b, work)
+				return f.runInjection(th, b, work)
 			}
 		}
 	}
 	return err
 }
 
-func (f *frozen) prepare(th *frozenThread) (*borrowed, error) {
+func (f *frozen) prepare(th *frozenThread) (*injection, error) {
 	e := f.engine
 	e.repairEarly(th.task, th.event) // on arm64, another system call would overwrite this one's first argument
-	b := &borrowed{stop: stop{task: th.task, thread: e.thread}}
+	b := &injection{stop: stop{task: th.task, thread: e.thread}}
 	var err error
 	b.mask, err = tracee.SignalMask(th.TID)
 	if err != nil || b.regs.Read(th.TID) != nil {
@@ -71,7 +71,7 @@ func (f *frozen) prepare(th *frozenThread) (*borrowed, error) {
 	if !reaches {
 		return nil, errNoRoom
 	}
-	b.data = b.boot.SP - borrowedData
+	b.data = b.boot.SP - injectionData
 	return b, nil
 }
 
@@ -102,25 +102,25 @@ func (s *space) overwrite(addr uint64, data []byte) (restore func(), err error) 
 	return func() { _, _ = s.memory.WriteAt(saved[:n], int64(addr)) }, nil
 }
 
-func (f *frozen) lend(th *frozenThread, b *borrowed, work func(*borrowed) error) error {
+func (f *frozen) runInjection(th *frozenThread, b *injection, work func(*injection) error) error {
 	restoreCode, err := f.overwrite(b.code, b.boot.Code)
 	if err != nil {
 		return err
 	}
 	defer restoreCode()
-	restoreStack, err := f.overwrite(b.data, slices.Concat(make([]byte, borrowedData), b.boot.Stack))
+	restoreStack, err := f.overwrite(b.data, slices.Concat(make([]byte, injectionData), b.boot.Stack))
 	if err != nil {
 		return err
 	}
 	defer restoreStack()
-	f.borrowed = b
-	defer f.giveBack(th, b)
+	f.injection = b
+	defer f.endInjection(th, b)
 	return work(b)
 }
 
-// giveBack has the thread stop for an interrupt, where the kernel has yet to restart its call, and puts its state back.
-func (f *frozen) giveBack(th *frozenThread, b *borrowed) {
-	f.borrowed = nil
+// endInjection has the thread stop for an interrupt, where the kernel has yet to restart its call, and puts its state back.
+func (f *frozen) endInjection(th *frozenThread, b *injection) {
+	f.injection = nil
 	th.regs = b.regs
 	if !b.regsChanged { // it has not run
 		return
@@ -143,14 +143,14 @@ func (f *frozen) giveBack(th *frozenThread, b *borrowed) {
 }
 
 // start returns the registers that run the boot from an offset.
-func (b *borrowed) start(offset uint64) tracee.Registers {
+func (b *injection) start(offset uint64) tracee.Registers {
 	r := b.regs
 	r.Put(r.Arch.PC, b.code+offset)
 	r.Put(r.Arch.SP, b.boot.SP)
 	return r
 }
 
-func (b *borrowed) syscall(offset uint64, name string, args ...uint64) (tracee.Registers, error) {
+func (b *injection) syscall(offset uint64, name string, args ...uint64) (tracee.Registers, error) {
 	const lastError = -4095
 	s, r := b.space(), b.start(offset)
 	number, _ := syscalls.Number(s.arch, name)
@@ -175,7 +175,7 @@ func (b *borrowed) syscall(offset uint64, name string, args ...uint64) (tracee.R
 
 // Syscall implements [patch.Caller].
 func (f *frozen) Syscall(name string, args ...uint64) (result uint64, err error) {
-	err = f.borrow(func(b *borrowed) error {
+	err = f.injectCalls(func(b *injection) error {
 		r, err := b.syscall(b.boot.Call, name, args...)
 		if err == nil {
 			result = uint64(r.Result())
@@ -187,7 +187,7 @@ func (f *frozen) Syscall(name string, args ...uint64) (result uint64, err error)
 
 // CreateFile implements [patch.Caller].
 func (f *frozen) CreateFile(name string, use func(fd uint64, file *os.File) error) error {
-	return f.borrow(func(b *borrowed) error {
+	return f.injectCalls(func(b *injection) error {
 		_, _ = f.memory.WriteAt(append([]byte(name), 0), int64(b.data))
 		r, err := b.syscall(b.boot.Open, "memfd_create", b.data, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 		if err != nil {
@@ -213,7 +213,7 @@ func (f *frozen) CreateFile(name string, use func(fd uint64, file *os.File) erro
 // call has a thread call a function with one argument, and returns its result.
 func (f *frozen) call(function, arg uint64) (result uint64, err error) {
 	const frames, mostCalls = 512, 16
-	err = f.borrow(func(b *borrowed) error {
+	err = f.injectCalls(func(b *injection) error {
 		// Its frames go below the boot's stack, where a goroutine may have nothing left.
 		restore, err := f.overwrite(b.data-frames, make([]byte, frames))
 		if err != nil {
