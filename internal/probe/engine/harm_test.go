@@ -155,11 +155,10 @@ func TestNothingIsArmedUnderAVforkChildThatCannotBeTraced(t *testing.T) {
 	p.Send("lingers")
 	child, _ := strconv.Atoi(p.Expect("child"))
 	seized, release := make(chan error), make(chan struct{})
-	go func() {
-		runtime.LockOSThread() // the thread's end detaches it
+	go tracee.OnOwnThread(func(*tracee.Thread) {
 		seized <- tracee.Seize(child, 0)
 		<-release
-	}()
+	})
 	if err := <-seized; err != nil {
 		t.Fatal(err)
 	}
