@@ -15,8 +15,10 @@ func (e *engine) serve(patience time.Duration) {
 		deadline = time.Now().Add(patience)
 	}
 	e.inBatch, e.frozen = false, nil
+	wasEnding := e.ending
 	served, _ := e.follower.Serve(deadline)
-	for left := e.follower.Count() - 1; served && left > 0; left-- {
+	// Once the trace must end, more forks could take the descriptors that are needed to end it.
+	for left := e.follower.Count() - 1; served && left > 0 && e.ending == wasEnding; left-- {
 		served, _ = e.follower.Serve(time.Time{})
 	}
 	e.finishHandovers()
