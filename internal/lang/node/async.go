@@ -8,7 +8,6 @@ import (
 	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
-	"github.com/fpstack/fpstack/internal/stack/intern"
 	"github.com/fpstack/fpstack/unwind"
 	"github.com/fpstack/fpstack/vmem"
 )
@@ -48,27 +47,16 @@ func (r *runtime) suspended(progress func(string)) (tasks []snapshot.Task) {
 			awaiters[call], awaiting[awaiter] = awaiter, true
 		}
 	}
-	var numbers intern.Table[*lang.Site]
-	var stacks intern.Stacks
-	var shared [][]stack.Frame
+	var frames lang.TaskFrames
 	for _, call := range calls {
 		if sites[call] == nil || awaiting[call] {
 			continue
 		}
-		var chain []int32
+		var chain []*lang.Site
 		for ; call != 0 && len(chain) < maxAwaits; call = awaiters[call] {
-			chain = append(chain, numbers.ID(sites[call]))
+			chain = append(chain, sites[call])
 		}
-		id := stacks.ID(chain)
-		if int(id) == len(shared) {
-			frames := make([]stack.Frame, len(chain))
-			for i, site := range chain {
-				frames[i] = numbers.Values[site].Calls[0]
-				frames[i].Via = unwind.ViaRuntime.String()
-			}
-			shared = append(shared, frames)
-		}
-		task := snapshot.Task{Kind: stack.KindAsync, ID: uint64(len(tasks) + 1), State: "suspended", Frames: shared[id], End: stack.Root}
+		task := snapshot.Task{Kind: stack.KindAsync, ID: uint64(len(tasks) + 1), State: "suspended", Frames: frames.Of(chain), End: stack.Root}
 		if call != 0 {
 			task.End = unwind.TooDeep.String()
 		}

@@ -7,8 +7,6 @@ import (
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
-	"github.com/fpstack/fpstack/internal/stack/intern"
-	"github.com/fpstack/fpstack/unwind"
 )
 
 // maxTasks bounds the tasks and greenlets of one process.
@@ -144,29 +142,18 @@ func byID(a, b *task) int { return cmp.Compare(a.ID, b.ID) }
 
 // publishTasks names the tasks' frames, and adds the tasks to the dump.
 func (d *inspection) publishTasks() {
-	var sites intern.Table[*lang.Site]
-	var stacks intern.Stacks
-	var named [][]stack.Frame
-	var ids []int32
+	var frames lang.TaskFrames
+	var chain []*lang.Site
 	d.process.Tasks = slices.Grow(d.process.Tasks, len(d.tasks))
 	for _, t := range d.tasks {
-		ids = ids[:0]
+		chain = chain[:0]
 		for i := range t.frames {
 			if site := t.look.siteOf(&t.frames[i]); site != nil {
-				ids = append(ids, sites.ID(site))
+				chain = append(chain, site)
 			}
-		}
-		id := stacks.ID(ids)
-		if int(id) == len(named) {
-			frames := make([]stack.Frame, len(ids))
-			for i, site := range ids {
-				frames[i] = sites.Values[site].Calls[0]
-				frames[i].Via = unwind.ViaRuntime.String()
-			}
-			named = append(named, frames)
 		}
 		if t.Frames == nil {
-			t.Frames = named[id]
+			t.Frames = frames.Of(chain)
 			d.addValues(t)
 		}
 		if t.Moved {
