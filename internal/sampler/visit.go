@@ -69,13 +69,11 @@ func (s *Sampler) planVisits() {
 	v := &s.visits
 	var seen unix.CPUSet
 	for _, t := range v.threads {
-		if s.now.Sub(t.lastRan) <= staysHot && t.load.notable() {
-			v.busy = append(v.busy, t)
-		}
-	}
-	for _, t := range v.threads {
 		if s.now.Sub(t.lastRan) > staysHot {
 			continue
+		}
+		if t.load.notable() {
+			v.busy = append(v.busy, t)
 		}
 		if len(v.threads) <= fewThreads && t.lastRan.Equal(s.now) {
 			if status, err := t.reader.Handle.Status(); err == nil {
