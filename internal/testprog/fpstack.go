@@ -80,6 +80,7 @@ func RunDespiteYama(t testing.TB, cmd *exec.Cmd) Result {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
+	defer killWithUs(t, cmd.Process.Pid)()
 	watchdog := time.AfterFunc(patience, func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) })
 	status := Wait(cmd)
 	if !watchdog.Stop() {

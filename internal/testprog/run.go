@@ -64,7 +64,7 @@ func TempDir(t testing.TB) string {
 	return dir
 }
 
-// A Program is a running process. It and its process group end with the test.
+// A Program is a running process. It and its process group end with the test, even if the test binary is killed.
 type Program struct {
 	PID   int
 	Cmd   *exec.Cmd
@@ -103,8 +103,10 @@ func Spawn(t testing.TB, cmd *exec.Cmd) *Program {
 	if err := startTraceable(t, cmd); err != nil {
 		t.Fatal(err)
 	}
+	forget := killWithUs(t, cmd.Process.Pid)
 	t.Cleanup(func() {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
+		forget()
 		_ = cmd.Wait()
 		_ = read.Close()
 	})
