@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/stack"
 )
@@ -49,7 +51,7 @@ func (t *target) fileLockWait(kind string, fd int32) verdict {
 		text, _ := os.ReadFile("/proc/locks")
 		t.fileLocks = parseLocks(string(text))
 	}
-	inode := ":" + procfs.Status(t.file(fmt.Sprint("fdinfo/", fd))).Field("ino")
+	inode := ":" + t.inode(fd)
 	var ours []fileLock
 	for _, lock := range t.fileLocks {
 		if lock.waiter == t.PID && strings.HasSuffix(lock.file, inode) {
@@ -61,6 +63,19 @@ func (t *target) fileLockWait(kind string, fd int32) verdict {
 		v.Owner, v.binding = ours[0].holder, t.dependsOnProcess(ours[0].holder)
 	}
 	return v
+}
+
+// inode returns the number by which /proc/locks knows a descriptor's file.
+func (t *target) inode(fd int32) string {
+	if number := procfs.Status(t.file(fmt.Sprint("fdinfo/", fd))).Field("ino"); number != "" {
+		return number
+	}
+	// Before Linux 5.14 only the file system can say. The flag keeps it from asking a server, which may hang.
+	var file unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, fmt.Sprint(procfs.Path(t.PID), "/fd/", fd), unix.AT_STATX_DONT_SYNC, unix.STATX_INO, &file) != nil {
+		return ""
+	}
+	return strconv.FormatUint(file.Ino, 10)
 }
 
 // holdsLock checks what /proc/locks says. It names the process that took the lock,
