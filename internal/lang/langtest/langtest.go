@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"io"
 	"testing"
+	"testing/synctest"
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/ptrace"
@@ -99,13 +100,14 @@ func CheckAllowance(t *testing.T, a *lang.Allowance, search func() bool) {
 	if !search() {
 		t.Fatal("the search failed at once")
 	}
-	for range 100 { // some is repaid while the test waits for a CPU
+	// The clock stands still in there, so nothing is repaid however slow the search is.
+	synctest.Test(t, func(t *testing.T) {
+		*a = lang.Allowance{Warn: a.Warn}
 		for size := int64(1 << 40); size >= 1<<10; size /= 2 {
 			a.Afford(size)
 		}
-		if !search() {
-			return
+		if search() {
+			t.Error("the search is not counted")
 		}
-	}
-	t.Error("the search is not counted")
+	})
 }
