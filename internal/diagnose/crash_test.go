@@ -83,6 +83,14 @@ func launch(t *testing.T, args ...string) (result testprog.Result, reports []sta
 	return result, dump.Processes, cmd.Dir
 }
 
+// needResumeFlag is for a fault that has been handled, which on x86 only that flag tells from one that is long over.
+func needResumeFlag(t *testing.T) {
+	t.Helper()
+	if testprog.Run(t, testprog.Command(testprog.C(t, "explain/resume.c"))).Status != 0 {
+		testprog.Missing(t, "this emulated processor does not set the resume flag at a fault")
+	}
+}
+
 // TestEveryKindOfCrash also shows that the program dies as it would have: its core tells the same story.
 // Sampling is fast, since a stop that lands while the core is being written cuts it short.
 func TestEveryKindOfCrash(t *testing.T) {
@@ -95,6 +103,9 @@ func TestEveryKindOfCrash(t *testing.T) {
 		}
 		t.Run(c.scene, func(t *testing.T) {
 			t.Parallel()
+			if c.onlyOn == "amd64" && strings.Contains(c.crash, `SI_TKILL\|SIGSEGV`) {
+				needResumeFlag(t)
+			}
 			result, reports, dir := launch(t, "--no-lines", "-F", "999", "--", glibc(t, "crash"), c.scene)
 			if len(reports) != 1 || len(reports[0].Threads) < 4 {
 				t.Fatalf("reported %+v\n%+v", reports, result)
