@@ -82,8 +82,10 @@ type codeBlob struct {
 	// decoded keeps the instructions of code that is never patched.
 	decoded lang.Cache[uint64, *flow.Inst]
 
-	identity blobIdentity
-	checked  uint64 // the epoch in which it was last seen to be there
+	identity  blobIdentity
+	checked   uint64 // the epoch in which it was last seen to be there
+	readIn    uint64 // the capture after which it was read
+	onStackIn uint64 // the last era in which it was proved to be on a stack
 }
 
 // A blobIdentity tells a blob from a later one at its address. No two compilations have one ID.
@@ -113,7 +115,7 @@ func (v *vm) blobHeader(addr uint64, isNmethod bool) (header remote.Struct, id b
 }
 
 func (v *vm) isCurrent(b *codeBlob) bool {
-	if b.checked != v.epoch {
+	if b.checked != v.epoch && !v.counters.trusts(b.onStackIn) {
 		if _, id, ok := v.blobHeader(b.addr, b.nmethod != nil); !ok || id != b.identity {
 			return false
 		}
@@ -133,7 +135,7 @@ func (v *vm) readBlob(addr uint64) *codeBlob {
 	if name == "" { // some are made up as the VM runs
 		name, _ = v.memory.CString(id.name, longestName)
 	}
-	b := &codeBlob{addr: addr, name: name, kind: kindOf(name), identity: id, checked: v.epoch}
+	b := &codeBlob{addr: addr, name: name, kind: kindOf(name), identity: id, checked: v.epoch, readIn: v.counters.captures}
 	b.codeBegin, b.codeEnd = addr+l.codeOffset.of(header), addr+l.dataOffset.of(header)
 	if l.codeBegin.exists() {
 		b.codeBegin = l.codeBegin.of(header)

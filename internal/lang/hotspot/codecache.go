@@ -80,6 +80,9 @@ func (v *vm) findBlob(pc uint64) *codeBlob {
 	if b == nil || pc < b.codeBegin || pc >= b.codeEnd {
 		return nil
 	}
+	if b.nmethod != nil {
+		v.counters.learntIn = max(v.counters.learntIn, b.readIn)
+	}
 	v.blobs.Put(addr, b)
 	return v.blobs.Put(pc, b)
 }

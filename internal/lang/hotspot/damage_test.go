@@ -13,6 +13,16 @@ import (
 	"github.com/fpstack/fpstack/unwind"
 )
 
+func walkCapture(runtime lang.Runtime, walker *unwind.Walker, tid int, c *ptrace.Capture) *lang.Thread {
+	thread := &lang.Thread{TID: tid, Regs: &c.Regs, Stack: &c.Stack}
+	for walker.Start(&c.Regs, &c.Stack); walker.Next(); {
+		thread.Frames = append(thread.Frames, lang.Frame{Frame: walker.Frame()})
+	}
+	thread.End = walker.End()
+	runtime.Frames(thread)
+	return thread
+}
+
 // dumpAll takes a runtime through a whole dump, and returns how many Java frames it has found.
 func dumpAll(p *lang.Process, threads map[int]*ptrace.Capture, rules *unwind.Cache) (calls int) {
 	runtime := hotspot.Detect(p)
@@ -21,12 +31,7 @@ func dumpAll(p *lang.Process, threads map[int]*ptrace.Capture, rules *unwind.Cac
 	for tid, c := range threads {
 		runtime.Prepare(tid)
 		runtime.Capture(tid, &c.Regs, &c.Stack)
-		thread := lang.Thread{TID: tid, Regs: &c.Regs, Stack: &c.Stack}
-		for walker.Start(&c.Regs, &c.Stack); walker.Next(); {
-			thread.Frames = append(thread.Frames, lang.Frame{Frame: walker.Frame()})
-		}
-		thread.End = walker.End()
-		runtime.Frames(&thread)
+		thread := walkCapture(runtime, walker, tid, c)
 		named := snapshot.Thread{TID: tid, RuntimeName: runtime.ThreadName(tid), End: thread.End}
 		for _, f := range thread.Splice(nil, false) {
 			if f.Site != nil {

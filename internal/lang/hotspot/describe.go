@@ -8,6 +8,7 @@ import (
 	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/vmem"
 )
 
 // A dump is a JVM that is being described, a moment after its threads were captured.
@@ -20,7 +21,9 @@ type dump struct {
 	byThreadID           map[uint64]*javaThread // nil until it is needed
 	virtual              virtualThreads
 	walk                 walk
-	second               *remote.Cache // for reading something twice
+	second               *remote.Cache    // for reading something twice
+	stack                *remote.Captured // reads stackCopy, and beyond that the thread's own
+	stackCopy            vmem.Snapshot
 }
 
 // Describe implements [lang.Runtime].
@@ -33,6 +36,8 @@ func (r *runtime) Describe(p *snapshot.Process) {
 	v.refreshThreads(0)
 	d := &dump{vm: v, Process: p, captured: r.threads, byAddress: map[uint64]*javaThread{}, byOwnerID: map[uint64]*javaThread{}}
 	d.second = remote.NewCache(r.process.Memory, r.process.Arch)
+	d.stack = remote.NewCaptured(v.memory.Reader)
+	d.stack.Frozen = &d.stackCopy
 	for i := range v.threads.all {
 		t := &v.threads.all[i]
 		d.byAddress[t.addr], d.byOwnerID[t.ownerID] = t, t
@@ -81,7 +86,7 @@ func (d *dump) describeThread(t *snapshot.Thread, captured *javaThread) {
 		t.Frames = t.Frames[slices.IndexFunc(t.Frames, func(f stack.Frame) bool { return f.Lang == stack.Java }):]
 	}
 	// ZGC does not keep the oops of a stack up to date.
-	if captured.anchor.sp != 0 && v.heap.badMask == 0 {
+	if captured.hasLocks && v.heap.badMask == 0 {
 		t.Holds, _ = inDump(&v.heap, s.heldMonitors)
 	}
 }

@@ -51,6 +51,9 @@ type heap struct {
 	// collecting says that a dump has given up waiting for collections.
 	collecting bool
 	waited     time.Duration
+	// steady is the state at steadyAt, the end of the last reads that it held for.
+	steady   gcState
+	steadyAt time.Time
 }
 
 // colourBits is the most that ZGC puts below an address.
@@ -189,11 +192,16 @@ func atOnce[T any](h *heap, read func() (T, bool)) (T, bool) {
 
 func tryAtOnce[T any](h *heap, read func() (T, bool)) (none T, ok, steady bool) {
 	v := h.vm
-	before := h.state(v.now)
+	// One look can end one run of reads and begin the next.
+	before, recent := h.steady, time.Since(h.steadyAt) < time.Millisecond
+	h.steadyAt = time.Time{}
+	if !recent {
+		before = h.state(v.now)
+		v.noneUnloaded()
+	}
 	if before.active {
 		return none, false, false
 	}
-	v.noneUnloaded()
 	v.memory.Expire()
 	result, ok := read()
 	if h.forwarding { // nothing says when an old copy's memory is used again
@@ -205,17 +213,18 @@ func tryAtOnce[T any](h *heap, read func() (T, bool)) (none T, ok, steady bool) 
 	if h.state(v.now) != before || !v.noneUnloaded() {
 		return none, false, false
 	}
+	h.steady, h.steadyAt = before, time.Now()
 	return result, ok, true
 }
 
 // inDump is atOnce for a dump, which can wait for a collection, and says so if it gives up.
 func inDump[T any](h *heap, read func() (T, bool)) (none T, ok bool) {
-	const tries = 8
+	const tries = 9
 	for range tries {
-		h.awaitCollection()
 		if result, ok, steady := tryAtOnce(h, read); steady {
 			return result, ok
 		}
+		h.awaitCollection()
 	}
 	h.keptMoving = true
 	return none, false

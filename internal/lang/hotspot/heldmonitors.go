@@ -5,13 +5,25 @@ import "github.com/fpstack/fpstack/internal/remote"
 // maxMonitors bounds those of one frame, and of one scope.
 const maxMonitors = 256
 
+// hasLocks reports whether lockedIn may find anything in a frame.
+func (w *walk) hasLocks(f *frame) bool {
+	switch {
+	case f.site == nil || f.site == unknownSite:
+		return false
+	case f.blob.kind == interpreterBlob:
+		top, bottom := w.vm.monitorBlock(f, w.stack)
+		return top < bottom
+	}
+	return f.blob.nmethod.locking[f.scope]
+}
+
 // lockedIn visits the objects that a frame of a stack has locked, or is about to. It runs within atOnce.
 func (v *vm) lockedIn(f *frame, visit func(object)) {
 	switch {
 	case f.site == nil || f.site == unknownSite:
 	case f.blob.kind == interpreterBlob:
 		v.lockedInInterpreter(f, visit)
-	case f.blob.kind == compiledMethod:
+	case f.blob.nmethod.locking[f.scope]:
 		for d, n := (scopeDesc{sender: f.scope}), 0; d.sender != noScope && n < maxInlined; n++ {
 			var ok bool
 			d, ok = v.readScope(f.blob.nmethod, d.sender)
@@ -23,15 +35,22 @@ func (v *vm) lockedIn(f *frame, visit func(object)) {
 	}
 }
 
-// lockedInInterpreter reads the BasicObjectLocks, which lie below the frame's fixed slots.
-func (v *vm) lockedInInterpreter(f *frame, visit func(object)) {
-	const size, objectAt = 2 * word, word
-	bottom := f.fp - v.machine.monitorsSlot
-	top, ok := v.memory.Word(bottom)
-	if int64(top) < 0 { // from JDK 22 it counts words from the frame pointer
+// monitorBlock returns where an interpreted frame has its BasicObjectLocks, which lie below its fixed slots.
+func (v *vm) monitorBlock(f *frame, stack remote.Reader) (top, bottom uint64) {
+	bottom = f.fp - v.machine.monitorsSlot
+	top, ok := stack.Word(bottom)
+	switch {
+	case !ok:
+		return bottom, bottom
+	case int64(top) < 0: // from JDK 22 it counts words from the frame pointer
 		top = f.fp + top*word
 	}
-	for ; ok && top < bottom && bottom-top <= maxMonitors*size; top += size {
+	return top, bottom
+}
+
+func (v *vm) lockedInInterpreter(f *frame, visit func(object)) {
+	const size, objectAt = 2 * word, word
+	for top, bottom := v.monitorBlock(f, v.memory.Reader); top < bottom && bottom-top <= maxMonitors*size; top += size {
 		if o, ok := v.heap.object(v.heap.loadRoot(v.memory.Reader, top+objectAt)); ok {
 			visit(o)
 		}

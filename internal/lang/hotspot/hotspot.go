@@ -17,11 +17,9 @@
 //
 // # What is read late
 //
-// A capture holds the stack, the JavaThread, the code at the pc, a virtual thread's frozen frames, and the
-// count of unloaded classes. The rest is read when the thread has moved on. A class that was on a stack cannot
-// be freed before that count moves, so if it has not, each Method is the one that was there. Nothing counts freed
-// nmethods, so each must fit what was captured: the code at the pc, a PcDesc at each Java call's return address,
-// and a frame that ends at its caller's. Otherwise the stack ends there.
+// A capture holds the stack, the JavaThread, the code at the pc, a virtual thread's frozen frames, and some
+// of the VM's counters. The rest is read when the thread has moved on, and the counters prove that it is still
+// what it was (history.go). If they do not, the thread is captured again, and in the end its Java frames are unknown.
 //
 // # The heap
 //
@@ -97,7 +95,11 @@ func (r *runtime) Capture(_ int, registers *regs.Set, into *vmem.Snapshot) {
 	if v == nil {
 		return
 	}
-	into.Copy(memory, v.unloads, 4)
+	v.counters.captures++
+	into.Copy(memory, v.counters.unloads, 4)
+	for _, addr := range v.counters.scans {
+		into.Copy(memory, addr, 4)
+	}
 	if v.codeHeapOf(registers.PC()) != nil {
 		into.Copy(memory, registers.PC(), capturedCode)
 	}

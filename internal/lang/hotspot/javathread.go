@@ -82,7 +82,8 @@ type javaThread struct {
 	pendingMonitor, waitingMonitor uint64
 	ownerID                        uint64
 
-	localID int // the kernel's, in the process's own namespace; only the list has it
+	localID  int  // the kernel's, in the process's own namespace; only the list has it
+	hasLocks bool // a frame has locked a monitor; only a capture has it
 }
 
 func (t *javaThread) stackHolds(addr uint64) bool { return t.stackBase-addr <= t.stackSize }

@@ -46,10 +46,10 @@ type method struct {
 	lines          []lineEntry
 	sites          map[int]*lang.Site // of interpreted frames, by bytecode index
 
-	// An agent that redefines a class frees its methods with no class unloaded, so each walk checks these.
-	constMethod uint64
-	header      []byte
-	checked     uint64
+	// An agent that redefines a class frees its methods with no class unloaded, so these are checked.
+	constMethod           uint64
+	header                []byte
+	checked, checkedInEra uint64
 }
 
 type lineEntry struct{ bci, line int32 }
@@ -57,7 +57,7 @@ type lineEntry struct{ bci, line int32 }
 // method returns the Method at addr, or nil if there is none.
 func (v *vm) method(addr uint64) *method {
 	m := v.methods[addr]
-	if m != nil && m.checked == v.epoch {
+	if m != nil && (m.checked == v.epoch || v.counters.trusts(m.checkedInEra)) {
 		return m
 	}
 	l := &v.layout.method
@@ -68,11 +68,12 @@ func (v *vm) method(addr uint64) *method {
 	}
 	if m == nil || m.constMethod != constMethod || !bytes.Equal(m.header, header.Data) {
 		m = v.readConstMethod(constMethod, header)
+		if m == nil {
+			return nil
+		}
+		v.counters.learntIn = v.counters.captures
 	}
-	if m == nil {
-		return nil
-	}
-	m.checked = v.epoch
+	m.checked, m.checkedInEra = v.epoch, v.counters.trusted
 	return v.methods.Put(addr, m)
 }
 

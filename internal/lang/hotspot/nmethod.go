@@ -55,7 +55,8 @@ type nmethod struct {
 	stubs, exceptionHandler, deoptHandler, deoptMHHandler uint64
 	scopes, oops, metadata                                uint64
 	pcDescs                                               []pcDesc
-	sites                                                 map[uint32]*lang.Site // by scope
+	sites                                                 map[uint32]*lang.Site    // by scope
+	locking                                               lang.Cache[uint32, bool] // those of its scopes that are within a synchronized block
 	nearby                                                lang.Cache[uint64, uint32]
 }
 

@@ -45,6 +45,9 @@ func (v *vm) compiledSite(n *nmethod, scope uint32) *lang.Site {
 		if !ok || len(calls) == maxInlined {
 			return nil
 		}
+		if d.monitors != noScope {
+			n.locking.Put(scope, true)
+		}
 		m := v.method(d.method)
 		if m == nil {
 			return nil

@@ -28,10 +28,7 @@ type vm struct {
 	mountedAtCapture lang.Cache[int, mountedThread]
 	continuations    *continuations // nil until a stack has had one
 
-	// unloads is the address of a counter that moves before any class is freed.
-	// While it has the value unloadsSeen, what we know of methods and classes holds.
-	unloads     uint64
-	unloadsSeen uint32
+	counters counters
 
 	blobs     lang.Cache[uint64, *codeBlob] // by their own addresses, and by those within them
 	blobBytes int                           // that they hold
@@ -52,11 +49,7 @@ func newVM(p *lang.Process, libjvm *symbols.Image, l *layout) (*vm, error) {
 	if !hasCode || !hasStub || !v.heap.open(v) {
 		return nil, errors.New("its code cache or its heap cannot be read")
 	}
-	// Any collection might unload a class, so their count will do where the exact one is turned off.
-	v.unloads = v.heap.addr + l.heap.totalCollections.offset
-	if counter, ok := v.perfCounter("java.cls.unloadedClasses"); ok {
-		v.unloads = counter
-	}
+	v.counters = v.findCounters()
 	return v, nil
 }
 
@@ -73,23 +66,5 @@ func (v *vm) flag(name string) bool {
 func (v *vm) expire() {
 	v.memory.Expire()
 	v.epoch++
-}
-
-// noteUnloads takes a value of the counter of unloaded classes, and reports whether it is the same as the last.
-func (v *vm) noteUnloads(count uint32) bool {
-	if count == v.unloadsSeen {
-		return true
-	}
-	v.unloadsSeen, v.methods, v.klasses = count, nil, nil
-	return false
-}
-
-// noneUnloaded reports whether no class has been unloaded since the counter was last noted.
-func (v *vm) noneUnloaded() bool {
-	count, ok := v.now.Uint32(v.unloads)
-	if ok && !v.noteUnloads(count) {
-		v.forgetBlobs() // their sites may have come from a Method that was already another
-		return false
-	}
-	return true
+	v.counters.trusted = 0
 }

@@ -29,8 +29,12 @@ func (s *standstill) now(visit func(*frame)) (javaThread, bool) {
 	if !same || t.anchor.sp != s.then.anchor.sp || t.pendingMonitor != s.then.pendingMonitor || t.waitingMonitor != s.then.waitingMonitor {
 		return t, false
 	}
+	const mostAtOnce = 32 << 10
+	from := t.anchor.sp - 2*word
+	s.stackCopy.Reset(mostAtOnce)
+	s.stackCopy.Copy(s.vm.process.Memory, from, int(min(t.stackBase-from, mostAtOnce)))
 	rest := s.calls
-	s.walk.fromAnchor(s.vm, s.vm.memory.Reader, &t, func(f *frame) {
+	s.walk.fromAnchor(s.vm, s.stack.Reader, &t, func(f *frame) {
 		if _, plumbing := s.vm.shown(f); plumbing || len(rest) == 0 {
 			return
 		}
