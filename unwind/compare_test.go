@@ -74,6 +74,9 @@ func TestAnalysisAgreesWithCFI(t *testing.T) {
 			least float64
 		}{{"with bounds", &moduleCode{module: m}, 0.99}, {"stripped", strippedCode{&moduleCode{module: m}}, 0.85}} {
 			c := comparison{T: t, module: m, model: model, analyser: flow.NewAnalyser(model, mode.code)}
+			if _, stripped := mode.code.(strippedCode); stripped {
+				c.bounded = flow.NewAnalyser(model, &moduleCode{module: m})
+			}
 			n := 0
 			for fde := range m.fdes {
 				if n++; n%*compareStride == 0 {
@@ -93,6 +96,7 @@ type comparison struct {
 	*module
 	model                                 *flow.Model
 	analyser                              *flow.Analyser
+	bounded                               *flow.Analyser // nil if analyser itself knows the bounds
 	places, refused, wrong, wrongRegister int
 }
 
@@ -131,6 +135,12 @@ func (c *comparison) judge(at framePC, truth *cfi.Row) (kind, detail string) {
 	}
 	// Rules that count from different registers cannot be compared, unless one says that there is no frame.
 	got, want, empty := row.CFA, truth.CFA, emptyFrame(c.arch).CFA
+	// Where the CFI counts from the frame pointer, the frame's size is checked against the analysis that knows the entry.
+	if c.bounded != nil && got.Base != want.Base {
+		if sure, ok := c.bounded.Row(at.pc, at.exact); ok && sure.CFA.Base == got.Base {
+			want = sure.CFA
+		}
+	}
 	if want.Kind == cfi.Value && got.Kind == cfi.Value && (got.Base == want.Base && got.Offset != want.Offset ||
 		want.Base == c.arch.FP && got.Base == empty.Base && got.Offset == empty.Offset) {
 		c.wrong++

@@ -21,6 +21,7 @@ type Analyser struct {
 	insts     map[uint64]*Inst // nil for what cannot be decoded
 	callees   map[uint64]callee
 	noReturn  map[uint64]bool // calls after which the code cannot go on
+	endsCode  map[uint64]bool // whether a function is at times called not to return
 	bodies    map[Extent]*run // nil for what is no function, or cannot be followed
 	entries   map[uint64]bool // whether a block behaves as a function's entry
 	unreached map[Extent][]uint64
@@ -33,7 +34,7 @@ type Analyser struct {
 
 // NewAnalyser returns an analyser for code.
 func NewAnalyser(model *Model, code Code) *Analyser {
-	a := &Analyser{model: model, arch: model.Arch, code: code, links: map[uint64][]Link{}}
+	a := &Analyser{model: model, arch: model.Arch, code: code, links: map[uint64][]Link{}, endsCode: map[uint64]bool{}}
 	a.forget()
 	return a
 }
@@ -45,10 +46,19 @@ func (a *Analyser) forget() {
 
 // Row describes the frame at pc, which is a return address unless it is exact.
 // If it can, it does so in terms of the stack pointer alone.
-func (a *Analyser) Row(pc uint64, exact bool) (row cfi.Row, ok bool) {
+func (a *Analyser) Row(pc uint64, exact bool) (cfi.Row, bool) {
 	if len(a.insts)+a.held > maxKept {
 		a.forget()
 	}
+	row, ok := a.byAnyMethod(pc, exact)
+	if ok && exact && a.mayJumpNowhere(pc) {
+		atCall, known := a.byAnyMethod(pc, false)
+		ok = known && atCall.CFA.Base == row.CFA.Base && atCall.CFA.Offset == row.CFA.Offset
+	}
+	return row, ok
+}
+
+func (a *Analyser) byAnyMethod(pc uint64, exact bool) (row cfi.Row, ok bool) {
 	for _, method := range [...]func(uint64, bool) (cfi.Row, bool){a.fromEntry, a.fromParent, a.toReturn} {
 		a.budget = maxSteps
 		row, ok = method(pc, exact)
@@ -57,6 +67,16 @@ func (a *Analyser) Row(pc uint64, exact bool) (row cfi.Row, ok bool) {
 		}
 	}
 	return row, ok
+}
+
+// mayJumpNowhere reports whether pc is a jump straight after a call that may not return.
+// GCC points such a jump anywhere, so where it leads says nothing of the frame.
+func (a *Analyser) mayJumpNowhere(pc uint64) bool {
+	if inst := a.decode(pc); inst == nil || inst.Control != Jump {
+		return false
+	}
+	_, call := a.callBefore(pc)
+	return call != nil && a.function(pc).Entry != pc && a.endsCodeElsewhere(call.Target) && !a.isCalled(pc)
 }
 
 // MustJump reports whether every path from pc ends in a jump to a computed address,

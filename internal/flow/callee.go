@@ -1,6 +1,9 @@
 package flow
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // A callee is what is known of how a call comes back. Code after a call that
 // never returns belongs to another path or another function, and so to another frame.
@@ -31,11 +34,45 @@ func (a *Analyser) afterCall(call *Inst, addr uint64) callee {
 	// Even a function that can return may be called where the compiler knows that it will not.
 	const functionAlignment = 16
 	c := a.target(call)
-	if c.returns != never && !f.Known && (a.isCalled(next) || a.startsColdPart(next) || next%functionAlignment == 0 && a.isEntry(next)) {
+	if c.returns == never || f.Known {
+		return c
+	}
+	doubtful := a.endsCodeElsewhere(call.Target)
+	if doubtful {
+		c.returns = presumably
+	}
+	if a.startsOtherCode(next) || doubtful && !a.comesToReturn(next) || next%functionAlignment == 0 && a.isEntry(next) {
 		return callee{returns: never}
 	}
 	return c
 }
+
+func (a *Analyser) startsOtherCode(addr uint64) bool {
+	return a.isCalled(addr) || a.startsColdPart(addr)
+}
+
+// endsCodeElsewhere reports whether some call of a function is the last instruction of its caller or of a cold part.
+// Such a function returns or not by its arguments, as one that reports both warnings and errors does.
+func (a *Analyser) endsCodeElsewhere(entry uint64) bool {
+	const mostTried = 64 // the first calls are those in cold parts
+	ends, known := a.endsCode[entry]
+	if known || entry == 0 {
+		return ends
+	}
+	links := a.linksInto(entry, entry+1)
+	ends = slices.ContainsFunc(links[:min(len(links), mostTried)], func(l Link) bool {
+		call := a.decode(l.From)
+		return call != nil && call.Control == Call && a.startsOtherCode(a.skipPadding(l.From+uint64(call.Len)))
+	})
+	if len(a.endsCode) == maxKept {
+		clear(a.endsCode)
+	}
+	a.endsCode[entry] = ends
+	return ends
+}
+
+// comesToReturn reports whether the code at addr may reach a return, by which a run can tell if it belongs there.
+func (a *Analyser) comesToReturn(addr uint64) bool { return a.local(addr).returns != never }
 
 func (a *Analyser) skipPadding(addr uint64) uint64 {
 	const most = 32
@@ -98,7 +135,7 @@ func (a *Analyser) findReturn(entry uint64) callee {
 		if len(paths) == 0 {
 			// After a call from an empty frame, the rest of a function looks like a whole one.
 			call := a.decode(calls[0])
-			if !a.function(calls[0]).Known && a.target(call).returns == surely || a.afterCall(call, calls[0]).returns != never {
+			if !a.function(calls[0]).Known && a.target(call).returns == surely && !a.endsCodeElsewhere(call.Target) || a.afterCall(call, calls[0]).returns != never {
 				paths = append(paths, calls[0]+uint64(call.Len))
 			}
 			calls = calls[1:]
