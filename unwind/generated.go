@@ -10,8 +10,9 @@ import (
 type generatedFrame struct {
 	checksum uint32 // of that code
 	toReturn *rule  // nil if the code could not be followed to a return
-	// setsFP says that some of the code sets up a frame pointer. It is sought only without toReturn.
+	// setsFP says that the code before it sets up a frame pointer, which is fp. It is sought only without toReturn.
 	setsFP bool
+	fp     flow.FramePointer
 }
 
 // leaveGeneratedCode steps by the frame pointer, which most generated code keeps, or by running on to the returns.
@@ -28,7 +29,7 @@ func (w *Walker) leaveGeneratedCode(s *site) Verdict {
 	}
 	if !s.usesFP {
 		switch g := w.generatedFrame(s); {
-		case g.toReturn == nil && !g.setsFP:
+		case g.toReturn == nil && !w.ownsFramePointer(g, fp):
 			return w.stop(NoUnwindInfo, s.pc)
 		case g.toReturn != nil && w.endsBefore(g.toReturn, fp):
 			if verdict := w.follow(g.toReturn, ViaAnalysis); verdict == stepped || w.looseSP || w.end.Reason == NotCopied {
@@ -48,6 +49,11 @@ func (w *Walker) leaveGeneratedCode(s *site) Verdict {
 	}
 	w.end = end
 	return ended
+}
+
+// ownsFramePointer reports whether fp is where the function's own code has put it.
+func (w *Walker) ownsFramePointer(g *generatedFrame, fp uint64) bool {
+	return g.setsFP && (w.looseSP || !g.fp.Sized || fp == w.frame.SP+uint64(g.fp.AboveSP))
 }
 
 // endsBefore reports whether the frame that a rule describes does not hold the frame record at fp.
@@ -73,11 +79,11 @@ func (w *Walker) generatedFrame(s *site) *generatedFrame {
 		return s.generated
 	}
 	s.generated = &generatedFrame{checksum: checksum}
-	if row, ok := flow.NewAnalyser(w.abi.model, &flow.Generated{Start: start, Code: code}).ToReturn(s.pc, s.exact); ok {
+	analyser := flow.NewAnalyser(w.abi.model, &flow.Generated{Start: start, Code: code})
+	if row, ok := analyser.ToReturn(s.pc, s.exact); ok {
 		s.generated.toReturn = compile(&row, w.arch)
 	} else {
-		before := code[:min(s.pc-start, uint64(len(code)))]
-		s.generated.setsFP = flow.SetsFramePointer(w.abi.model, before)
+		s.generated.fp, s.generated.setsFP = analyser.FramePointerAt(s.pc, s.exact)
 	}
 	if w.generated == nil || len(w.generated) == maxCached {
 		w.generated = map[framePC]*generatedFrame{}

@@ -98,6 +98,8 @@ func TestEndsAndMethods(t *testing.T) {
 		{"generated code", framed, "generated", nil, "block inner generated main", "root", true},
 		{"generated code that leaves the frame pointer alone", framed, "inheriting", nil, "block inner generated main", "root", true},
 		{"the same, with no return in sight", framed, "endless", nil, "block inner", "no unwind information", true},
+		{"the same, after a function that keeps one", framed, "after_framed", nil, "block inner", "no unwind information", true},
+		{"the same, and that ends in a call", framed, "after_framed_call", nil, "block inner", "no unwind information", true},
 		{"a frame pointer, with no return in sight", framed, "framed_endless", nil, "block inner generated main", "root", true},
 		{"generated code with no frame pointer", framed, "frameless", nil, "block inner generated main", "root", true},
 	} {

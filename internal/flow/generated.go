@@ -1,5 +1,7 @@
 package flow
 
+import "slices"
+
 // Generated is a stretch of generated code, taken for one function. It implements [Code].
 type Generated struct {
 	Start uint64
@@ -60,16 +62,50 @@ func UsesFramePointer(model *Model, code func(addr uint64) []byte, pc uint64) bo
 	return false
 }
 
-// SetsFramePointer reports whether any instruction in code points the frame pointer at the stack.
-func SetsFramePointer(model *Model, code []byte) bool {
-	// Data may lie among the instructions, so each possible start is tried. The nearest prologue is at the end.
-	for at := len(code) - model.MinLen; at >= 0; at -= model.MinLen {
-		inst, _ := model.Decode(code[at:], 0)
-		for _, m := range inst.Moves {
-			if m.Op == Set && m.Reg == model.Arch.FP && m.Base == model.Arch.SP {
-				return true
-			}
+// A FramePointer is one that a function has set up.
+type FramePointer struct {
+	AboveSP int64
+	Sized   bool // AboveSP is known; not so after alloca
+}
+
+// FramePointerAt returns the frame pointer at pc, if code that sets one up leads there. The nearest such code may
+// be another function's, which ends in a call that does not return or in a computed jump; then AboveSP will not fit the thread.
+func (a *Analyser) FramePointerAt(pc uint64, exact bool) (FramePointer, bool) {
+	const mostTried = 4
+	start, _ := a.code.Span()
+	sp, fp, step := a.arch.SP, a.arch.FP, uint64(a.model.MinLen)
+	// Data may lie among the instructions, so each possible start is tried.
+	for addr, tried := pc, 0; addr >= start+step && tried < mostTried; {
+		addr -= step
+		inst, _ := a.model.Decode(a.code.Bytes(addr), addr)
+		if !slices.ContainsFunc(inst.Moves, func(m Move) bool { return m.Op == Set && m.Reg == fp && m.Base == sp }) {
+			continue
+		}
+		tried++
+		a.budget = maxSteps / 16
+		r := a.newRun()
+		r.explore(addr, initialState(a.arch))
+		a.budget = maxSteps / 16
+		s, reached := r.stateAt(pc, exact), true
+		if s == nil {
+			s, reached = r.dispatchInFrame(), false
+		}
+		if s == nil || s.regs[fp].origin != initialValue(sp).origin {
+			continue
+		}
+		if sized := s.regs[sp].origin == s.regs[fp].origin; sized || reached {
+			return FramePointer{s.regs[fp].offset - s.regs[sp].offset, sized}, true
 		}
 	}
-	return false
+	return FramePointer{}, false
+}
+
+// dispatchInFrame returns the state at the computed jumps that keep the frame pointer, or nil.
+func (r *run) dispatchInFrame() (all *state) {
+	for _, s := range r.switches {
+		if s.regs[r.arch.FP].origin == initialValue(r.arch.SP).origin {
+			all = merged(all, s)
+		}
+	}
+	return all
 }

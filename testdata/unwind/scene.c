@@ -103,6 +103,10 @@ static const char inheriting[16] = "\x50\xff\xd7\x58\xc3";
 static const char endless[16] = "\x50\xff\xd7\xff\xe0";
 // push %rbp; mov %rsp, %rbp; call *%rdi; jmp *%rax
 static const char framed_endless[16] = "\x55\x48\x89\xe5\xff\xd7\xff\xe0";
+// jmp endless; a function that is as framed; then endless
+static const char after_framed[16] = "\xeb\x06\x55\x48\x89\xe5\x5d\xc3\x50\xff\xd7\xff\xe0";
+// The same, but the other function ends in a call that does not return.
+static const char after_framed_call[16] = "\xeb\x06\x55\x48\x89\xe5\xff\xd6\x50\xff\xd7\xff\xe0";
 
 APART void generated(const char code[16]) {
     void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -140,6 +144,8 @@ int main(int argc, char **argv) {
     SCENE("generated", generated(framed));
     SCENE("inheriting", generated(inheriting));
     SCENE("endless", generated(endless));
+    SCENE("after_framed", generated(after_framed));
+    SCENE("after_framed_call", generated(after_framed_call));
     SCENE("framed_endless", generated(framed_endless));
     SCENE("frameless", generated(frameless));
 #endif
