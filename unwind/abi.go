@@ -144,11 +144,14 @@ func arm64ABI() *abi {
 	)
 	order := countUp(nil, 33)
 	return &abi{
-		addressMask:   1<<48 - 1,
-		syscall:       syscall,
-		record:        frameRecord{savedFP: 0, returnAddress: 8, callerSP: 16, alignment: 8, looseSP: true},
-		signals:       []trampoline{{"", mov + syscall, context, order}, {mov, syscall, context, order}},
-		contextStarts: []pattern{{"", "\x1f\x20\x03\xd5\xe0\x03\x13\xaa"}, {"", "\x5f\x24\x03\xd5\xe0\x03\x13\xaa"}}, // nop or bti c; mov x0, x19
+		addressMask: 1<<48 - 1,
+		syscall:     syscall,
+		record:      frameRecord{savedFP: 0, returnAddress: 8, callerSP: 16, alignment: 8, looseSP: true},
+		signals:     []trampoline{{"", mov + syscall, context, order}, {mov, syscall, context, order}},
+		contextStarts: []pattern{
+			{"", "\x1f\x20\x03\xd5\xe0\x03\x13\xaa"}, {"", "\x5f\x24\x03\xd5\xe0\x03\x13\xaa"}, // nop or bti c; mov x0, x19
+			{"\x01\x4c\x00\xf9\xc0\x03\x5f\xd6", "\x00\x00\x80\xd2"}, // Boost: str x1, [x0, #0x98]; ret; then mov x0, #0
+		},
 		threadStarts: []string{
 			"\xe1\x03\xc1\xa8\x20\x00\x3f\xd6",                 // musl: ldp x1, x0, [sp], #16; blr x1
 			"\x1d\x00\x80\xd2\xe0\x03\x0c\xaa\x40\x01\x3f\xd6", // glibc: mov x29, #0; mov x0, x12; blr x10
