@@ -27,6 +27,7 @@ type Options struct {
 	Sysroot string
 
 	written time.Time // when the core was; zero if unknown
+	piped   bool
 }
 
 // A File is an open core. As an io.ReaderAt and a [vmem.Frozen], it gives the memory that the core itself holds.
@@ -70,6 +71,8 @@ func Open(path string, options Options) (*File, error) {
 	}
 	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 		options.written = info.ModTime()
+	} else {
+		options.piped = true
 	}
 	f, err := parse(in.data, options)
 	if err != nil {
@@ -156,7 +159,7 @@ func parse(data []byte, options Options) (*File, error) {
 	} else {
 		f.describeFiles(options)
 	}
-	if !options.written.IsZero() {
+	if options.piped || !options.written.IsZero() {
 		f.rejectRebuilt(options)
 	}
 	f.buildMap()

@@ -226,6 +226,16 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
+// throughPipe returns a path from which a file's content can be read once.
+func throughPipe(t *testing.T, path string) string {
+	pipe, data := filepath.Join(t.TempDir(), "pipe"), testprog.ReadFile(t, path)
+	if err := syscall.Mkfifo(pipe, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	go func() { _ = os.WriteFile(pipe, data, 0) }() // its reader notices a failure
+	return pipe
+}
+
 func TestFileNewerThanTheCoreNeedsABuildID(t *testing.T) {
 	for style, rejected := range map[string]bool{"none": true, "sha1": false} {
 		exe := filepath.Join(testprog.TempDir(t), "bare")
@@ -237,6 +247,9 @@ func TestFileNewerThanTheCoreNeedsABuildID(t *testing.T) {
 		}
 		if !isUsed(open(t, path)) {
 			t.Errorf("build ID %s: the program is not used", style)
+		}
+		if f := open(t, throughPipe(t, path)); isUsed(f) == rejected || rejected != strings.Contains(strings.Join(f.Warnings, ""), "through a pipe") {
+			t.Errorf("build ID %s, piped: warnings %q", style, f.Warnings)
 		}
 		if err := os.Chtimes(exe, time.Time{}, time.Now().Add(time.Hour)); err != nil {
 			t.Fatal(err)

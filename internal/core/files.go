@@ -20,6 +20,7 @@ const (
 
 var (
 	errMismatch  = errors.New("it does not match the core")
+	errPiped     = errors.New("the core has no build ID for it, and came through a pipe, so nothing shows that it has not been rebuilt since")
 	errNewer     = errors.New("it is newer than the core, which has no build ID for it, so it presumably is not the file that was mapped")
 	errNotModule = errors.New("it is not a program or library for the core's architecture")
 )
@@ -109,7 +110,7 @@ func (f *File) reject(path string, options Options, why error) {
 	f.warn("%s is not used for names: %v; %s", path, why, fix)
 }
 
-// rejectRebuilt drops the modules that were modified after the core was written, unless a build ID can vouch for
+// rejectRebuilt drops the modules that may have been modified after the core was written, unless a build ID can vouch for
 // them or the user has named them. A rebuild may leave the headers and layout, which are all else that is compared.
 func (f *File) rejectRebuilt(options Options) {
 	vouched := map[string]bool{}
@@ -124,7 +125,12 @@ func (f *File) rejectRebuilt(options Options) {
 		if m.Perm&vmem.Exec == 0 || named || vouched[m.Path] || rebuilt[m.Path] {
 			continue
 		}
-		if info, err := os.Stat(m.Path); err == nil && info.ModTime().After(options.written) {
+		switch info, err := os.Stat(m.Path); {
+		case err != nil:
+		case options.piped:
+			rebuilt[m.Path] = true
+			f.reject(m.Path, options, errPiped)
+		case info.ModTime().After(options.written):
 			rebuilt[m.Path] = true
 			f.reject(m.Path, options, errNewer)
 		}
