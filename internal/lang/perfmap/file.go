@@ -135,9 +135,8 @@ func (f *file) open() (*os.File, error) {
 		return nil, fmt.Errorf("it is larger than %d MiB", maxSize>>20)
 	}
 	var more unix.Statx_t
-	if unix.Statx(handle, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &more) == nil && more.Mask&unix.STATX_BTIME != 0 {
-		f.reused = time.Unix(more.Btime.Sec, int64(more.Btime.Nsec)).Add(slack).Before(f.started)
-	}
+	dated := unix.Statx(handle, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &more) == nil && more.Mask&unix.STATX_BTIME != 0
+	f.reused = !dated || time.Unix(more.Btime.Sec, int64(more.Btime.Nsec)).Add(slack).Before(f.started)
 	opened, err := os.Open("/proc/self/fd/" + strconv.Itoa(handle))
 	return opened, errors.Unwrap(err) // whose path would mean nothing to the user
 }

@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/lang/langtest"
 	"github.com/fpstack/fpstack/internal/printable"
@@ -172,10 +170,6 @@ func TestLinesOfAnEarlierProcessAreDropped(t *testing.T) {
 		t.Run(title, func(t *testing.T) {
 			f := follow(t)
 			f.file.isCode = func(addr uint64) bool { return addr < 0x2000 }
-			var stat unix.Statx_t
-			if unix.Statx(unix.AT_FDCWD, f.out.Name(), 0, unix.STATX_BTIME, &stat) != nil || stat.Mask&unix.STATX_BTIME == 0 {
-				t.Skip("this file system does not record when a file was created")
-			}
 			f.write(text)
 			f.file.started = time.Now().Add(time.Minute)
 			check(t, os.Chtimes(f.out.Name(), time.Time{}, f.file.started))
