@@ -105,6 +105,8 @@ func (b *builtins) copyIn(m *vmem.Mapping) uint64 {
 	return b.copies.Put(key, 0)
 }
 
+func (b *builtins) stripped() bool { return len(b.all) == 0 }
+
 // find returns the builtin at an address of the file, or nil.
 func (b *builtins) find(vaddr uint64) *builtin {
 	after := sort.Search(len(b.all), func(i int) bool { return b.all[i].start > vaddr })

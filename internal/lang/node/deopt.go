@@ -92,7 +92,7 @@ func (r *runtime) translatedSite(c *code, outer *function, offset int64) *lang.S
 	exit, ok := r.safepoints(c)[offset+1]
 	if !ok { // between calls, nothing tells the function's own instructions from those inlined in it
 		if inlined, _ := h.element(c.data, r.deopt.inlined).smi(); inlined > 0 {
-			return r.site(stack.Frame{Function: "(own or inlined code)", Lang: stack.JavaScript}, outer.call(noPosition))
+			return r.site(ownOrInlined, outer.call(noPosition))
 		}
 		return r.site(outer.call(noPosition))
 	}

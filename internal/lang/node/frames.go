@@ -5,6 +5,9 @@ import (
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
+// ownOrInlined stands for the calls that may have been inlined at a place that is not known.
+var ownOrInlined = stack.Frame{Function: "(own or inlined code)", Lang: stack.JavaScript}
+
 // Frames implements [lang.Runtime].
 func (r *runtime) Frames(t *lang.Thread) {
 	defer r.heap.expire()
@@ -72,7 +75,12 @@ func (r *runtime) frameSite(t *lang.Thread, frame *lang.Frame, interpreted, disp
 			saved, ok := slot(r.frame.offset).smi()
 			offset := r.bytecodeOffset(bytecode, saved, ok)
 			// The interpreter saves its position only for a call; until then it is in a register.
-			if array, _ := t.Regs.Get(r.bytecodeRegister); dispatching && ref(array) == bytecode {
+			array, _ := t.Regs.Get(r.bytecodeRegister)
+			unsure := r.builtins.stripped() && frame == &t.Frames[0]
+			if unsure && ref(array) != bytecode { // code that was optimised in mid-loop keeps the interpreter's frame
+				return r.site(ownOrInlined, f.call(noPosition))
+			}
+			if (dispatching || unsure) && ref(array) == bytecode {
 				live, ok := t.Regs.Get(r.offsetRegister)
 				if at := r.bytecodeOffset(bytecode, int64(live), ok); at != noPosition {
 					offset = at
@@ -87,7 +95,11 @@ func (r *runtime) frameSite(t *lang.Thread, frame *lang.Frame, interpreted, disp
 			if f.script == nil && f.name == "" {
 				return nil // what resumes an async function, and the like
 			}
-			if f.script == nil || r.wasThere(closure, f) { // V8's own are never young
+			switch {
+			case f.script != nil && !r.wasThere(closure, f): // V8's own are never young
+			case f.script != nil && r.builtins.stripped(): // it may be optimised code that has called a builtin with no frame
+				return r.site(ownOrInlined, f.call(noPosition))
+			default:
 				return r.site(f.call(noPosition))
 			}
 		}
@@ -144,9 +156,10 @@ func (r *runtime) wasThere(closure ref, f *function) bool {
 // ranThere reports whether code is what the thread was in, and not its successor at the
 // same address: it was there before this capture, or the frame's closure is of its function.
 func (r *runtime) ranThere(c *code, closure ref) bool {
-	if r.process.PID == 0 || c.seen < r.captures {
-		return true
-	}
+	return r.process.PID == 0 || c.seen < r.captures || r.isCodeOf(c, closure)
+}
+
+func (r *runtime) isCodeOf(c *code, closure ref) bool {
 	f := c.owner
 	if c.kind > r.baselineKind {
 		f = r.function(r.heap.element(c.data, r.deopt.shared))

@@ -46,6 +46,20 @@ func TestSamplesAreWholeAndRight(t *testing.T) {
 	})
 }
 
+// Node 24 has Maglev, and no table of its positions. With TurboFan off, a3 is inlined by Maglev.
+func TestMaglevAdmitsToInlinedCode(t *testing.T) {
+	p := testprog.Start(t, testprog.Need(t, testprog.Tools("node-24/bin/node")), "--no-turbofan", "--no-concurrent-recompilation", fixture(t, "busy.js"))
+	langtest.CheckSamples(t, 100, []string{";(own or inlined code)"}, func() string {
+		out := testprog.Must(t, testprog.FpstackCommand(t, "record", "-p", p.PID, "-F", *rate, "-d", *span, "--no-lines", "--format", "folded"))
+		return platformWorkers.ReplaceAllString(out, "")
+	}, func(folded string) langtest.Verdict {
+		if strings.Contains(folded, ";a3;(own or inlined code)") { // it calls nothing
+			return langtest.Wrong
+		}
+		return judgeBusy(folded)
+	})
+}
+
 // With no known chain to compare, every stack must still be whole and every frame named.
 func TestSamplesOfVariedWorkAreWhole(t *testing.T) {
 	if *samples < 5000 {

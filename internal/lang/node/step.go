@@ -17,6 +17,9 @@ type codeLocation struct {
 func (r *runtime) locate(frame *unwind.Frame, stack vmem.Frozen) codeLocation {
 	if vaddr, ok := r.builtins.locate(frame.Address()); ok {
 		vaddr += frame.PC - frame.Address()
+		if r.builtins.stripped() {
+			return codeLocation{builtin: vaddr, shape: r.shapeByStack(frame, stack)}
+		}
 		return codeLocation{builtin: vaddr, shape: r.builtins.shapeAt(vaddr)}
 	}
 	if frame.Image != nil {
@@ -31,6 +34,30 @@ func (r *runtime) locate(frame *unwind.Frame, stack vmem.Frozen) codeLocation {
 		p.shape = r.shapeAt(p.code, frame.PC)
 	}
 	return p
+}
+
+// shapeByStack is for a builtin that has no symbol. It has made no frame if the top of the stack
+// holds a return address into the function whose frame the frame pointer marks.
+func (r *runtime) shapeByStack(frame *unwind.Frame, stack vmem.Frozen) shape {
+	const mostPushed = 16 * word
+	closure := r.slot(frame, stack, r.frame.function)
+	if r.process.Arch.Link != regs.None || !r.slot(frame, stack, r.frame.marker).isObject() || !closure.isObject() {
+		return framed
+	}
+	top := stack.Bytes(frame.SP)
+	for at := 0; at+word <= len(top) && at <= mostPushed && frame.SP+uint64(at) < frame.FP; at += word {
+		call := r.process.Arch.Word(top[at:]) - 1
+		if m := r.process.Space.Map().Find(call); m == nil || m.Perm&vmem.Exec == 0 || m.Inode != 0 {
+			continue
+		}
+		if _, inBuiltin := r.builtins.locate(call); inBuiltin {
+			continue
+		}
+		if c := r.codeAt(call); c != nil && c.kind >= r.baselineKind && r.isCodeOf(c, closure) {
+			return shape{register: regs.None, slot: int32(at)}
+		}
+	}
+	return framed
 }
 
 // slot reads a word of a frame; zero if it has not been pushed yet.

@@ -2,6 +2,7 @@ package node
 
 import (
 	"flag"
+	"fmt"
 	goruntime "runtime"
 	"slices"
 	"strings"
@@ -22,41 +23,46 @@ var (
 	program = flag.String("script", "busy.js", "the program to step through")
 )
 
-// Sampling seldom lands in the few instructions of a prologue or a trampoline. This
-// lets the program run to a random place, steps on from there, and checks each stack.
+// stepThrough lets a program run to a random place, steps on from there, and calls check with each capture.
+func stepThrough(t *testing.T, s *subject, check func()) {
+	goruntime.LockOSThread() // for good: its end lets the program go
+	must := func(err error) {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	await := func(err error) {
+		must(err)
+		_, err = unix.Wait4(s.PID, nil, unix.WALL, nil)
+		must(err)
+	}
+	must(unix.PtraceSeize(s.PID))
+	for step := range *steps {
+		if step%*stride != 0 {
+			await(unix.PtraceSingleStep(s.PID))
+		} else {
+			if step > 0 {
+				must(unix.PtraceCont(s.PID, 0))
+				time.Sleep(time.Millisecond)
+			}
+			await(unix.PtraceInterrupt(s.PID))
+			mappings, err := s.process.Mappings()
+			must(err)
+			s.Space.Update(mappings)
+		}
+		s.capture.Prepare()
+		must(s.process.Thread(s.PID).ReadStopped(&s.capture))
+		check()
+	}
+}
+
+// Sampling seldom lands in the few instructions of a prologue or a trampoline.
 func TestEveryInstruction(t *testing.T) {
 	eachNode(t, func(t *testing.T, node string) {
-		p := testprog.Start(t, node, append(strings.Fields(*v8Flags), fixture(t, *program))...)
-		s := open(t, p.PID)
+		s := open(t, testprog.Start(t, node, append(strings.Fields(*v8Flags), fixture(t, *program))...).PID)
 		r := Detect(&s.Process)
-		goruntime.LockOSThread() // for good: its end lets the program go
-		must := func(err error) {
-			if err != nil {
-				t.Fatal(err)
-			}
-		}
-		await := func(err error) {
-			must(err)
-			_, err = unix.Wait4(p.PID, nil, unix.WALL, nil)
-			must(err)
-		}
-		must(unix.PtraceSeize(p.PID))
 		short := 0
-		for step := range *steps {
-			if step%*stride != 0 {
-				await(unix.PtraceSingleStep(p.PID))
-			} else {
-				if step > 0 {
-					must(unix.PtraceCont(p.PID, 0))
-					time.Sleep(time.Millisecond)
-				}
-				await(unix.PtraceInterrupt(p.PID))
-				mappings, err := s.process.Mappings()
-				must(err)
-				s.Space.Update(mappings)
-			}
-			s.capture.Prepare()
-			must(s.process.Thread(p.PID).ReadStopped(&s.capture))
+		stepThrough(t, s, func() {
 			names, end := s.names(r)
 			slices.Reverse(names)
 			folded := "_start;" + strings.Join(names, ";")
@@ -71,12 +77,32 @@ func TestEveryInstruction(t *testing.T) {
 				t.Logf("short (%s): %s", end.Reason, where)
 				short++
 			}
-		}
+		})
 		t.Logf("%d of %d stacks are short", short, *steps)
 		if short*100 > *steps {
 			t.Error("that is more than 1%")
 		}
 	})
+}
+
+// Each capture is read twice, with the builtins' symbols and without.
+func TestStrippedLosesNoCallUnsaid(t *testing.T) {
+	s := open(t, testprog.Start(t, testprog.Need(t, "node"), fixture(t, "busy.js")).PID)
+	full, stripped := Detect(&s.Process), Detect(&s.Process).(*runtime)
+	stripped.builtins.all = nil
+	marked := 0
+	stepThrough(t, s, func() {
+		got, end := s.names(stripped)
+		want, _ := s.names(full)
+		if len(got) > 0 && got[0] == ownOrInlined.Function {
+			marked++
+			got, want = got[1:], want[max(len(want)-len(got[1:]), 0):]
+		}
+		if !slices.Equal(got, want) && end.Reason == unwind.Root && !langtest.Admits(fmt.Sprint(got, want)) {
+			t.Errorf("in %s: got %.60s, want %.60s", s.innermost(), fmt.Sprint(got), fmt.Sprint(want))
+		}
+	})
+	t.Logf("%d of %d stacks are marked", marked, *steps)
 }
 
 // innermost names the first physical frames of the last walk.
