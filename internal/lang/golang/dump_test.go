@@ -181,6 +181,11 @@ func checkMixedThreads(t *testing.T, dump stack.Process) {
 	if diff := cmp.Diff([]string{chain + "c_thread", chain + "main.enter"}, got); diff != "" {
 		t.Errorf("threads (-want +got):\n%s", diff)
 	}
+	// The third goroutine is parked in its second callback, on no thread.
+	parked := regexp.MustCompile(`^(\S+ )*main.goDescend (\S+ )*\[C frames, not read] (\S+ )*main.goDescend (\S+ )*\[C frames, not read] (\S+ )*main.enter`)
+	if !slices.ContainsFunc(dump.Goroutines, func(g stack.Coroutine) bool { return parked.MatchString(testprog.Functions(g.Frames)) }) {
+		t.Errorf("no goroutine says that its C frames were not read: %+v", dump.Goroutines)
+	}
 }
 
 func TestCore(t *testing.T) {
