@@ -50,6 +50,7 @@ type call struct {
 	values []probe.Value
 
 	end    unwind.Reason
+	whole  bool         // the stack reaches its root, with no call missing
 	sample int          // in the profile
 	frames []lang.Frame // or else for an event
 }
@@ -149,6 +150,7 @@ func (c *counter) newCall() *call {
 func (c *counter) takeStack(hit *engine.Hit, the *call) {
 	r := c.reader.Stack(hit)
 	the.end = r.End.Reason
+	the.whole = the.end == unwind.Root && !slices.ContainsFunc(r.Frames, isUnproved)
 	if c.events != nil {
 		the.frames = slices.Clone(r.Frames)
 		return
@@ -162,6 +164,10 @@ func (c *counter) takeStack(hit *engine.Hit, the *call) {
 		frames = c.frames
 	}
 	the.sample = c.sampleOf(stack.Task{PID: the.who.PID, TID: the.who.TID, Command: the.who.Command, Thread: the.thread}, frames, the.end)
+}
+
+func isUnproved(f lang.Frame) bool {
+	return f.Site != nil && len(f.Site.Calls) > 0 && f.Site.Calls[0].Function == stack.Unknown
 }
 
 // sampleOf spares a hit in a loop the search for its sample.
@@ -189,7 +195,7 @@ func (c *counter) count(the *call, last *probe.Moment) {
 	}
 	t.hits++
 	c.hits++
-	if the.end == unwind.Root {
+	if the.whole {
 		c.whole++
 	}
 	elapsed := max(the.time.Sub(c.profile.Profile.Start), 0)
