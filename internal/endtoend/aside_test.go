@@ -118,7 +118,7 @@ func TestOthersKeepTheirCrashReports(t *testing.T) {
 func TestProfileIsSavedWhenItsFileFails(t *testing.T) {
 	dir, spare := testprog.TempDir(t), testprog.TempDir(t)
 	for _, path := range []string{filepath.Join(dir, "out.folded"), "/dev/full"} {
-		cmd := testprog.FpstackCommand(t, "--no-lines", "-F", 999, "--format", "folded", "-o", path, "--", "/bin/sh", "-c", `rm -rf "$1"; exec "$0"`, testprog.C(t, "harm/euid.c"), dir)
+		cmd := testprog.FpstackCommand(t, "--no-lines", "-F", 999, "--format", "folded", "-o", path, "--", "/bin/sh", "-c", `rm -rf "$1"; exec "$0"`, testprog.C(t, "harm/sampled.c"), dir)
 		cmd.Env = append(cmd.Env, "TMPDIR="+spare)
 		got := testprog.Run(t, cmd)
 		where := regexp.MustCompile(`cannot write ` + path + `.* saved as (\S+)`).FindStringSubmatch(got.Stderr)

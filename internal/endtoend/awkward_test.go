@@ -249,6 +249,7 @@ func TestReusedPIDIsNotTheTarget(t *testing.T) {
 }
 
 func TestFollowTakesPresentAndFutureDescendants(t *testing.T) {
+	testprog.NeedNoYama(t)
 	p := awkward(t, "late")
 	path := filepath.Join(testprog.TempDir(t), "out.folded")
 	tracer := testprog.Spawn(t, testprog.FpstackCommand(t, "record", "-f", "-p", p.PID, "--no-lines", "-o", path))

@@ -2,13 +2,16 @@
 // the stream, and is answered with the number of signals that were lost.
 #include "../target.h"
 
-static volatile struct { long sent, received, ended; } *counts;
+static volatile struct { long started, sent, received, ended; } *counts;
 
 static void receive(int signal) { counts->received++; }
 
 static void send_until_asked(pid_t parent) {
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	fcntl(0, F_SETFL, O_NONBLOCK);
+	// On a slow machine, a traced process may have time for nothing but the signals.
+	while (!counts->started)
+		usleep(20);
 	for (char c; read(0, &c, 1) < 0; usleep(20))
 		if (counts->sent - counts->received < 1000 && sigqueue(parent, SIGRTMIN, (union sigval){0}) == 0)
 			counts->sent++;
@@ -23,6 +26,7 @@ int main(void) {
 	if (fork() == 0)
 		send_until_asked(self);
 	say("ready %d", self);
+	counts->started = 1;
 	while (!counts->ended)
 		;
 	wait(NULL); // pending signals are delivered before a system call returns
