@@ -1,9 +1,11 @@
 package endtoend_test
 
 import (
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/fpstack/fpstack/internal/testprog"
 )
@@ -87,7 +89,7 @@ func TestACommandIsFollowedWhereNoTimerCanBeMade(t *testing.T) {
 }
 
 func TestAHangThatIsKilledGivesItsDumpAlone(t *testing.T) {
-	result := testprog.Fpstack(t, "--no-lines", "--dump-after", "300ms", "--kill", "--", "sleep", "60")
+	result := testprog.Fpstack(t, "--no-lines", "--dump-after", testprog.Stretched(300*time.Millisecond), "--kill", "--", "sleep", "60")
 	if result.Status != 128+int(syscall.SIGKILL) || !strings.Contains(result.Stderr, "1 thread") || strings.Contains(result.Stderr, "of CPU time") {
 		t.Errorf("%+v", result)
 	}
@@ -99,5 +101,16 @@ func TestProgramsThatAreGoneAtOnceGiveNoWildStacks(t *testing.T) {
 	profile, result := foldedProfile(t, "-F", 2000, "--", "sh", "-c", "for i in $(seq 300); do /bin/true; done")
 	if n := profile["[incomplete];[unknown]"]; n > 0 {
 		t.Errorf("%d samples are in no code: %+v", n, result)
+	}
+}
+
+// A shell executes its last command, which so inherits the account of the earlier ones.
+func TestEarlierCommandsOfTheShellAreNotCounted(t *testing.T) {
+	testprog.Slow(t)
+	const earlier = 500 // ms, and so samples
+	script := `"$1" split "$2" >/dev/null; exec "$0" --no-lines -F 1000 --format folded -o /dev/stdout -- true`
+	result := testprog.Run(t, testprog.Command("/bin/sh", "-c", script, testprog.Binary(t), testprog.C(t, "sampler/shares.c"), fmt.Sprint(testprog.Stretched(earlier))))
+	if result.Status != 0 || testprog.Folded(t, result.Stdout)["[not sampled]"] > testprog.Stretched(earlier/2) {
+		t.Errorf("%+v", result)
 	}
 }

@@ -35,6 +35,7 @@ func (r *recorder) recordCommand(words []string) (*Recording, error) {
 	if err := procfs.CheckOurs(); err != nil {
 		return nil, access.Explain(0, err)
 	}
+	usedBefore := usedByChildren() // by those of a shell that has executed us
 	child, err := launch.Start(words)
 	if err != nil {
 		return nil, err
@@ -62,14 +63,19 @@ func (r *recorder) recordCommand(words []string) (*Recording, error) {
 	if r.command.exited {
 		r.job.Release()
 		// This includes the processes that came and went between two ticks.
-		var usage unix.Rusage
-		_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &usage)
-		r.sampler.UsedAtLeast(time.Duration(usage.Utime.Nano() + usage.Stime.Nano()))
+		r.sampler.UsedAtLeast(usedByChildren() - usedBefore)
 	} else if signal := r.job.Ending(); signal != 0 {
 		r.job.Release()
 		r.sampler.Notes.Add(child.LeftRunning(signal))
 	}
 	return &Recording{Profile: r.finish(elapsed), Crash: r.command.crash, killed: r.command.overdue && r.options.Kill, Wait: r.wait}, nil
+}
+
+// usedByChildren returns the CPU time of the children that have been waited for.
+func usedByChildren() time.Duration {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func (r *recorder) unattached(title string) error {
