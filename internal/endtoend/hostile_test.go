@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/fpstack/fpstack/internal/testprog"
@@ -30,7 +31,7 @@ func TestNamesStayTextInEveryOutput(t *testing.T) {
 		return bytes.ReplaceAll(exe, bytes.Repeat([]byte("X"), len(hostile)), []byte(hostile))
 	})
 	pid, saved := fmt.Sprint(p.PID), filepath.Join(testprog.TempDir(t), "saved.pb.gz")
-	testprog.Fpstack(t, "record", "--mode", "wall", "-d", "50ms", "-o", saved, "-p", pid)
+	testprog.Fpstack(t, "record", "--mode", "wall", "-d", testprog.Stretched(50*time.Millisecond), "-o", saved, "-p", pid)
 	for formats, commands := range map[string][][]any{
 		"text json": {
 			{"dump", "--args", pid}, {"maps", pid}, {"doctor", pid}, {"trace", "--list", "called*", "-p", pid},

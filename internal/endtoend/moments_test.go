@@ -20,7 +20,7 @@ func TestALibraryIsNotNamedAsTheOneThatTookItsAddress(t *testing.T) {
 		library := func(name string) string {
 			return testprog.C(t, "sampler/library.c", "-shared", "-fPIC", "-DNAME="+name, "-Wl,--build-id="+id)
 		}
-		profile, result := foldedProfile(t, "-F", 2000, "--", moments(t), "libraries", 600, library("alpha"), library("beta"))
+		profile, result := foldedProfile(t, "-F", 2000, "--", moments(t), "libraries", testprog.Stretched(600), library("alpha"), library("beta"))
 		for line, count := range profile {
 			if strings.Contains(line, "via_alpha;") && strings.HasSuffix(line, ";beta") || strings.Contains(line, "via_beta;") && strings.HasSuffix(line, ";alpha") {
 				t.Errorf("build ID %s: %s %d", id, line, count)

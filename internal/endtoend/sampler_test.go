@@ -131,7 +131,7 @@ func TestFallingBehindIsWeightedAndSaid(t *testing.T) {
 
 func TestChildrenAndExecutedProgramsAreSampled(t *testing.T) {
 	testprog.Slow(t)
-	script := fmt.Sprintf("%s split 150 & %s 20000 150; wait", testprog.C(t, "sampler/shares.c"), testprog.C(t, "sampler/chatty.c"))
+	script := fmt.Sprintf("%s split %[3]d & %[2]s 20000 %[3]d; wait", testprog.C(t, "sampler/shares.c"), testprog.C(t, "sampler/chatty.c"), testprog.Stretched(150))
 	for _, how := range []string{"--stop=auto", "--no-attach"} {
 		profile, result := foldedProfile(t, how, "-F", 500, "--", "sh", "-c", script)
 		if samplesIn(profile, "heavy") == 0 || samplesIn(profile, "compute") == 0 || samplesIn(profile, "_start") == 0 {

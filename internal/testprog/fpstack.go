@@ -81,7 +81,7 @@ func RunDespiteYama(t testing.TB, cmd *exec.Cmd) Result {
 		t.Fatal(err)
 	}
 	defer killWithUs(t, cmd.Process.Pid)()
-	watchdog := time.AfterFunc(patience, func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) })
+	watchdog := time.AfterFunc(patience(), func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) })
 	status := Wait(cmd)
 	if !watchdog.Stop() {
 		t.Fatalf("%v did not end\n%s%s", cmd, stdout.String(), stderr.String())

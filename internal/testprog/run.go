@@ -13,9 +13,6 @@ import (
 	"time"
 )
 
-// patience bounds every wait, so that a fault fails its test instead of hanging the run.
-const patience = 90 * time.Second
-
 // nobody is the user that programs run as when the tests run as root.
 const nobody = 65534
 
@@ -116,7 +113,7 @@ func Spawn(t testing.TB, cmd *exec.Cmd) *Program {
 // Line returns the next line that the program prints.
 func (p *Program) Line() string {
 	p.t.Helper()
-	_ = p.pipe.SetReadDeadline(time.Now().Add(patience))
+	_ = p.pipe.SetReadDeadline(time.Now().Add(patience()))
 	line, err := p.stdout.ReadString('\n')
 	if err != nil {
 		p.t.Fatalf("reading from %v: %v", p.Cmd, err)
@@ -127,7 +124,7 @@ func (p *Program) Line() string {
 // Rest returns all that the program prints until it ends.
 func (p *Program) Rest() string {
 	p.t.Helper()
-	_ = p.pipe.SetReadDeadline(time.Now().Add(patience))
+	_ = p.pipe.SetReadDeadline(time.Now().Add(patience()))
 	text, err := io.ReadAll(p.stdout)
 	if err != nil {
 		p.t.Fatalf("reading from %v: %v", p.Cmd, err)
@@ -194,7 +191,7 @@ func State(pid int, tid any) byte {
 // Eventually polls until a condition holds.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(patience()); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
