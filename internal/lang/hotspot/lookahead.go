@@ -117,6 +117,11 @@ func (a *lookahead) move() {
 			a.set(m.Reg, base+uint64(m.Offset)*index, known && hasIndex)
 		case flow.Load:
 			value, loaded := a.load(addr)
+			// Code that has saved every register restores the frame pointer to what it is, before it takes its frame down.
+			if !loaded && m.Reg == a.regs.Arch.FP && addr >= fakeSP && a.regs.Arch.Link != regs.None {
+				a.restoredFP = false
+				continue
+			}
 			a.set(m.Reg, value, known && loaded)
 		case flow.Store:
 			if value, hasValue := a.regs.Get(m.Reg); known {
@@ -186,7 +191,7 @@ func (a *lookahead) returnAddress() (pc, sp uint64, ok bool) {
 }
 
 // throwingPC takes the instruction for the jump to a caller's exception handler,
-// for which x86 has just popped the return address into a register.
+// for which the return address has just been popped, or copied from the link register.
 func (a *lookahead) throwingPC() (uint64, bool) {
 	pc, ok := a.regs.Get(a.vm.machine.throwingPC)
 	if !ok || a.inst.Control != flow.IndirectJump {
@@ -194,5 +199,6 @@ func (a *lookahead) throwingPC() (uint64, bool) {
 	}
 	last, _ := a.load(a.regs.SP() - word)
 	lastButOne, _ := a.load(a.regs.SP() - 2*word)
-	return pc, (pc == last || pc == lastButOne) && a.vm.isCallSite(pc)
+	link, _ := a.regs.Get(a.regs.Arch.Link)
+	return pc, (pc == last || pc == lastButOne || pc == link) && a.vm.isCallSite(pc)
 }

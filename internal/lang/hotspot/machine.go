@@ -41,7 +41,7 @@ func machineFor(arch *regs.Arch, jdk int) *machine {
 			locals = 7
 		}
 	} else {
-		m.bcp, m.senderSP, m.throwingPC, m.thread, m.fpVMReg, m.jumpRegister = 22, 13, regs.None, 28, 2*29, jumpRegisterARM64
+		m.bcp, m.senderSP, m.throwingPC, m.thread, m.fpVMReg, m.jumpRegister = 22, 13, 3, 28, 2*29, jumpRegisterARM64
 		m.wrapperSlot, m.alignsSP = 8*word, alignsSPARM64
 		if jdk > 8 {
 			locals = 8
