@@ -3,6 +3,7 @@ package hotspot_test
 import (
 	"archive/zip"
 	"context"
+	"encoding/json"
 	"flag"
 	"io"
 	"io/fs"
@@ -10,8 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -28,35 +27,51 @@ func needRealPrograms(t *testing.T) {
 	}
 }
 
-var samplesTaken = regexp.MustCompile(`([\d,]+) samples? in `)
-
-// checkWhole runs "fpstack record" until it has read enough stacks. By their weights, 99.5% must be whole.
-func checkWhole(t *testing.T, wanted string, target ...any) {
-	folded := filepath.Join(testprog.TempDir(t), "folded")
-	taken, total, short, matching := 0, 0, 0, 0
-	for taken < *realPrograms {
-		result := testprog.Fpstack(t, append([]any{"record", "-F", 4000, "--no-lines", "--format", "folded", "-o", folded}, target...)...)
-		summary := samplesTaken.FindStringSubmatch(result.Stderr)
-		if result.Status != 0 || summary == nil {
-			t.Fatal(result.Stderr)
-		}
-		count, _ := strconv.Atoi(strings.ReplaceAll(summary[1], ",", ""))
-		taken += count
-		for stack, count := range testprog.Folded(t, string(testprog.ReadFile(t, folded))) {
-			if strings.HasSuffix(stack, "[not sampled]") {
-				continue
+// capturedStacks returns the stacks of a speedscope file, without their weights. Each is at least one capture.
+func capturedStacks(t *testing.T, path string) (stacks []string) {
+	var file struct {
+		Shared   struct{ Frames []struct{ Name string } }
+		Profiles []struct{ Samples [][]int }
+	}
+	if err := json.Unmarshal(testprog.ReadFile(t, path), &file); err != nil {
+		t.Fatal(err)
+	}
+	for _, thread := range file.Profiles {
+		for _, sample := range thread.Samples {
+			var names []string
+			for _, i := range sample {
+				names = append(names, file.Shared.Frames[i].Name)
 			}
-			total += count
-			if strings.Contains(stack, wanted) {
-				matching += count
-			}
-			if langtest.Admits(stack) {
-				short += count
-				t.Logf("short, %d times: %.300s", count, stack)
+			if len(names) > 0 && names[len(names)-1] != "[not sampled]" {
+				stacks = append(stacks, strings.Join(names, ";"))
 			}
 		}
 	}
-	t.Logf("of %d samples, %d%% are in %s, and %.2f%% are whole", taken, 100*matching/total, wanted, 100-100*float64(short)/float64(total))
+	return stacks
+}
+
+// checkWhole runs "fpstack record" until it has made enough captures, of which 99.5% must be whole.
+func checkWhole(t *testing.T, wanted string, target ...any) {
+	path := filepath.Join(testprog.TempDir(t), "profile.speedscope.json")
+	total, short, matching := 0, 0, 0
+	for total < *realPrograms {
+		result := testprog.Fpstack(t, append([]any{"record", "-F", 4000, "--no-lines", "-o", path}, target...)...)
+		if result.Status != 0 {
+			t.Fatal(result.Stderr)
+		}
+		for _, stack := range capturedStacks(t, path) {
+			total++
+			if strings.Contains(stack, wanted) {
+				matching++
+			}
+			if langtest.Admits(stack) {
+				short++
+				t.Logf("short: %.300s", stack)
+			}
+		}
+	}
+	t.Logf("of %d captures, %d%% are in %s, and %d are short: %.2f%% are whole",
+		total, 100*matching/total, wanted, short, 100-100*float64(short)/float64(total))
 	if short*200 > total || matching*10 < total {
 		t.Fail()
 	}
@@ -89,7 +104,8 @@ func TestJavac(t *testing.T) {
 	needRealPrograms(t)
 	eachJDK(t, 8, func(t *testing.T, j jdk) {
 		sources, out := testprog.TempDir(t), testprog.TempDir(t)
-		command := []any{"--", j.tool(t, "javac"), "-J-Xmx400m", "-nowarn", "-XDignore.symbol.file", "-implicit:none", "-d", out}
+		// With nice the sampler gets its turns, and so more captures from each run.
+		command := []any{"--", "nice", j.tool(t, "javac"), "-J-Xmx400m", "-nowarn", "-XDignore.symbol.file", "-implicit:none", "-d", out}
 		if j > 8 {
 			command = append(command, "--patch-module", "java.base="+sources)
 		}
@@ -113,7 +129,7 @@ func TestJetty(t *testing.T) {
 		t.Fatal(err)
 	}
 	eachJDK(t, 8, func(t *testing.T, j jdk) {
-		p := testprog.Start(t, j.tool(t, "java"), "-Xmx128m", "-Dorg.eclipse.jetty.LEVEL=WARN", "-cp", path, "Site", dir)
+		p := testprog.Start(t, "nice", j.tool(t, "java"), "-Xmx128m", "-Dorg.eclipse.jetty.LEVEL=WARN", "-cp", path, "Site", dir)
 		url := p.Line()
 		ctx, stop := context.WithCancel(t.Context())
 		var clients sync.WaitGroup
