@@ -67,6 +67,7 @@ func (f *stackFlags) registerValues(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.Locals, "locals", false, "in a dump, show each frame's local variables")
 	flags.BoolVar(&f.Regs, "regs", false, "in a dump, show each thread's registers")
 	flags.BoolVar(&f.ScanHeap, "async", false, "in a dump, search Node.js's heap for suspended async functions")
+	flags.BoolVar(&f.ScanHeap, "locks", false, "in a dump, search a Java heap of any size for the locks that threads hold")
 }
 
 func (f *stackFlags) options() (_ target.Options, err error) {

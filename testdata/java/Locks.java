@@ -1,6 +1,8 @@
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
+import java.lang.reflect.*;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.*;
@@ -107,6 +109,9 @@ public class Locks {
         BlockingQueue<Object> queue = new LinkedBlockingQueue<>();
         for (int i = 0; i < Integer.getInteger("idle", 3); i++) start("idle-" + i, queue::take);
 
+        hoard.add(new byte[Integer.getInteger("ballast", 0)]);
+        start("hoarder", Locks::hoard);
+
         for (Thread thread : threads) awaitStill(thread);
         if (Boolean.getBoolean("collect")) System.gc();
         System.out.println("ready");
@@ -120,6 +125,27 @@ public class Locks {
             }
             System.out.println("end");
         }
+    }
+
+    static class Claim extends AbstractOwnableSynchronizer {
+        Claim() { setExclusiveOwnerThread(Thread.currentThread()); }
+    }
+
+    static final List<Object> hoard = new ArrayList<>();
+
+    // Holds locks that nobody waits for. An array has a copy of one, as the padding of a heap can.
+    static void hoard() throws Exception {
+        Lock plain = new ReentrantLock(), write = new ReentrantReadWriteLock().writeLock();
+        Claim claim = new Claim();
+        long[] copy = new long[3];
+        hoard.addAll(Arrays.asList(plain, write, copy, claim));
+        plain.lock();
+        write.lock();
+        Field field = Class.forName("sun.misc.Unsafe").getDeclaredField("theUnsafe");
+        field.setAccessible(true);
+        Method getLong = field.getType().getMethod("getLong", Object.class, long.class);
+        for (int i = 0; i < copy.length; i++) copy[i] = (long) getLong.invoke(field.get(null), claim, 8L * i);
+        for (;;) LockSupport.park();
     }
 
     static volatile Object sink;

@@ -1,5 +1,6 @@
 // The native methods of the programs here.
 #include <jni.h>
+#include <jvmti.h>
 #include <pthread.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -37,4 +38,39 @@ JNIEXPORT void JNICALL Java_Fiber_enter(JNIEnv *env, jclass class) {
 	fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
 	makecontext(&fiber, in_fiber, 0);
 	swapcontext(&back, &fiber);
+}
+
+/* The VM thread runs these callbacks at a safepoint. */
+static void JNICALL stay(jvmtiEnv *jvmti) {
+	write(1, "ready\n", 6);
+	for (;;)
+		pause();
+}
+
+static jvmtiIterationControl JNICALL stay_at_object(jlong class_tag, jlong size, jlong *tag, void *data) {
+	stay(NULL);
+	return JVMTI_ITERATION_ABORT;
+}
+
+static jvmtiEnv *tool_interface(JNIEnv *env) {
+	JavaVM *vm;
+	jvmtiEnv *jvmti;
+	jvmtiCapabilities wanted = {.can_generate_garbage_collection_events = 1, .can_tag_objects = 1};
+	(*env)->GetJavaVM(env, &vm);
+	(*vm)->GetEnv(vm, (void **)&jvmti, JVMTI_VERSION_1_2);
+	(*jvmti)->AddCapabilities(jvmti, &wanted);
+	return jvmti;
+}
+
+JNIEXPORT void JNICALL Java_Pause_inCollection(JNIEnv *env, jclass class) {
+	jvmtiEnv *jvmti = tool_interface(env);
+	jvmtiEventCallbacks callbacks = {.GarbageCollectionStart = stay};
+	(*jvmti)->SetEventCallbacks(jvmti, &callbacks, sizeof callbacks);
+	(*jvmti)->SetEventNotificationMode(jvmti, JVMTI_ENABLE, JVMTI_EVENT_GARBAGE_COLLECTION_START, NULL);
+	(*jvmti)->ForceGarbageCollection(jvmti);
+}
+
+JNIEXPORT void JNICALL Java_Pause_inHeapWalk(JNIEnv *env, jclass class) {
+	jvmtiEnv *jvmti = tool_interface(env);
+	(*jvmti)->IterateOverHeap(jvmti, JVMTI_HEAP_OBJECT_EITHER, stay_at_object, NULL);
 }

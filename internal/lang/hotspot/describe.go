@@ -16,6 +16,7 @@ type dump struct {
 	vm *vm
 	*snapshot.Process
 	captured map[int]javaThread // by TID
+	standing []standstill       // those that have Java frames, but are not in Java code
 
 	byAddress, byOwnerID map[uint64]*javaThread
 	byThreadID           map[uint64]*javaThread // nil until it is needed
@@ -50,6 +51,7 @@ func (r *runtime) Describe(p *snapshot.Process) {
 		}
 		t.System = t.System || isSystem(t) && !d.crashed(t)
 	}
+	d.addSynchronizers(d.standing)
 	d.addVirtualThreads()
 	d.noteSafepoint()
 	const leftOut = "some of Java's names for threads, classes and owners of locks, and parked virtual threads"
@@ -84,6 +86,9 @@ func (d *dump) describeThread(t *snapshot.Thread, captured *javaThread) {
 	t.RuntimeState, t.Wait = s.explain()
 	if t.Wait != nil && !v.process.Plumbing && !d.crashed(t) { // the wait says all that the native frames would
 		t.Frames = t.Frames[slices.IndexFunc(t.Frames, func(f stack.Frame) bool { return f.Lang == stack.Java }):]
+	}
+	if captured.anchor.sp != 0 {
+		d.standing = append(d.standing, s)
 	}
 	// ZGC does not keep the oops of a stack up to date.
 	if captured.hasLocks && v.heap.badMask == 0 {

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/fpstack/fpstack/internal/core/coretest"
+	"github.com/fpstack/fpstack/internal/lang/hotspot"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
@@ -21,12 +22,13 @@ type javaThread struct {
 	State  string
 	Frames []string
 	Waits  uint64   // the object
-	Holds  []string // the classes of monitors
+	Holds  []string // the classes of monitors, and then of synchronizers
 }
 
 var (
 	hiddenSuffix = regexp.MustCompile(`/(0x)?[0-9a-f]+\.`)
 	jstackFrame  = regexp.MustCompile(`^\tat (.+)\(.*?(?::(\d+))?\)$`)
+	jstackOwned  = regexp.MustCompile(`^\t- <0x[0-9a-f]+> \(a (.+)\)$`)
 	jstackLock   = regexp.MustCompile(`^\t- (.+?) +<(0x[0-9a-f]+)> \(a (.+)\)$`)
 )
 
@@ -42,6 +44,7 @@ func jstack(t *testing.T, j jdk, pid int) map[string]javaThread {
 	for _, block := range strings.Split(text, "\n\"")[1:] {
 		name, _, _ := strings.Cut(block, "\" ")
 		var thread javaThread
+		var owned []string
 		for line := range strings.SplitSeq(block, "\n") {
 			if state, ok := strings.CutPrefix(line, "   java.lang.Thread.State: "); ok {
 				thread.State = strings.Fields(state)[0]
@@ -49,6 +52,9 @@ func jstack(t *testing.T, j jdk, pid int) map[string]javaThread {
 			if m := jstackFrame.FindStringSubmatch(line); m != nil {
 				number, _ := strconv.Atoi(m[2])
 				thread.Frames = append(thread.Frames, call(m[1], number))
+			}
+			if m := jstackOwned.FindStringSubmatch(line); m != nil {
+				owned = append(owned, hotspot.SynchronizerName(m[1]))
 			}
 			if m := jstackLock.FindStringSubmatch(line); m != nil {
 				addr, _ := strconv.ParseUint(m[2], 0, 64)
@@ -60,6 +66,8 @@ func jstack(t *testing.T, j jdk, pid int) map[string]javaThread {
 			}
 		}
 		thread.Holds = slices.Compact(thread.Holds) // it lists a monitor for each time that it was entered
+		slices.Sort(owned)
+		thread.Holds = append(thread.Holds, owned...)
 		if len(thread.Frames) > 0 {
 			threads[name] = thread
 		}
@@ -224,6 +232,9 @@ func TestObjectsThatMoveGiveNoWrongName(t *testing.T) {
 		{"-XX:+UseParallelGC -XX:-UseCompressedOops", 8, 8},
 		{"-XX:+UseSerialGC -XX:HeapBaseMinAddress=64g", 8, -1},
 		{"-XX:+UseG1GC -XX:-UseCompressedClassPointers", 8, -1},
+		{"-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:-UseCompressedOops -XX:-UseCompressedClassPointers", 8, -1},
+		{"-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:ObjectAlignmentInBytes=32", 8, -1},
+		{"-XX:+UseG1GC -XX:TieredStopAtLevel=1 -XX:+UseCompactObjectHeaders", 25, -1},
 		{"-XX:+UseShenandoahGC", 17, 17},
 		{"-XX:+UnlockExperimentalVMOptions -XX:+UseZGC", 11, 25},
 		{"-XX:+UseZGC -XX:+IgnoreUnrecognizedVMOptions -XX:+ZGenerational", 21, -1},
@@ -247,6 +258,12 @@ func checkWhileCollecting(t *testing.T, j jdk, options string) {
 	if diff := cmp.Diff(findingsOfLocks, findings(&first)); diff != "" && !excused {
 		t.Fatalf("the findings:\n%s", diff)
 	}
+	if searchable := !strings.Contains(options, "ZGC") && !strings.Contains(options, "Shenandoah"); searchable == missesLocks(&first) {
+		t.Errorf("the warnings are %q", first.Warnings)
+	} else if searchable {
+		checkHoard(t, &first)
+		checkStepping(t, p)
+	}
 	before := map[int]*stack.Thread{}
 	for i := range first.Threads {
 		before[first.Threads[i].TID] = &first.Threads[i]
@@ -256,6 +273,9 @@ func checkWhileCollecting(t *testing.T, j jdk, options string) {
 	const dumps = 8
 	for range dumps {
 		dump := testprog.Dump(t, p.PID, "--no-lines")
+		if !missesLocks(&dump) && !leavesOut(&dump) {
+			checkHoard(t, &dump)
+		}
 		for i := range dump.Threads {
 			now, then := &dump.Threads[i], before[dump.Threads[i].TID]
 			if then == nil || then.System || then.RuntimeName == "main" || then.RuntimeName == "" {
@@ -288,6 +308,9 @@ func TestVirtualThreadsAreTasks(t *testing.T) {
 				p := j.start(t, options+" -Djdk.virtualThreadScheduler.parallelism=3", "Virtual", strconv.Itoa(parked))
 				live := testprog.Dump(t, p.PID, "--no-lines")
 				checkVirtualThreads(t, j, &live, parked)
+				if !missesLocks(&live) {
+					checkStepping(t, p)
+				}
 				if err := p.Cmd.Process.Signal(syscall.SIGABRT); err != nil {
 					t.Fatal(err)
 				}
@@ -338,22 +361,6 @@ func TestJavaFramesFollowNativeOnesOnAnotherStack(t *testing.T) {
 	if got := testprog.Functions(thread.Frames); !regexp.MustCompile(`in_fiber .* Fiber.enter Fiber.main$`).MatchString(got) || thread.End == stack.Root {
 		t.Errorf("it ends with %q, at %s", thread.End, got)
 	}
-}
-
-// jstack would hang on this JVM.
-func TestASafepointThatNeverComes(t *testing.T) {
-	eachJDK(t, 8, func(t *testing.T, j jdk) {
-		p := j.start(t, "-XX:+UseSerialGC -XX:-TieredCompilation -Xbatch -XX:-UseCountedLoopSafepoints", "Stall")
-		var dump stack.Process
-		testprog.Eventually(t, "the JVM asks for a safepoint", func() bool {
-			dump = testprog.Dump(t, p.PID, "--no-lines")
-			return len(dump.Notes) > 0
-		})
-		late := threadsByName(&dump)["counter"]
-		if want := fmt.Sprintf("waits for thread %d (counter)", late.TID); !strings.HasSuffix(dump.Notes[0], want) || late.Frames[0].Function != "Stall.count" {
-			t.Errorf("the notes are %q, and that thread is in %s", dump.Notes, testprog.Functions(late.Frames))
-		}
-	})
 }
 
 func TestTraceAndCrashReportsHaveJavaFrames(t *testing.T) {

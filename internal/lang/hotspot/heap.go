@@ -39,6 +39,7 @@ type heap struct {
 	vm            *vm
 	addr          uint64 // of the CollectedHeap
 	oops, klasses compression
+	alignment     uint64 // of objects
 	// compact says that an object's Klass is in its mark word, and not in the word after.
 	compact bool
 	// forwarding says that an object may have been copied while Java runs, as by Shenandoah.
@@ -78,6 +79,13 @@ func (c compression) decode(value uint64) uint64 {
 	return value
 }
 
+func (c compression) encode(addr uint64) uint64 {
+	if c.on {
+		return (addr - c.base) >> c.shift
+	}
+	return addr
+}
+
 func (h *heap) open(v *vm) bool {
 	l, all := &v.layout.heap, true
 	static := func(f field) uint64 {
@@ -95,6 +103,8 @@ func (h *heap) open(v *vm) bool {
 		oops:    compression{v.flag("UseCompressedOops"), static(l.oopBase), static(l.oopShift)},
 		klasses: compression{v.flag("UseCompressedClassPointers"), static(l.klassBase), static(l.klassShift)},
 	}
+	alignment, _ := v.static(v.layout.flags["ObjectAlignmentInBytes"]) // its low byte
+	h.alignment = max(alignment, word)
 	switch {
 	case !v.flag("UseZGC"):
 	case l.x.exists() && !v.flag("ZGenerational"):

@@ -24,19 +24,28 @@ type counters struct {
 	trusted uint64
 	// captures counts those, and learntIn is the last after which a new nmethod or Method was read.
 	captures, learntIn uint64
+	searchedIn         uint64 // the capture before which scans was last looked for
 }
 
 func (v *vm) findCounters() counters {
-	collections := v.heap.addr + v.layout.heap.totalCollections.offset
 	// Any collection might unload a class, so their count will do where the exact one is turned off.
-	c := counters{unloads: collections, era: 1}
+	c := counters{unloads: v.heap.addr + v.layout.heap.totalCollections.offset, era: 1}
 	if addr, ok := v.perfCounter("java.cls.unloadedClasses"); ok {
 		c.unloads = addr
 	}
-	if scans := v.findScans(); scans != nil {
-		c.scans = append(scans, collections)
-	}
 	return c
+}
+
+// searchForScans looks for those counters ever less often, since a JVM that is starting has yet to make them.
+func (v *vm) searchForScans() {
+	c := &v.counters
+	if c.scans != nil || c.captures < 2*c.searchedIn {
+		return
+	}
+	c.searchedIn = c.captures
+	if scans := v.findScans(); scans != nil {
+		c.scans = append(scans, v.heap.addr+v.layout.heap.totalCollections.offset)
+	}
 }
 
 func (v *vm) findScans() []uint64 {

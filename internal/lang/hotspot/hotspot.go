@@ -81,6 +81,7 @@ func (r *runtime) Prepare(tid int) {
 	if !r.started() {
 		return
 	}
+	r.vm.searchForScans()
 	if listed := r.vm.listedThread(tid); listed != nil {
 		r.next = listed.addr
 	}

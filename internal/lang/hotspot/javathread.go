@@ -50,7 +50,7 @@ func (l *javaThreadLayout) read(v *vmStructs) {
 	l.anchorFP = v.field("JavaFrameAnchor::_last_Java_fp")
 	l.anchorSize = v.extent(l.anchorSP, l.anchorPC, l.anchorFP)
 	l.inJava, l.inVM, l.blocked = uint64(v.constant("_thread_in_Java")), uint64(v.constant("_thread_in_vm")), uint64(v.constant("_thread_blocked"))
-	l.size = max(v.sizeOf("JavaThread"), v.extent(l.next, l.stackBase, l.stackSize, l.state, l.osThread, l.object, l.vthread,
+	l.size = max(v.sizeOf("JavaThread"), v.extent(l.stackBase, l.stackSize, l.state, l.osThread, l.object, l.vthread,
 		l.pendingMonitor, l.waitingMonitor, l.ownerID, field{l.anchor.offset, int(l.anchorSize)}))
 }
 
@@ -74,7 +74,7 @@ func (v *vm) outerAnchor(stack remote.Reader, fp uint64) javaFrameAnchor {
 
 // A javaThread is a JavaThread at one moment.
 type javaThread struct {
-	addr, next, osThread           uint64
+	addr, osThread                 uint64
 	stackBase, stackSize           uint64 // the base is the stack's highest address
 	state                          uint64
 	anchor                         javaFrameAnchor
@@ -95,7 +95,7 @@ func (v *vm) readJavaThread(memory remote.Reader, addr uint64) (javaThread, bool
 		return javaThread{}, false
 	}
 	return javaThread{
-		addr: addr, next: l.next.of(s), osThread: l.osThread.of(s), stackBase: l.stackBase.of(s), stackSize: l.stackSize.of(s),
+		addr: addr, osThread: l.osThread.of(s), stackBase: l.stackBase.of(s), stackSize: l.stackSize.of(s),
 		state: l.state.of(s), anchor: l.anchorIn(remote.Struct{Data: s.Data[l.anchor.offset:]}),
 		object: l.object.of(s), vthread: l.vthread.of(s),
 		pendingMonitor: l.pendingMonitor.of(s), waitingMonitor: l.waitingMonitor.of(s), ownerID: l.ownerID.of(s),
@@ -130,19 +130,25 @@ func (v *vm) refreshThreads(age time.Duration) {
 
 func (v *vm) readThreads() (threads []javaThread) {
 	l := &v.layout.javaThread
-	add := func(addr uint64) (next uint64) {
+	for _, addr := range v.threadAddresses() {
 		t, ok := v.readJavaThread(v.now, addr)
 		id, hasID := l.threadID.read(v.now, t.osThread)
 		if ok && hasID {
 			t.localID = int(id)
 			threads = append(threads, t)
 		}
-		return t.next
 	}
+	return threads
+}
+
+// threadAddresses reads the VM's list.
+func (v *vm) threadAddresses() (threads []uint64) {
+	l := &v.layout.javaThread
 	if l.first.exists() {
 		addr, _ := v.static(l.first) // zero ends the list
-		for n := 0; addr != 0 && n < maxThreads; n++ {
-			addr = add(addr)
+		for addr != 0 && len(threads) < maxThreads {
+			threads = append(threads, addr)
+			addr, _ = l.next.read(v.now, addr)
 		}
 		return threads
 	}
@@ -151,7 +157,7 @@ func (v *vm) readThreads() (threads []javaThread) {
 	array, hasArray := l.listThreads.read(v.now, list)
 	if hasList && hasLength && hasArray {
 		for data := v.now.Prefix(array, min(length, maxThreads)*word); len(data) >= word; data = data[word:] {
-			add(v.process.Arch.Word(data))
+			threads = append(threads, v.process.Arch.Word(data))
 		}
 	}
 	return threads

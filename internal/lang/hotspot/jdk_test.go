@@ -73,6 +73,9 @@ func (j jdk) start(t testing.TB, options, program string, args ...string) *testp
 	if j >= 22 {
 		options += " --enable-native-access=ALL-UNNAMED"
 	}
+	if j >= 23 {
+		options += " --sun-misc-unsafe-memory-access=allow"
+	}
 	command := slices.Concat([]string{j.tool(t, "java"), "-Xmx32m", "-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8"},
 		strings.Fields(options), []string{"-cp", classes(t, program), program}, args)
 	p := coretest.Spawn(t, command...)

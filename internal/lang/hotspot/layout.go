@@ -20,6 +20,7 @@ type layout struct {
 	method        methodLayout
 	klass         klassLayout
 	heap          heapLayout
+	space         spaceLayout
 	javaThread    javaThreadLayout
 	objectMonitor objectMonitorLayout
 	perfMemory    perfMemoryLayout
@@ -38,6 +39,7 @@ func readLayout(v *vmStructs) (*layout, error) {
 	l.method.read(v)
 	l.klass.read(v)
 	l.heap.read(v)
+	l.space.read(v)
 	l.javaThread.read(v)
 	l.objectMonitor.read(v, l.jdk)
 	l.perfMemory.read(v)

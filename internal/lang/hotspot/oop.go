@@ -5,7 +5,10 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/remote"
 )
+
+const classClass = "java.lang.Class"
 
 // An object is one in the Java heap. It is valid within one call of atOnce.
 type object struct {
@@ -21,13 +24,17 @@ func (h *heap) object(addr uint64, ok bool) (object, bool) {
 	if !ok {
 		return object{}, false
 	}
+	return h.objectIn(h.vm.memory.Reader, addr)
+}
+
+func (h *heap) objectIn(memory remote.Reader, addr uint64) (_ object, ok bool) {
 	v := h.vm
 	var class uint64
 	if h.compact {
-		class, ok = v.memory.Word(addr)
+		class, ok = memory.Word(addr)
 		class >>= v.layout.heap.compactKlassShift
 	} else {
-		class, ok = v.memory.Uint(addr+word, h.klasses.size())
+		class, ok = memory.Uint(addr+word, h.klasses.size())
 	}
 	o := object{addr, v.klass(h.klasses.decode(class))}
 	return o, ok && o.klass != nil
@@ -35,10 +42,22 @@ func (h *heap) object(addr uint64, ok bool) (object, bool) {
 
 // root returns the object that one of the VM's own fields holds, directly or through a handle.
 func (h *heap) root(value uint64, isHandle bool) (object, bool) {
+	return h.object(h.rootAddress(value, isHandle))
+}
+
+func (h *heap) rootAddress(value uint64, isHandle bool) (uint64, bool) {
 	if isHandle {
-		return h.object(h.loadRoot(h.vm.memory.Reader, value))
+		return h.loadRoot(h.vm.memory.Reader, value)
 	}
-	return h.object(h.resolve(h.vm.memory.Reader, value))
+	return h.resolve(h.vm.memory.Reader, value)
+}
+
+// headerSize is that of the mark word and the Klass. An array's length follows.
+func (h *heap) headerSize() uint64 {
+	if h.compact {
+		return word
+	}
+	return uint64(word + h.klasses.size())
 }
 
 func (h *heap) isA(o object, class string) bool { return h.vm.ancestor(o.klass, class) != nil }
@@ -85,12 +104,8 @@ func (h *heap) statics(k *klass) (object, bool) {
 
 // elements returns where those of an array begin, how many there are, and the size of one.
 func (h *heap) elements(array object) (start, count, size uint64, ok bool) {
-	header := uint64(word + h.klasses.size())
-	if h.compact {
-		header = word
-	}
 	offset, size, isArray := array.klass.elements()
-	length, ok := h.vm.memory.Uint32(array.addr + header)
+	length, ok := h.vm.memory.Uint32(array.addr + h.headerSize())
 	return array.addr + offset, uint64(length), size, ok && isArray
 }
 
@@ -117,7 +132,7 @@ func (h *heap) text(s object) (string, bool) {
 // className names an object's class. A java.lang.Class is named by the class that it stands for.
 func (h *heap) className(o object) string {
 	v := h.vm
-	if o.klass.name == "java.lang.Class" {
+	if o.klass.name == classClass {
 		offset, hasOffset := v.static(v.layout.klass.mirrorsKlass)
 		addr, ok := v.memory.Word(o.addr + offset)
 		if k := v.klass(addr); hasOffset && ok && k != nil {

@@ -197,13 +197,12 @@ func (d *dump) parkBlockerOf(thread object) (blocker, bool) {
 
 // blocker describes an object. It takes a look-up's results, and runs within atOnce.
 func (d *dump) blocker(o object, ok bool) (blocker, bool) {
-	const ownable = "java.util.concurrent.locks.AbstractOwnableSynchronizer"
 	if !ok {
 		return blocker{}, false
 	}
 	h := &d.vm.heap
 	b := blocker{class: h.className(o), address: o.addr}
-	if owner, ok := h.follow(o, member{ownable, "exclusiveOwnerThread"}); ok {
+	if owner, ok := h.follow(o, member{ownableClass, "exclusiveOwnerThread"}); ok {
 		b.owner, b.owned, b.gone = d.threadNode(owner)
 	}
 	return b, true
