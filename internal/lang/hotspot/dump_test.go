@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -37,12 +38,16 @@ func call(function string, line any) string {
 }
 
 // jstack returns the threads that have Java frames.
-func jstack(t *testing.T, j jdk, pid int) map[string]javaThread {
-	text := testprog.Must(t, testprog.Command(j.tool(t, "jstack"), "-J-Dfile.encoding=UTF-8", "-J-XX:TieredStopAtLevel=1", "-l", strconv.Itoa(pid)))
+func jstack(t *testing.T, j jdk, p *stack.Process) map[string]javaThread {
+	text := testprog.Must(t, testprog.Command(j.tool(t, "jstack"), "-J-Dfile.encoding=UTF-8", "-J-XX:TieredStopAtLevel=1", "-l", strconv.Itoa(p.PID)))
 	text, _, _ = strings.Cut(text, "Found one Java-level deadlock")
 	threads := map[string]javaThread{}
 	for _, block := range strings.Split(text, "\n\"")[1:] {
 		name, _, _ := strings.Cut(block, "\" ")
+		if strings.ContainsRune(name, utf8.RuneError) { // JDK 8's jstack decodes each 256 bytes by themselves
+			i := slices.IndexFunc(p.Threads, func(t stack.Thread) bool { return strings.Contains(block, fmt.Sprintf(" nid=%#x ", t.TID)) })
+			name = p.Threads[i].RuntimeName
+		}
 		var thread javaThread
 		var owned []string
 		for line := range strings.SplitSeq(block, "\n") {
@@ -146,7 +151,7 @@ func TestADumpAgreesWithTheJDKsOwn(t *testing.T) {
 	eachJDK(t, 8, func(t *testing.T, j jdk) {
 		p := startLocks(t, j, "-Xmn16m "+compiledDeadlock)
 		live := testprog.Dump(t, p.PID, "--no-lines")
-		want := jstack(t, j, p.PID)
+		want := jstack(t, j, &live)
 		check := func(where string, dump *stack.Process) {
 			if diff := cmp.Diff(want, javaThreads(t, dump)); diff != "" {
 				t.Errorf("%s, against jstack:\n%s", where, diff)
@@ -166,7 +171,7 @@ func TestADumpAgreesWithTheJDKsOwn(t *testing.T) {
 			dump := testprog.Dump(t, p.PID, "--no-lines", "--thread", "^main$")
 			return dump.Threads[0].Wait != nil && dump.Threads[0].Wait.Kind == stack.WaitIO
 		})
-		want = jstack(t, j, p.PID)
+		want = jstack(t, j, &live)
 		if err := p.Cmd.Process.Signal(syscall.SIGABRT); err != nil {
 			t.Fatal(err)
 		}

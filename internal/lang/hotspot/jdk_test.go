@@ -70,6 +70,9 @@ func nativesBy(t testing.TB, compiler string) string {
 
 // start runs a program until it is ready. The options are separated by spaces.
 func (j jdk) start(t testing.TB, options, program string, args ...string) *testprog.Program {
+	if j == 11 && strings.Contains(options, "ZGC") {
+		options += " -Xmx128m" // or it does not start
+	}
 	if j >= 22 {
 		options += " --enable-native-access=ALL-UNNAMED"
 	}
