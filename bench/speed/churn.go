@@ -71,8 +71,8 @@ func (b *bench) coverage() {
 			used += 60*must(strconv.ParseFloat(match[1], 64)) + must(strconv.ParseFloat(match[2], 64))
 		}
 		counts := foldedTally(text)
-		share, withStack := counts.samples*period/used, (counts.samples-counts.self["[not sampled]"])*period/used
-		b.row(againstPeers, share >= least, "CPU time that is in the profile: "+c.work, percent(share)+", "+percent(withStack)+" with a stack", "", "", "≥ 95%")
+		share, sampled := counts.samples*period/used, (counts.samples-counts.self["[not sampled]"])*period/used
+		b.row(againstPeers, share >= least, "CPU time that is in the profile: "+c.work, percent(share)+", "+percent(sampled)+" sampled", "", "", "≥ 95%")
 	}
 }
 

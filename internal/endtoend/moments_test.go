@@ -73,6 +73,17 @@ func TestTimeThatCannotBeSampledIsShown(t *testing.T) {
 	}
 }
 
+func TestProcessesThatLiveUnderAMillisecondHaveStacks(t *testing.T) {
+	testprog.Slow(t)
+	const children, milliseconds = 1000, 600
+	profile, result := foldedProfile(t, "-F", 1000, "--no-lines", "--", moments(t), "children", children)
+	light, heavy := samplesIn(profile, "light"), samplesIn(profile, "heavy")
+	t.Logf("light %d, heavy %d: %s", light, heavy, result.Stderr)
+	if light+heavy < milliseconds/10 || light+heavy > milliseconds*5/4 || light == 0 || heavy <= light {
+		t.Errorf("want one to three, of %d ms:\n%v", milliseconds, profile)
+	}
+}
+
 func TestAStarvedProgramIsNotSaidToWait(t *testing.T) {
 	testprog.Slow(t)
 	program := testprog.C(t, "sampler/shares.c")

@@ -62,6 +62,8 @@ type Tracer struct {
 	Slept func(*Task) time.Duration
 	// Spins has Serve poll for a moment before it sleeps, which is faster for tasks that stop all the time.
 	Spins bool
+	// FellAsleep is when Serve last gave up its CPU to wait for an event.
+	FellAsleep time.Time
 
 	thread   *tracee.Thread
 	observer Observer

@@ -112,6 +112,16 @@ func (tr *Tracer) Halt(task *Task) (tracee.Event, error) {
 	return event, err
 }
 
+// AwaitHalt is the wait of Halt, for a task that was running when it was interrupted.
+func (tr *Tracer) AwaitHalt(task *Task) (tracee.Event, error) {
+	event, err := task.halter.Await(tr.thread, task.TID, func() byte { return procfs.ReadState(task.TID) })
+	task.needsStop = task.needsStop || event.Kind == tracee.AtSyscall
+	if event.Kind == tracee.Interrupted && tr.registers.Read(task.TID) == nil {
+		tr.registers.AvoidRestartSyscall()
+	}
+	return event, err
+}
+
 // Hold stops a task and calls held, which reports whether to resume it at once.
 // Otherwise, or if it stopped for a reason of its own, the next Serve does. So
 // no observer is called from here, and an observer may call this.

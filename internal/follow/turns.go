@@ -52,7 +52,7 @@ func (tr *Tracer) nextEvent(deadline time.Time) (event tracee.Event, err error) 
 	default:
 		event = tr.spin(deadline, func() tracee.Event { return poll(tracee.Any) })
 		if event.Kind == tracee.Nothing {
-			event, err = tr.thread.Wait(tracee.Any, deadline)
+			event, err = tr.sleep(deadline)
 		}
 	}
 	if event.Kind != tracee.Nothing && event.Kind != tracee.Exited && tasks > 1 {
@@ -84,7 +84,7 @@ func (tr *Tracer) nextOfMany(deadline time.Time) (event tracee.Event, err error)
 	}
 	for event.Kind == tracee.Nothing && time.Now().Before(deadline) {
 		if time.Since(start) > t.sweep {
-			event, err = tr.thread.Wait(tracee.Any, deadline)
+			event, err = tr.sleep(deadline)
 			t.found(event)
 			break
 		}
@@ -92,6 +92,13 @@ func (tr *Tracer) nextOfMany(deadline time.Time) (event tracee.Event, err error)
 		event = t.pollRecent()
 	}
 	return event, err
+}
+
+func (tr *Tracer) sleep(deadline time.Time) (tracee.Event, error) {
+	if now := time.Now(); now.Before(deadline) {
+		tr.FellAsleep = now
+	}
+	return tr.thread.Wait(tracee.Any, deadline)
 }
 
 // found notes a sweep's event. After one that was not expected there may be thousands, as when a process ends.
@@ -138,7 +145,8 @@ func (tr *Tracer) spin(deadline time.Time, poll func() tracee.Event) tracee.Even
 	if t.misses > mostMisses && t.misses%tryEvery != 0 {
 		return tracee.Event{}
 	}
-	for start := time.Now(); time.Since(start) < longest; {
+	limit := min(longest, time.Until(deadline))
+	for start := time.Now(); time.Since(start) < limit; {
 		if event := poll(); event.Kind != tracee.Nothing {
 			t.misses = 0
 			return event

@@ -2,7 +2,6 @@ package procfs
 
 import (
 	"bytes"
-	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -31,17 +30,21 @@ type Switch struct {
 }
 
 // ReadSwitch reads a thread's sched file.
-func ReadSwitch(tid int) Switch {
-	fd, err := unix.Open(Path(tid)+"/sched", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+func ReadSwitch(tid int) Switch { return readSwitch(Path(tid)) }
+
+// OwnSwitch is ReadSwitch for the calling thread.
+func OwnSwitch() Switch { return readSwitch("/proc/thread-self") }
+
+func readSwitch(dir string) Switch {
+	fd, err := unix.Open(dir+"/sched", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return Switch{}
 	}
 	defer unix.Close(fd)
-	return SwitchIn(fd)
+	return switchIn(fd)
 }
 
-// SwitchIn is ReadSwitch for a file that is open.
-func SwitchIn(fd int) Switch {
+func switchIn(fd int) Switch {
 	var text [4096]byte
 	n, _ := unix.Pread(fd, text[:], 0)
 	field := func(key string) []byte {
@@ -53,9 +56,43 @@ func SwitchIn(fd int) Switch {
 	return Switch{string(field("\nse.exec_start ")), preemptions}
 }
 
-// OwnQueued is how long the calling thread has waited for a CPU, in all.
-func OwnQueued() time.Duration {
-	text, _ := os.ReadFile("/proc/thread-self/schedstat")
-	_, queued, _ := ParseSchedstat(text)
+// OwnScheduling is the scheduler's files of one of our threads.
+type OwnScheduling struct{ sched, schedstat int }
+
+// OpenOwnScheduling opens those of the calling thread.
+func OpenOwnScheduling() (*OwnScheduling, error) {
+	sched, err := unix.Open("/proc/thread-self/sched", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	schedstat, err := unix.Open("/proc/thread-self/schedstat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		_ = unix.Close(sched)
+		return nil, err
+	}
+	return &OwnScheduling{sched, schedstat}, nil
+}
+
+// Close closes the files.
+func (o *OwnScheduling) Close() {
+	_ = unix.Close(o.sched)
+	_ = unix.Close(o.schedstat)
+}
+
+// Switch returns the thread's last context switch.
+func (o *OwnScheduling) Switch() Switch { return switchIn(o.sched) }
+
+// Queued is how long the thread has waited for a CPU, in all.
+func (o *OwnScheduling) Queued() time.Duration {
+	var text [96]byte
+	n, _ := unix.Pread(o.schedstat, text[:], 0)
+	_, queued, _ := ParseSchedstat(text[:max(n, 0)])
 	return queued
+}
+
+// ReadSchedstat returns a thread's time on a CPU, and how often it was given one.
+func ReadSchedstat(tid int) (running time.Duration, turns uint64) {
+	text, _ := readFile(Path(tid) + "/schedstat")
+	running, _, turns = ParseSchedstat(text)
+	return running, turns
 }

@@ -15,6 +15,7 @@ type Stat struct {
 	KernelThread bool
 	IOWorker     bool // a thread that io_uring has added to a process
 	Dying        bool // of a fatal signal; it may be writing its core
+	Exiting      bool // it is giving up its memory and files
 	Forked       bool // and has executed no program since
 	NoExitSignal bool // its parent gets no SIGCHLD for it
 	HasTerminal  bool
@@ -56,7 +57,7 @@ func ReadState(tid int) byte {
 
 // ParseStat parses a stat file. The name may hold anything, parentheses included.
 func ParseStat(text []byte) (Stat, error) {
-	const kernelThreadFlag, signalledFlag, forkedFlag, ioWorkerFlag = 0x00200000, 0x400, 0x40, 0x10
+	const kernelThreadFlag, signalledFlag, forkedFlag, ioWorkerFlag, exitingFlag = 0x00200000, 0x400, 0x40, 0x10, 0x4
 	open, closing := bytes.IndexByte(text, '('), bytes.LastIndexByte(text, ')')
 	if open < 0 || closing < open || len(text) < closing+4 {
 		return Stat{}, errMalformed
@@ -77,7 +78,7 @@ func ParseStat(text []byte) (Stat, error) {
 	return Stat{
 		Name: string(text[open+1 : closing]), State: text[closing+2], Parent: int(parent),
 		KernelThread: flags&kernelThreadFlag != 0, Dying: flags&signalledFlag != 0, Forked: flags&forkedFlag != 0,
-		IOWorker: flags&ioWorkerFlag != 0, HasTerminal: terminal != 0, Foreground: group != 0 && group == terminalGroup,
+		Exiting: flags&exitingFlag != 0, IOWorker: flags&ioWorkerFlag != 0, HasTerminal: terminal != 0, Foreground: group != 0 && group == terminalGroup,
 		User: time.Duration(user) * clockTick, System: time.Duration(system) * clockTick,
 		Children: time.Duration(childUser+childSystem) * clockTick,
 		Started:  started, CPU: int(cpu), NoExitSignal: bytes.HasPrefix(exitSignal, []byte("0 ")),

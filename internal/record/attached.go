@@ -49,6 +49,7 @@ func (r *recorder) attached(title string) (err error) {
 		err = a.serve()
 	})
 	a.aside.stopper.end()
+	a.command.followed = a.aside.pids == nil
 	r.session.Cost.Repaired += a.tracer.Repaired
 	r.session.Cost.Disturbed += a.tracer.Disturbed
 	if err == nil && !a.running {
@@ -95,6 +96,9 @@ func (a *attachment) serve() error {
 func (a *attachment) tick() {
 	const lull = 200 * time.Microsecond
 	start := time.Now()
+	if len(a.crashed) == 0 { // an interrupt would cut short the core that one is writing
+		a.sampler.SampleResumed(a.tracer)
+	}
 	for more := a.sampler.Begin(); more; {
 		more = a.sampler.Step(a.hold)
 		a.serveWaiting(start)
@@ -174,6 +178,9 @@ func (a *attachment) Stopped(t *follow.Task, event tracee.Event) {
 		a.signalled(t, event.Signal)
 	}
 	a.tracer.Resume(t, event)
+	if a.running {
+		a.sampler.Resumed(t)
+	}
 }
 
 func (a *attachment) execed(t *follow.Task) {

@@ -24,6 +24,9 @@ type command struct {
 	// inherited is the children that we had before our exec, as from a shell's >(tee log).
 	inherited []int
 
+	// followed says that we were told of every process that it started.
+	followed bool
+
 	exited bool
 	status int
 	crash  *stack.Dump
@@ -63,7 +66,7 @@ func (r *recorder) recordCommand(words []string) (*Recording, error) {
 	if r.command.exited {
 		r.job.Release()
 		// This includes the processes that came and went between two ticks.
-		r.sampler.UsedAtLeast(usedByChildren() - usedBefore)
+		r.sampler.UsedAtLeast(usedByChildren()-usedBefore, r.command.followed)
 	} else if signal := r.job.Ending(); signal != 0 {
 		r.job.Release()
 		r.sampler.Notes.Add(child.LeftRunning(signal))

@@ -15,6 +15,8 @@ import (
 type account struct {
 	owed  float64 // in periods
 	carry float64 // what rounding has left over
+	// gap is the periods since the last sample, and usualGap its mean. On a crowded CPU most ticks miss.
+	gap, usualGap float64
 	// recent is the last samples, by their index in the profile.
 	recent []int
 }
@@ -27,16 +29,29 @@ const (
 )
 
 // charge adds CPU time. Beyond limit, it was spent too long ago to be like what we will see next, and stays unsampled.
-func (a *account) charge(periods, limit float64) { a.owed = min(a.owed+periods, limit) }
+func (a *account) charge(periods, limit float64) {
+	a.owed = min(a.owed+periods, limit*max(a.usualGap/2, 1))
+	a.gap += periods
+}
 
 // weigh returns the number of periods that a sample stands for, given what it would be worth if none were missed.
 func (a *account) weigh(worth float64) int64 {
+	const stall, seldom = 3, 1.5 // times the usual gap, and times the worth
+	a.usualGap = max(a.usualGap, 1)
+	a.usualGap += (min(a.gap, stall*a.usualGap) - a.usualGap) / spread
+	a.gap = 0
+	if a.usualGap > seldom*worth {
+		worth = a.usualGap
+	}
 	a.carry += max(worth+(a.owed-worth)/spread, 0)
 	weight := math.Round(a.carry)
 	a.carry -= weight
 	a.owed -= weight
 	return int64(weight)
 }
+
+// overdue reports whether so much time has gone by with no sample that the way of taking them must be at fault.
+func (a *account) overdue() bool { return a.gap > spread }
 
 func (a *account) remember(sample int) {
 	if len(a.recent) == mostRecent {
@@ -45,11 +60,13 @@ func (a *account) remember(sample int) {
 	a.recent = append(a.recent, sample)
 }
 
-// settle gives one more period to as many of the last samples as are owed, newest first.
+// settle shares what is still owed among the last samples, newest first. The fewer they are, the less each may get.
 func (a *account) settle(add func(sample int)) {
-	for i := len(a.recent) - 1; i >= 0 && a.owed >= 1; i-- {
-		add(a.recent[i])
-		a.owed--
+	for range max(len(a.recent)/4, 1) {
+		for i := len(a.recent) - 1; i >= 0 && a.owed >= 1; i-- {
+			add(a.recent[i])
+			a.owed--
+		}
 	}
 	a.recent = a.recent[:0]
 }
@@ -93,8 +110,11 @@ func (l *load) contended() bool { return l.queued > l.ran/5 }
 // steady reports whether the thread runs its own code for long stretches, so that it is on a CPU whenever it is not blocked.
 func (l *load) steady() bool {
 	const shortTurn = 200 * time.Microsecond
-	return !l.contended() && !l.calling && float64(l.ran) >= l.turns*float64(shortTurn)
+	return !l.contended() && !l.calling && l.turnsLast(shortTurn)
 }
+
+// turnsLast reports whether the thread's mean turn on a CPU is at least this long.
+func (l *load) turnsLast(d time.Duration) bool { return float64(l.ran) >= l.turns*float64(d) }
 
 // notable reports whether the thread uses enough CPU to be looked at among very many. To start one takes less than that.
 func (l *load) notable() bool { return l.ran > max(l.span, 50*time.Millisecond)/100 }

@@ -35,9 +35,10 @@ func TestWeightsAddUpToTheCPUTime(t *testing.T) {
 		seen    func(int, *rand.Rand) bool
 		largest int64
 	}{
-		"every tick":    {func(int, *rand.Rand) bool { return true }, 1},
-		"half of them":  {func(_ int, r *rand.Rand) bool { return r.IntN(2) == 0 }, 6},
-		"after a stall": {func(tick int, _ *rand.Rand) bool { return tick%100 >= 20 }, 4},
+		"every tick":      {func(int, *rand.Rand) bool { return true }, 1},
+		"half of them":    {func(_ int, r *rand.Rand) bool { return r.IntN(2) == 0 }, 6},
+		"a fifth of them": {func(_ int, r *rand.Rand) bool { return r.IntN(5) == 0 }, 16},
+		"after a stall":   {func(tick int, _ *rand.Rand) bool { return tick%100 >= 20 }, 4},
 	} {
 		got, largest := simulate(ticks, c.seen)
 		total := got[0] + got[1]

@@ -22,7 +22,9 @@ func (s *Sampler) sampleFromHere(t *thread) {
 	if t.idle || !s.selects(t) {
 		return
 	}
-	if t.load.contended() && !t.onCPU() && !t.perhapsPreemptedByUs() {
+	if t.account.overdue() && !t.load.steady() {
+		s.affinity.leave(t.status.CPU)
+	} else if t.load.contended() && !t.onCPU() && !t.perhapsPreemptedByUs() {
 		return
 	}
 	if t.of.live == nil { // spare a blocked process its loading
@@ -36,8 +38,11 @@ func (s *Sampler) sampleFromHere(t *thread) {
 	}
 	r := &s.reading
 	if call := r.Call(); call != nil {
-		// To stop, a thread that was not on a CPU must begin a turn on one.
-		wasOnCPU := s.held.Turns == t.reader.Activity.Turns || t.reader.Blocked
+		// To stop, a thread that was not on a CPU must begin a turn on one. On a crowded CPU the kernel
+		// leaves some turns uncounted, but there the stop also takes long.
+		const slowStop = 200 * time.Microsecond
+		waited := s.held.Turns != t.reader.Activity.Turns || t.load.contended() && s.heldAfter > slowStop
+		wasOnCPU := !waited || t.reader.Blocked
 		if !wasOnCPU && (call.Sleeps() || !t.load.steady()) {
 			return // it was only waiting there for a CPU
 		}
@@ -53,9 +58,14 @@ func (s *Sampler) sampleFromHere(t *thread) {
 	s.countCPU(t, 1)
 }
 
-// readRunning reads a thread unless it is blocked. If it is in a system call, s.held is its activity during the stop.
+// readRunning reads a thread unless it is blocked. If it is in a system call, s.held is its activity
+// during the stop, and s.heldAfter how long that took to come.
 func (s *Sampler) readRunning(t *thread) bool {
-	t.reader.WhileInCall = func() { s.held, _ = t.reader.Handle.Activity() }
+	start := time.Now()
+	t.reader.WhileInCall = func() {
+		s.held, _ = t.reader.Handle.Activity()
+		s.heldAfter = time.Since(start)
+	}
 	err := s.read(t, target.OnlyRunning)
 	t.reader.WhileInCall = nil
 	if err != nil {
@@ -107,22 +117,27 @@ func callerOfCall(frames []lang.Frame) []lang.Frame {
 
 // countCPU adds s.reading to the profile. worth is the periods that it stands for if no sample is missed.
 func (s *Sampler) countCPU(t *thread, worth float64) {
-	r, account := &s.reading, s.accountOf(t)
+	account := s.accountOf(t)
 	// None of a new thread's time has been charged, and most of its like are never seen: its sample stands for them too.
 	weight := int64(1)
 	if !t.fresh {
 		weight = account.weigh(worth)
 	}
-	if weight == 0 {
-		return
+	if weight > 0 {
+		account.remember(s.addCPU(t, weight))
 	}
+}
+
+// addCPU adds s.reading to the profile with this weight, and returns its index there.
+func (s *Sampler) addCPU(t *thread, weight int64) (sample int) {
+	r := &s.reading
 	if r.Syscall != syscalls.None {
 		t.of.calls.left -= time.Duration(weight) * s.clock.period
 	}
-	sample := s.profile.Sample(t.task(), stack.Running, r.Frames, r.End.Reason)
-	account.remember(sample)
+	sample = s.profile.Sample(t.task(), stack.Running, r.Frames, r.End.Reason)
 	s.Taken++
 	s.count(s.profile, sample, weight)
+	return sample
 }
 
 // accountOf returns a thread's own account, or the one that the light threads of its command share.

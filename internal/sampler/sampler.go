@@ -32,8 +32,8 @@ type Sampler struct {
 	byPID     map[int]*process
 	threads   int // of all of them
 	commands  map[string]*command
+	resumed   []resumed
 	affinity  affinity
-	sleep     time.Duration // the shortest of the next visit
 	clock     clock
 	profile   *profile.Builder
 	// waits is where the threads of a CPU profile were blocked, looked at only while they use little CPU.
@@ -51,8 +51,10 @@ type Sampler struct {
 	queue     []*thread // whose waits are still to be sampled
 	running   []*thread // that are still to be stopped from where we are
 	visits    visits
-	runnable  bool // a look at the waits has found a thread that wants a CPU
+	tried     []int // the threads that SampleResumed has dealt with
+	runnable  bool  // a look at the waits has found a thread that wants a CPU
 	held      ptrace.Activity
+	heldAfter time.Duration
 	reading   target.Reading
 
 	queued        time.Duration // time that their threads waited for a CPU
@@ -213,7 +215,7 @@ func (s *Sampler) Begin() bool {
 	}
 	s.processes = slices.DeleteFunc(s.processes, func(w *process) bool { return w.gone })
 	s.planWaits()
-	s.queue, s.visits = s.queue[:0], visits{threads: s.visits.threads[:0], busy: s.visits.busy[:0], cpus: s.visits.cpus[:0]}
+	s.queue, s.visits = s.queue[:0], visits{threads: s.visits.threads[:0], cpus: s.visits.cpus[:0]}
 	for _, w := range s.processes {
 		if s.options.Wall || s.waitSlots > 0 {
 			s.queue = append(s.queue, w.threads...)
@@ -223,14 +225,17 @@ func (s *Sampler) Begin() bool {
 		}
 	}
 	s.planVisits()
+	s.tried = s.tried[:0]
 	return true
 }
 
 func (s *Sampler) planCPU(w *process) {
 	for _, t := range w.hot {
-		if s.needsVisit(t) {
+		switch {
+		case slices.Contains(s.tried, t.tid()):
+		case s.needsVisit(t):
 			s.visits.threads = append(s.visits.threads, t)
-		} else {
+		default:
 			s.running = append(s.running, t)
 		}
 	}

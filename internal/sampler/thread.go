@@ -3,6 +3,7 @@ package sampler
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/fpstack/fpstack/internal/procfs"
@@ -30,10 +31,9 @@ type thread struct {
 	runtimeName string
 	wanted      bool
 
-	load        load
-	account     account
-	preemptions uint64 // when they were last read
-	uncounted   int64  // turns that the kernel is known to have left out of its activity
+	load      load
+	account   account
+	uncounted int64 // turns that the kernel is known to have left out of its activity
 
 	standing    standing
 	waitedShare float64 // of a sample, that is owed to waiting for a CPU
@@ -65,7 +65,7 @@ func (s *Sampler) look(t *thread) bool {
 		t.load.add(now.Sub(t.seenAt), t.seen, activity)
 		s.queued += activity.Queued - t.seen.Queued
 	}
-	if t.hot && !s.options.Wall && (t.wanted || s.session.Options.Thread == nil) {
+	if t.hot && !s.options.Wall && !slices.Contains(s.tried, t.tid()) && (t.wanted || s.session.Options.Thread == nil) {
 		s.charge(t, ran)
 	}
 	if !t.load.notable() {

@@ -16,6 +16,8 @@ import (
 type command struct {
 	used  time.Duration // CPU time, by their clocks
 	light account       // of the threads that get too few samples for one of their own
+	// The ticks that found a thread in these calls, from which it does not come back to its stack.
+	execing, exiting int64
 }
 
 func (s *Sampler) commandOf(w *process) *command { return s.commandNamed(cmp.Or(w.command, unseen)) }
@@ -30,11 +32,22 @@ func (s *Sampler) commandNamed(name string) *command {
 // unseen stands for the name of processes that came and went between two looks.
 const unseen = "[short-lived]"
 
-// notSampled is the one frame of CPU time that the kernel counts, but that no sample stands for.
-var notSampled = &lang.Site{Calls: []stack.Frame{{Function: "[not sampled]", Lang: stack.Native}}}
+// These are the one frame of CPU time that has no stack. notSampled is what the kernel counts, but no sample stands for.
+var notSampled, inExec, inExit = stackless("[not sampled]"), stackless("[in exec]"), stackless("[in exit]")
+
+func stackless(name string) *lang.Site {
+	return &lang.Site{Calls: []stack.Frame{{Function: name, Lang: stack.Native}}}
+}
 
 // UsedAtLeast gives the kernel's count of the CPU time of all the processes, seen or not.
-func (s *Sampler) UsedAtLeast(total time.Duration) { s.addUnseen(total - s.Used) }
+// If all were seen, the rest is the end of their exits, which came after our last look at their clocks.
+func (s *Sampler) UsedAtLeast(total time.Duration, allSeen bool) {
+	if allSeen {
+		s.Used = max(s.Used, total)
+	} else {
+		s.addUnseen(total - s.Used)
+	}
+}
 
 // Reaped gives the kernel's count for those that have exited, seen or not.
 func (s *Sampler) Reaped(total time.Duration) { s.addUnseen(total - s.exitedCPU) }
@@ -48,7 +61,15 @@ func (s *Sampler) addUnseen(cpu time.Duration) {
 
 // addUnsampled puts in the profile the CPU time that it lacks, under each command's name, and returns how much that is.
 func (s *Sampler) addUnsampled() time.Duration {
+	if s.session.Options.Thread != nil {
+		return 0
+	}
+	defer s.session.Names.Resolve()
 	period := s.clock.period
+	for name, c := range s.commands {
+		s.countStackless(name, inExec, c.execing)
+		s.countStackless(name, inExit, c.exiting)
+	}
 	missed, lacks := s.Used, map[string]time.Duration{}
 	for name, c := range s.commands {
 		lacks[name] = c.used
@@ -58,7 +79,7 @@ func (s *Sampler) addUnsampled() time.Duration {
 		lacks[sample.Task.Command] -= time.Duration(sample.Values[1])
 	}
 	// A few periods are lost to rounding, and to the start and the end.
-	if s.session.Options.Thread != nil || s.Unread.Count > 0 || missed < max(4*period, 40*time.Millisecond, s.Used/30) {
+	if s.Unread.Count > 0 || missed < max(4*period, 40*time.Millisecond, s.Used/30) {
 		return 0
 	}
 	// By chance some commands have more than their time, so the others lack more than is missed.
@@ -71,10 +92,14 @@ func (s *Sampler) addUnsampled() time.Duration {
 		carry += float64(max(lacks[name], 0)) / float64(total) * float64(missed) / float64(period)
 		if weight := math.Round(carry); weight >= 1 {
 			carry -= weight
-			frames := []lang.Frame{{Site: notSampled}}
-			s.count(s.profile, s.profile.Sample(stack.Task{Command: name}, stack.Running, frames, unwind.Root), int64(weight))
+			s.countStackless(name, notSampled, int64(weight))
 		}
 	}
-	s.session.Names.Resolve()
 	return missed
+}
+
+func (s *Sampler) countStackless(command string, site *lang.Site, periods int64) {
+	if periods > 0 {
+		s.count(s.profile, s.profile.Sample(stack.Task{Command: command}, stack.Running, []lang.Frame{{Site: site}}, unwind.Root), periods)
+	}
 }

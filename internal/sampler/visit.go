@@ -26,6 +26,8 @@ const (
 	mostReads = 48
 	// promptly is how soon after the timer we have the CPU if we may preempt.
 	promptly = 10 * time.Microsecond
+	// longTurn is one that is more likely ended by the scheduler than by the thread's own sleep.
+	longTurn = time.Millisecond
 )
 
 // affinity is the CPUs that we were given.
@@ -47,10 +49,18 @@ func ourCPU() int {
 	return int(cpu)
 }
 
+// leave moves us off a CPU, if we are on it and may use another.
+func (a *affinity) leave(cpu int) {
+	others := a.allowed
+	others.Clear(cpu)
+	if ourCPU() == cpu && unix.SchedSetaffinity(0, &others) == nil {
+		_ = unix.SchedSetaffinity(0, &a.allowed)
+	}
+}
+
 // visits is those of the tick under way.
 type visits struct {
 	threads []*thread // that are sampled in this way
-	busy    []*thread // those of them that use a CPU
 	cpus    []int     // that are still to be visited
 	count   int
 	worth   float64 // of each sample, in periods
@@ -59,6 +69,10 @@ type visits struct {
 // needsVisit reports whether a thread is sampled by a visit.
 func (s *Sampler) needsVisit(t *thread) bool {
 	if t.fresh || t.load.steady() || s.session.Options.Stop == target.StopNever || !kernel.HasSwitchTimes() {
+		return false
+	}
+	// A thread that is always owed more time than we are cannot be preempted, but another CPU can stop it.
+	if t.account.overdue() && s.affinity.count > 1 && rand.N(2) == 0 {
 		return false
 	}
 	return s.selects(t) && s.affinity.allowed.IsSet(t.status.CPU)
@@ -71,9 +85,6 @@ func (s *Sampler) planVisits() {
 	for _, t := range v.threads {
 		if s.now.Sub(t.lastRan) > staysHot {
 			continue
-		}
-		if t.load.notable() {
-			v.busy = append(v.busy, t)
 		}
 		if len(v.threads) <= fewThreads && t.lastRan.Equal(s.now) {
 			if status, err := t.reader.Handle.Status(); err == nil {
@@ -99,29 +110,23 @@ func (s *Sampler) visit(cpu int) {
 		return
 	}
 	defer func() { _ = unix.SchedSetaffinity(0, &s.affinity.allowed) }()
-	own, err := unix.Open("/proc/thread-self/sched", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	own, err := procfs.OpenOwnScheduling()
 	if err != nil {
 		return
 	}
-	defer unix.Close(own)
-	for i := 0; i < len(s.visits.busy) && len(s.visits.busy) <= fewThreads; i++ {
-		t := s.visits.busy[i]
-		t.preemptions = procfs.ReadSwitch(t.tid()).Preemptions
-	}
-	queued := procfs.OwnQueued()
-	s.sleepOnCPU()
-	switched, woke, paused := procfs.SwitchIn(own), time.Now(), s.session.Cost.Paused
-	queued = procfs.OwnQueued() - queued
+	defer own.Close()
+	prompt := s.sleepOnCPU(own)
+	switched, woke, paused := own.Switch(), time.Now(), s.session.Cost.Paused
 	t := s.findPreempted(switched.Time)
 	// If we have lost the CPU meanwhile, a thread that had gone to sleep may have been woken.
-	if t == nil || procfs.SwitchIn(own).Preemptions != switched.Preemptions || !s.readRunning(t) {
+	if t == nil || own.Switch().Preemptions != switched.Preemptions || !s.readRunning(t) {
 		return
 	}
 	// It has waited for us since the timer, and not only while it was stopped.
 	s.session.Cost.Paused = max(s.session.Cost.Paused, paused+time.Since(woke))
 	if call := s.reading.Call(); call != nil {
 		// If we were kept waiting, its sleep in this call may be what let us in, and it has been woken since.
-		if call.Sleeps() && queued > promptly {
+		if !prompt && (call.Sleeps() || !t.load.turnsLast(longTurn)) {
 			return
 		}
 		// It needs one turn in order to stop. With more, it ran on before we could ask, and may only be waiting here.
@@ -132,20 +137,19 @@ func (s *Sampler) visit(cpu int) {
 	s.countCPU(t, s.visits.worth)
 }
 
-// sleepOnCPU sleeps until the threads have recovered from our arrival.
-// The scheduler lets us preempt only once the others have made up for the time that we took,
-// which is longer the more of them there are. So the sleep grows while we wake late.
-func (s *Sampler) sleepOnCPU() {
-	const shortest, longest, tooLate = 250 * time.Microsecond, 4 * time.Millisecond, 200 * time.Microsecond
-	s.sleep = min(max(s.sleep, shortest), longest, s.clock.period/4/time.Duration(s.visits.count))
-	sleep := s.sleep + rand.N(2*s.sleep+1)
-	due := time.Now().Add(sleep)
-	tracee.RawSleep(sleep)
-	if time.Since(due) > tooLate {
-		s.sleep += s.sleep / 2
-	} else {
-		s.sleep -= s.sleep / 10
+// sleepOnCPU sleeps until its timer lets us preempt, and reports false if none did in time.
+// The scheduler refuses while another thread is owed more time than we are. Each wait for
+// the CPU is to our credit, so to sleep again at once, with no work in between, soon succeeds.
+func (s *Sampler) sleepOnCPU(own *procfs.OwnScheduling) (prompt bool) {
+	const shortest, longest = 250 * time.Microsecond, 8 * time.Millisecond
+	budget := min(s.clock.period/time.Duration(s.visits.count), longest)
+	sleep := min(shortest, budget/4)
+	for start := time.Now(); !prompt && time.Since(start) < budget; {
+		queued := own.Queued()
+		tracee.RawSleep(sleep + rand.N(sleep+1))
+		prompt = own.Queued()-queued <= promptly
 	}
+	return prompt
 }
 
 // findPreempted returns the thread that left a CPU at this time, if it is one of ours.
@@ -161,10 +165,7 @@ func (s *Sampler) findPreempted(switched string) *thread {
 		if blocked, _ := t.reader.Handle.Blocked(); blocked {
 			continue
 		}
-		last, before := procfs.ReadSwitch(t.tid()), t.preemptions
-		t.preemptions = last.Preemptions
-		// If the scheduler kept us waiting, it may have been the thread's own sleep that let us in.
-		if last.Time == switched && last.Preemptions > before {
+		if procfs.ReadSwitch(t.tid()).Time == switched {
 			return t
 		}
 	}

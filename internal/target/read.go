@@ -97,7 +97,7 @@ func (l *Live) unwindCapture(t *Thread, r *Reading) (proved bool, err error) {
 	if r.outsideCode() && l.remapIfCheap() {
 		l.Program.Unwind(tid, r)
 	}
-	if r.outsideCode() && l.tornByExecOrExit(t, r) {
+	if (r.outsideCode() || r.End.Reason == unwind.NoUnwindInfo) && l.tornByExecOrExit(t, r) {
 		return false, ErrStale
 	}
 	if r.End.Reason == unwind.NeedsRegister && t.recall(r) {

@@ -139,3 +139,9 @@ func Folded(t testing.TB, text string) map[string]int {
 	}
 	return counts
 }
+
+// Stackless reports whether a folded line is CPU time that has no stack.
+func Stackless(line string) bool {
+	leaf := line[strings.LastIndexByte(line, ';')+1:]
+	return leaf == "[not sampled]" || leaf == "[in exec]" || leaf == "[in exit]"
+}

@@ -23,7 +23,15 @@ type Halter struct {
 
 // Halt interrupts a seized thread and waits for its next event, which need not
 // be the interruption. state gives the thread's state letter, or 0 if it is gone.
-func (h *Halter) Halt(t *Thread, tid int, state func() byte) (event Event, err error) {
+func (h *Halter) Halt(t *Thread, tid int, state func() byte) (Event, error) {
+	if Interrupt(tid) != nil {
+		return Event{}, ErrGone
+	}
+	return h.Await(t, tid, state)
+}
+
+// Await is the wait of Halt, for a thread that has been interrupted.
+func (h *Halter) Await(t *Thread, tid int, state func() byte) (event Event, err error) {
 	const (
 		firstLook, lookEvery = time.Millisecond, 10 * time.Millisecond
 		// A thread that wants a CPU needs one in order to stop, which a busy machine is slow to give.
@@ -31,9 +39,6 @@ func (h *Halter) Halt(t *Thread, tid int, state func() byte) (event Event, err e
 		briefSleep = 100 * time.Millisecond
 		respin     = 16
 	)
-	if Interrupt(tid) != nil {
-		return event, ErrGone
-	}
 	if h.misses < 2 || h.misses%respin == 0 {
 		event, err = Spin(tid)
 		if event.Kind != Nothing {

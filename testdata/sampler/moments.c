@@ -2,6 +2,7 @@
 #include "../target.h"
 #include <alloca.h>
 #include <dlfcn.h>
+#include <sys/wait.h>
 
 // Two libraries take turns at one address. Each is only ever called from its own function.
 #define VIA(name)                                                  \
@@ -37,6 +38,21 @@ static void *brief(void *unused) {
 	return NULL;
 }
 
+// A child lives for under a millisecond, and spends three times as long in one function as in the other.
+KEEP static void spend(long microseconds) {
+	for (long end = nanos(CLOCK_THREAD_CPUTIME_ID) + microseconds * 1000; nanos(CLOCK_THREAD_CPUTIME_ID) < end;)
+		BURN(5000);
+}
+KEEP static void light(void) { spend(150); __asm__(""); }
+KEEP static void heavy(void) { spend(450); __asm__(""); }
+static void children(long count) {
+	for (long i = 0; i < count; i++)
+		if (fork())
+			wait(NULL);
+		else
+			light(), heavy(), _exit(0);
+}
+
 int main(int argc, char **argv) {
 	const char *mode = argv[1];
 	long end = atol(argv[2]) * 1000000;
@@ -47,6 +63,9 @@ int main(int argc, char **argv) {
 	} else if (!strcmp(mode, "handler")) {
 		signal(SIGALRM, handler);
 		ualarm(700, 700);
+	} else if (!strcmp(mode, "children")) {
+		children(atol(argv[2]));
+		return 0;
 	} else if (!strcmp(mode, "family")) {
 		for (int i = 0; i < 300; i++)
 			if (!fork())

@@ -85,8 +85,8 @@ func CheckSamples(t *testing.T, enough int, wanted []string, record func() (fold
 		folded := record()
 		wanted = slices.DeleteFunc(wanted, func(name string) bool { return strings.Contains(folded, name) })
 		for stack, count := range testprog.Folded(t, folded) {
-			if strings.HasSuffix(stack, "[not sampled]") {
-				continue // CPU time, and no stack
+			if testprog.Stackless(stack) {
+				continue
 			}
 			verdict := judge(stack)
 			counts[verdict] += count
