@@ -18,11 +18,12 @@ type dump struct {
 	captured map[int]javaThread // by TID
 	standing []standstill       // those that have Java frames, but are not in Java code
 
+	blockers map[int]blocker // of some of the parked threads, by TID
+
 	byAddress, byOwnerID map[uint64]*javaThread
 	byThreadID           map[uint64]*javaThread // nil until it is needed
 	virtual              virtualThreads
 	walk                 walk
-	second               *remote.Cache    // for reading something twice
 	stack                *remote.Captured // reads stackCopy, and beyond that the thread's own
 	stackCopy            vmem.Snapshot
 }
@@ -36,7 +37,6 @@ func (r *runtime) Describe(p *snapshot.Process) {
 	v := r.vm
 	v.refreshThreads(0)
 	d := &dump{vm: v, Process: p, captured: r.threads, byAddress: map[uint64]*javaThread{}, byOwnerID: map[uint64]*javaThread{}}
-	d.second = remote.NewCache(r.process.Memory, r.process.Arch)
 	d.stack = remote.NewCaptured(v.memory.Reader)
 	d.stack.Frozen = &d.stackCopy
 	for i := range v.threads.all {
@@ -44,12 +44,17 @@ func (r *runtime) Describe(p *snapshot.Process) {
 		d.byAddress[t.addr], d.byOwnerID[t.ownerID] = t, t
 	}
 	d.virtual.open(v)
+	const batch = 64
 	for i := range p.Threads {
 		t := &p.Threads[i]
-		if captured, ok := d.captured[t.TID]; ok {
-			d.describeThread(t, &captured)
+		if i%batch == 0 {
+			d.blockers, _ = atOnce(&v.heap, func() (map[int]blocker, bool) { return d.parkBlockers(p.Threads[i:min(i+batch, len(p.Threads))]), true })
 		}
-		t.System = t.System || isSystem(t) && !d.crashed(t)
+		calls := javaCalls(t.Frames)
+		if captured, ok := d.captured[t.TID]; ok {
+			d.describeThread(t, &captured, calls)
+		}
+		t.System = t.System || isSystem(t, calls) && !d.crashed(t)
 	}
 	d.addSynchronizers(d.standing)
 	d.addVirtualThreads()
@@ -73,12 +78,11 @@ func (d *dump) node(t *javaThread) (snapshot.Node, bool) {
 	return snapshot.ThreadNode(tid), ok
 }
 
-func (d *dump) describeThread(t *snapshot.Thread, captured *javaThread) {
+func (d *dump) describeThread(t *snapshot.Thread, captured *javaThread, calls []*stack.Frame) {
 	v := d.vm
 	if t.RuntimeName == "" { // there may have been a collection just then
 		t.RuntimeName, _ = inDump(&v.heap, func() (string, bool) { return v.threadName(captured) })
 	}
-	calls := javaCalls(t.Frames)
 	if len(calls) == 0 {
 		return
 	}
@@ -96,7 +100,8 @@ func (d *dump) describeThread(t *snapshot.Thread, captured *javaThread) {
 	}
 }
 
-func javaCalls(frames []stack.Frame) (calls []*stack.Frame) {
+func javaCalls(frames []stack.Frame) []*stack.Frame {
+	calls := make([]*stack.Frame, 0, len(frames))
 	for i := range frames {
 		if f := &frames[i]; f.Lang == stack.Java && f.Function != continuationClass+".enterSpecial" {
 			calls = append(calls, f)
@@ -112,10 +117,10 @@ var systemLoops = []string{
 }
 
 // isSystem reports whether a thread is the JVM's own, and runs nothing of the program's.
-func isSystem(t *snapshot.Thread) bool {
-	if calls := javaCalls(t.Frames); len(calls) > 0 {
-		return t.RuntimeState != blockedState && !slices.ContainsFunc(calls, func(f *stack.Frame) bool { return !f.IsLibrary() }) &&
-			slices.ContainsFunc(calls, func(f *stack.Frame) bool { return slices.Contains(systemLoops, f.Function) })
+func isSystem(t *snapshot.Thread, calls []*stack.Frame) bool {
+	if len(calls) > 0 {
+		return t.RuntimeState != blockedState && slices.ContainsFunc(calls, func(f *stack.Frame) bool { return slices.Contains(systemLoops, f.Function) }) &&
+			!slices.ContainsFunc(calls, func(f *stack.Frame) bool { return !f.IsLibrary() })
 	}
 	if !t.Whole() {
 		return false

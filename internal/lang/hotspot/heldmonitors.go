@@ -106,3 +106,34 @@ func (v *vm) oopInLocation(f *frame, location uint32) (uint64, bool) {
 	}
 	return 0, false
 }
+
+// heldMonitors names those that the thread's frames have locked, but for the one that it waits for or on.
+func (s *standstill) heldMonitors() (held []string, ok bool) {
+	v := s.vm
+	seen := map[uint64]bool{}
+	for _, monitor := range [...]uint64{s.then.pendingMonitor, s.then.waitingMonitor} {
+		if monitor != 0 {
+			o, ok := v.monitorsObject(monitor)
+			if !ok {
+				return nil, false
+			}
+			seen[o.addr] = true
+		}
+	}
+	_, same := s.now(func(f *frame) {
+		if !s.then.stackHolds(f.sp) {
+			return // a frozen frame may have its oops compressed
+		}
+		v.lockedIn(f, func(o object) {
+			if !seen[o.addr] {
+				seen[o.addr] = true
+				held = append(held, "monitor of "+v.heap.className(o))
+			}
+		})
+	})
+	after, ok := v.currentThread(s.then)
+	if !same || !ok || after.anchor.sp != s.then.anchor.sp {
+		return nil, false
+	}
+	return held, true
+}

@@ -1,6 +1,10 @@
 package hotspot
 
-import "github.com/fpstack/fpstack/internal/remote"
+import (
+	"io"
+
+	"github.com/fpstack/fpstack/internal/remote"
+)
 
 // Classes, Methods and nmethods are read after the thread has moved on, when they may have been freed and their
 // addresses used again. But the VM frees nothing that was on a stack until it has looked at all the stacks, or has
@@ -79,6 +83,16 @@ func (c *counters) read(memory remote.Reader) (h history, ok bool) {
 
 func (c *counters) trusts(era uint64) bool { return era != 0 && era == c.trusted }
 
+type countedMemory struct {
+	io.ReaderAt
+	reads int
+}
+
+func (m *countedMemory) ReadAt(data []byte, addr int64) (int, error) {
+	m.reads++
+	return m.ReaderAt.ReadAt(data, addr)
+}
+
 // noteHistory takes the counters of a capture that is about to be walked.
 func (v *vm) noteHistory(then history) {
 	c := &v.counters
@@ -90,6 +104,7 @@ func (v *vm) noteHistory(then history) {
 	if c.scans != nil || v.process.PID == 0 {
 		c.trusted = c.era
 	}
+	v.late.reads = 0
 }
 
 // noteUnloads takes a value of the counter of unloaded classes, and reports whether it is the same as the last.
@@ -120,6 +135,9 @@ func (v *vm) keptClasses(count uint32) bool {
 // prove reports whether all that was read for the frames of a walk is as it was at its capture.
 func (v *vm) prove(frames []*frame, whole bool) bool {
 	c := &v.counters
+	if c.trusted != 0 && v.late.reads == 0 {
+		return true // all was known, and of this era
+	}
 	now, ok := c.read(v.now)
 	if ok && !v.keptClasses(now.unloads) {
 		return false

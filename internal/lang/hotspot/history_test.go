@@ -56,18 +56,21 @@ func TestCodeThatHasTakenAnothersPlaceIsNotNamed(t *testing.T) {
 				p := j.start(t, options+perfData, "Reuse")
 				process := langtest.Describe(t, p.PID)
 				dump := testprog.Dump(t, p.PID, "--no-lines", "--thread", "^main$")
-				r := reader{runtime: hotspot.Detect(&process), thread: process.Memory.(*ptrace.Process).Thread(dump.Threads[0].TID)}
-				r.walker = unwind.NewCache().NewWalker(process.Space, unwind.Options{}, r.runtime.Stepper())
-				if counters == "none" {
-					hotspot.HideScans(r.runtime)
+				open := func() *reader {
+					r := &reader{runtime: hotspot.Detect(&process), thread: process.Memory.(*ptrace.Process).Thread(dump.Threads[0].TID)}
+					r.walker = unwind.NewCache().NewWalker(process.Space, unwind.Options{}, r.runtime.Stepper())
+					if counters == "none" {
+						hotspot.HideScans(r.runtime)
+					}
+					return r
 				}
-				checkReuse(t, p, &r, counters == "none")
+				checkReuse(t, p, open(), open(), counters == "none")
 			})
 		}
 	})
 }
 
-func checkReuse(t *testing.T, p *testprog.Program, r *reader, uncounted bool) {
+func checkReuse(t *testing.T, p *testprog.Program, r, stranger *reader, uncounted bool) {
 	if first, doubtful := r.walk(r.capture(t)); doubtful != uncounted || (first["Reuse.left"] == 0) != uncounted {
 		t.Errorf("code that is seen for the first time gives %v, with doubt %v", first, doubtful)
 	}
@@ -75,11 +78,14 @@ func checkReuse(t *testing.T, p *testprog.Program, r *reader, uncounted bool) {
 	if doubtful || before["Reuse.left"] == 0 {
 		t.Fatalf("the second capture gives %v, with doubt %v", before, doubtful)
 	}
-	old := r.capture(t)
+	known, unknown := r.capture(t), stranger.capture(t)
 	p.Send("")
 	p.Expect("right")
-	if late, doubtful := r.walk(old); !doubtful || late["Reuse.right"] != 0 {
-		t.Errorf("a capture in left, read when right had taken its place, gives %v, with doubt %v", late, doubtful)
+	if late, doubtful := stranger.walk(unknown); !doubtful || late["Reuse.right"] != 0 {
+		t.Errorf("a capture in left, first read when right had taken its place, gives %v, with doubt %v", late, doubtful)
+	}
+	if late, doubtful := r.walk(known); late["Reuse.right"] != 0 || late["Reuse.left"] == 0 && !doubtful {
+		t.Errorf("a capture in left, which was known, now gives %v, with doubt %v", late, doubtful)
 	}
 	r.walk(r.capture(t))
 	after, doubtful := r.walk(r.capture(t))

@@ -30,6 +30,7 @@ package hotspot
 import (
 	"bytes"
 	"strings"
+	"time"
 
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/remote"
@@ -55,8 +56,10 @@ type runtime struct {
 	unwinding
 
 	// threads is each one's JavaThread at its last capture, and names its last known name.
-	threads lang.Cache[int, javaThread]
-	names   lang.Cache[int, string]
+	threads      lang.Cache[int, javaThread]
+	names        lang.Cache[int, string]
+	firstNames   map[int]string // by local ID
+	firstNamesAt time.Time
 }
 
 // Detect implements [lang.Detector].
@@ -119,18 +122,3 @@ func (r *runtime) Capture(_ int, registers *regs.Set, into *vmem.Snapshot) {
 
 // Stepper implements [lang.Runtime].
 func (r *runtime) Stepper() unwind.Stepper { return r }
-
-// ThreadName implements [lang.Runtime].
-func (r *runtime) ThreadName(tid int) string {
-	if !r.started() {
-		return ""
-	}
-	listed := r.vm.listedThread(tid)
-	if listed == nil {
-		return ""
-	}
-	if name, _, steady := tryAtOnce(&r.vm.heap, func() (string, bool) { return r.vm.threadName(listed) }); steady {
-		return r.names.Put(tid, name)
-	}
-	return r.names[tid] // so that a collection does not split a thread's samples
-}

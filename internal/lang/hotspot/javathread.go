@@ -90,7 +90,7 @@ func (t *javaThread) stackHolds(addr uint64) bool { return t.stackBase-addr <= t
 
 func (v *vm) readJavaThread(memory remote.Reader, addr uint64) (javaThread, bool) {
 	l := &v.layout.javaThread
-	s, ok := memory.Struct(addr, l.size)
+	s, ok := memory.View(addr, l.size)
 	if !ok {
 		return javaThread{}, false
 	}
@@ -131,7 +131,7 @@ func (v *vm) refreshThreads(age time.Duration) {
 func (v *vm) readThreads() (threads []javaThread) {
 	l := &v.layout.javaThread
 	for _, addr := range v.threadAddresses() {
-		t, ok := v.readJavaThread(v.now, addr)
+		t, ok := v.readJavaThread(v.fresh(), addr)
 		id, hasID := l.threadID.read(v.now, t.osThread)
 		if ok && hasID {
 			t.localID = int(id)
@@ -194,43 +194,8 @@ func (v *vm) currentThread(listed *javaThread) (javaThread, bool) {
 	if listed == nil {
 		return javaThread{}, false
 	}
-	t, ok := v.readJavaThread(v.now, listed.addr)
+	t, ok := v.readJavaThread(v.fresh(), listed.addr)
 	id, hasID := v.layout.javaThread.threadID.read(v.now, t.osThread)
 	t.localID = int(id)
 	return t, ok && hasID && t.localID == listed.localID
-}
-
-const threadClass = "java.lang.Thread"
-
-// threadObject returns a thread's java.lang.Thread.
-func (v *vm) threadObject(t *javaThread) (object, bool) {
-	return v.heap.root(t.object, v.layout.javaThread.objectIsHandle)
-}
-
-// runningObject returns the java.lang.Thread whose code a thread runs: a mounted virtual thread, or its own.
-func (v *vm) runningObject(t *javaThread) (object, bool) {
-	if t.vthread != 0 {
-		return v.heap.root(t.vthread, true)
-	}
-	return v.threadObject(t)
-}
-
-func (v *vm) nameOfThread(thread object) (string, bool) {
-	name, ok := v.heap.follow(thread, member{threadClass, "name"})
-	if !ok {
-		return "", false
-	}
-	return v.heap.text(name)
-}
-
-func (v *vm) threadName(listed *javaThread) (string, bool) {
-	t, ok := v.currentThread(listed)
-	if !ok {
-		return "", false
-	}
-	thread, ok := v.threadObject(&t)
-	if !ok {
-		return "", false
-	}
-	return v.nameOfThread(thread)
 }

@@ -27,17 +27,25 @@ func (h *heap) object(addr uint64, ok bool) (object, bool) {
 	return h.objectIn(h.vm.memory.Reader, addr)
 }
 
-func (h *heap) objectIn(memory remote.Reader, addr uint64) (_ object, ok bool) {
+func (h *heap) objectIn(memory remote.Reader, addr uint64) (object, bool) {
+	class, ok := h.klassAt(memory, addr)
+	if !ok {
+		return object{}, false
+	}
+	o := object{addr, h.vm.klass(class)}
+	return o, o.klass != nil
+}
+
+// klassAt returns the address of an object's Klass.
+func (h *heap) klassAt(memory remote.Reader, addr uint64) (class uint64, ok bool) {
 	v := h.vm
-	var class uint64
 	if h.compact {
 		class, ok = memory.Word(addr)
 		class >>= v.layout.heap.compactKlassShift
 	} else {
 		class, ok = memory.Uint(addr+word, h.klasses.size())
 	}
-	o := object{addr, v.klass(h.klasses.decode(class))}
-	return o, ok && o.klass != nil
+	return h.klasses.decode(class), ok
 }
 
 // root returns the object that one of the VM's own fields holds, directly or through a handle.

@@ -212,7 +212,7 @@ func (w *walk) fromAnchor(v *vm, memory remote.Reader, thread *javaThread, visit
 			for i := range w.frozen {
 				visit(&w.frozen[i])
 			}
-			visit(&f)
+			visit(&w.callee) // which is f, and need not be allocated
 			count++
 			if !ok || count == maxFrames || v.codeHeapOf(registers.PC()) == nil && f.pc != v.callStubReturn {
 				return

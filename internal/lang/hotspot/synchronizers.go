@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/fpstack/fpstack/internal/remote"
+	"github.com/fpstack/fpstack/vmem"
 )
 
 // Nothing leads from a thread to the java.util.concurrent locks that it holds: only a lock knows its owner. So we search
@@ -80,11 +81,7 @@ func (d *dump) searchForLocks(threads []standstill) (search lockSearch) {
 	f := lockFinder{heap: h, owners: map[uint64]int{}, block: block{memory: v.process.Memory}}
 	f.memory = remote.New(&f.block, v.process.Arch)
 	for i := range threads {
-		l, root := &v.layout.javaThread, threads[i].then.object
-		if !l.objectIsHandle { // a collection may have changed it
-			root, _ = l.object.read(v.memory.Reader, threads[i].then.addr) // null is no owner
-		}
-		if oop, ok := h.rootAddress(root, l.objectIsHandle); ok {
+		if oop, ok := v.threadObjectNow(threads[i].then); ok {
 			f.addOwner(oop, i)
 		}
 	}
@@ -141,12 +138,26 @@ func (f *lockFinder) find(r remote.Range) (locks []heldLock, ok bool) {
 			if !isOwner {
 				continue
 			}
-			if o, ok := f.objectIn(f.memory, start+at-ownerAt); ok && f.isA(o, ownableClass) {
-				locks = append(locks, heldLock{o.addr, synchronizerName(o.klass.name), owner})
+			if k := f.ownableAt(start + at - ownerAt); k != nil {
+				locks = append(locks, heldLock{start + at - ownerAt, synchronizerName(k.name), owner})
 			}
 		}
 	}
 	return locks, true
+}
+
+// ownableAt returns the class of what looks like a synchronizer, or nil.
+func (f *lockFinder) ownableAt(addr uint64) *klass {
+	class, ok := f.klassAt(f.memory, addr)
+	// Most are in no object's header, and to read where they lead would touch memory that the VM has only reserved.
+	if m := f.vm.process.Space.Map().Find(class); !ok || m == nil || m.Perm&vmem.Read == 0 {
+		return nil
+	}
+	k := f.vm.klass(class)
+	if f.vm.ancestor(k, ownableClass) == nil {
+		return nil
+	}
+	return k
 }
 
 // confirm keeps the locks that stepping from the first object comes to, and reports whether it could step so far.

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/fpstack/fpstack/internal/lang"
-	"github.com/fpstack/fpstack/internal/remote"
 	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/stack/intern"
@@ -46,19 +45,13 @@ func (d *dump) readVirtualThread(id uint64, thread object) virtualThread {
 	}
 	t.frames, t.whole = v.frozenFrames(v.memory.Reader, continuation.addr)
 	// It may have run meanwhile, and parked again in the same chunk.
-	again, whole := v.frozenFrames(d.fresh(), continuation.addr)
+	again, whole := v.frozenFrames(v.fresh(), continuation.addr)
 	address, _ := h.address(thread, member{virtualThreadClass, "state"})
 	then, _ := v.memory.Uint32(address)
 	if now, _ := v.now.Uint32(address); now != then || whole != t.whole || !slices.Equal(again, t.frames) {
 		t.frames, t.whole, t.moved = nil, false, true
 	}
 	return t
-}
-
-// fresh returns a reader that has kept nothing.
-func (d *dump) fresh() remote.Reader {
-	d.second.Expire()
-	return d.second.Reader
 }
 
 // awaitedMonitor returns the ObjectMonitor that an unmounted virtual thread waits for or on, as it can from JDK 24.

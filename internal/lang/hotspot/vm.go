@@ -17,7 +17,9 @@ type vm struct {
 	// memory keeps what it has read until expire; now reads afresh each time.
 	memory *remote.Cache
 	now    remote.Reader
-	epoch  uint64 // counts the calls of expire
+	second *remote.Cache  // for fresh
+	late   *countedMemory // what memory reads
+	epoch  uint64         // counts the calls of expire
 
 	codeHeaps      []codeHeap
 	callStubReturn uint64 // where Java returns to the C++ that called it
@@ -39,9 +41,11 @@ type vm struct {
 }
 
 func newVM(p *lang.Process, libjvm *symbols.Image, l *layout) (*vm, error) {
+	late := &countedMemory{ReaderAt: p.Memory}
 	v := &vm{
 		layout: l, machine: machineFor(p.Arch, l.jdk), libjvm: libjvm, process: p, epoch: 1,
-		memory: remote.NewCache(p.Memory, p.Arch), now: remote.New(p.Memory, p.Arch), searching: lang.Allowance{Warn: p.Warn},
+		late: late, memory: remote.NewCache(late, p.Arch), second: remote.NewCache(p.Memory, p.Arch), now: remote.New(p.Memory, p.Arch),
+		searching: lang.Allowance{Warn: p.Warn},
 	}
 	var hasCode, hasStub bool
 	v.codeHeaps, hasCode = v.readCodeHeaps()
@@ -59,6 +63,12 @@ func (v *vm) static(f field) (uint64, bool) { return f.read(v.now, v.libjvm.Bias
 func (v *vm) flag(name string) bool {
 	value, ok := v.static(v.layout.flags[name])
 	return ok && value != 0
+}
+
+// fresh returns a reader that has kept nothing.
+func (v *vm) fresh() remote.Reader {
+	v.second.Expire()
+	return v.second.Reader
 }
 
 // expire makes the next reads see memory as it is then, and has each blob and method checked again.
