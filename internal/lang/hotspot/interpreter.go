@@ -106,10 +106,9 @@ func (w *walk) interpretedFrame(f *frame) bool {
 func (w *walk) interpreterEdge(f *frame, kind codeletKind) bool {
 	const budget = 2000
 	a, arch := &w.ahead, w.regs.Arch
-	restoresFP := func(m flow.Move) bool { return m.Op == flow.Load && m.Reg == arch.FP }
 	if !a.run(f.blob, w.stack, w.regs, budget, func() bool {
 		return a.inst.Control == flow.Return || a.inst.Control == flow.IndirectJump || a.jumpsOut(f.blob) ||
-			kind != framelessEntry && slices.ContainsFunc(a.inst.Moves, restoresFP)
+			kind != framelessEntry && a.restoresFP()
 	}) {
 		return false
 	}

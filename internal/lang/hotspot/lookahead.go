@@ -2,6 +2,7 @@ package hotspot
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/fpstack/fpstack/internal/flow"
 	"github.com/fpstack/fpstack/internal/remote"
@@ -159,6 +160,11 @@ func (a *lookahead) load(addr uint64) (uint64, bool) {
 		}
 	}
 	return a.stack.Word(addr)
+}
+
+// restoresFP reports whether the instruction loads the frame pointer.
+func (a *lookahead) restoresFP() bool {
+	return slices.ContainsFunc(a.inst.Moves, func(m flow.Move) bool { return m.Op == flow.Load && m.Reg == a.regs.Arch.FP })
 }
 
 // jumpsOut reports whether the instruction is a jump to a fixed place in another blob.

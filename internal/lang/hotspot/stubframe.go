@@ -1,6 +1,8 @@
 package hotspot
 
 import (
+	"strings"
+
 	"github.com/fpstack/fpstack/internal/flow"
 	"github.com/fpstack/fpstack/unwind"
 )
@@ -17,6 +19,8 @@ func (w *walk) stubFrame(f *frame) bool {
 		ok = w.leaveBySize(f, w.stack.Word, w.anchor.sp)
 	case b.kind == nativeWrapper && w.callee.site != nil: // enterSpecial
 		ok = w.leaveBySize(f, w.stack.Word, f.sp)
+	case strings.Contains(b.name, "handle_exception_from_callee"):
+		ok = w.leaveHandlerSearch(f)
 	case b.kind != deoptimizationBlob:
 		ok = w.leaveStub(f, b.kind)
 	}
@@ -24,6 +28,17 @@ func (w *walk) stubFrame(f *frame) bool {
 		return false // the interpreted frames are laid out, but not yet filled in
 	}
 	return ok && (b.kind == plainStub || w.calledByJava())
+}
+
+// leaveHandlerSearch steps from C1's stub that puts the thrower's pc in its return address, and then the handler's.
+func (w *walk) leaveHandlerSearch(f *frame) bool {
+	const budget = 100
+	a := &w.ahead
+	if !a.run(f.blob, w.stack, w.regs, budget, func() bool { return a.inst.Control == flow.Call || a.restoresFP() }) {
+		return w.leaveStub(f, plainStub)
+	}
+	fp, ok := a.regs.Get(a.regs.Arch.FP)
+	return ok && w.leaveByRecord(f, a.load, fp, fp+2*word)
 }
 
 func (w *walk) leaveStub(f *frame, kind blobKind) bool {
