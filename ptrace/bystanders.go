@@ -23,6 +23,10 @@ type fragileThreads struct {
 	threadCount int
 	scanned     time.Time
 	scanTook    time.Duration
+	// Before the scan: the signals that were ignored, and the CPU time of all but one thread.
+	ignored   uint64
+	but       *Thread
+	othersRan time.Duration
 }
 
 // A bystander is such a thread.
@@ -51,12 +55,27 @@ func (p *Process) bystandersOf(t *Thread) []*bystander {
 		}
 	}
 	if age > max(soonest, share*f.scanTook) || count != f.threadCount && age > share/10*f.scanTook {
-		f.threadCount, f.scanned = count, time.Now()
-		before := ownCPUTime()
-		p.scanFragile()
-		f.scanTook = ownCPUTime() - before
+		f.scanned = time.Now()
+		if p.othersMayHaveMoved(t) || count != f.threadCount {
+			before := ownCPUTime()
+			p.scanFragile()
+			f.threadCount, f.scanTook = count, ownCPUTime()-before
+		}
 	}
 	return slices.DeleteFunc(slices.Clone(f.list), func(b *bystander) bool { return b.Thread == t })
+}
+
+// othersMayHaveMoved reports whether a scan could find anything that the last did not. A thread
+// must run in order to enter a call, and the process's clock tells that for thousands at once.
+func (p *Process) othersMayHaveMoved(t *Thread) bool {
+	f := &p.fragile
+	status, _ := procfs.ReadStatus(p.through)
+	ignored := tracee.IgnoredSignals(status)
+	all, exists := procfs.CPUTime(p.pid)
+	own, err := t.Activity()
+	same := exists && err == nil && ignored == f.ignored && t == f.but && all-own.Running == f.othersRan
+	f.ignored, f.but, f.othersRan = ignored, t, all-own.Running
+	return !same
 }
 
 func ownCPUTime() time.Duration {
@@ -73,7 +92,7 @@ func (p *Process) scanFragile() {
 		known[b.TID] = b
 	}
 	p.fragile.list = nil
-	if status, _ := procfs.ReadStatus(p.through); tracee.IgnoredSignals(status)&^harmless == 0 {
+	if p.fragile.ignored&^harmless == 0 {
 		return
 	}
 	threads, _ := p.Threads()

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/lang"
@@ -202,9 +203,12 @@ func (l *Live) stopAndCount(t *Thread, stop Stopper) error {
 		return err
 	}
 	// Time that it spent waiting for a CPU before it could stop is not of our making.
-	after, _ := t.Handle.Activity()
-	if queued := after.Queued - before.Queued; queued > 0 && queued < c.Pause {
-		c.Pause -= queued
+	const noWait = 50 * time.Microsecond
+	if c.Pause > noWait {
+		after, _ := t.Handle.Activity()
+		if queued := after.Queued - before.Queued; queued > 0 && queued < c.Pause {
+			c.Pause -= queued
+		}
 	}
 	l.session.Cost.addStop(c.Pause)
 	if c.Repaired {
