@@ -18,7 +18,7 @@ type table struct {
 const (
 	againstPeers = "Work|fpstack|Peers and floor|Ratio|Target|Verdict"
 	atScale      = "Scale|Before|After|Ratio|Target|Verdict"
-	againstPerf  = "Shares|fpstack|perf|Difference|Sampling error|Verdict"
+	againstPerf  = "Shares|fpstack|perf|Difference|Allowed|Verdict"
 	onServers    = "Server|Function furthest from perf|fpstack|perf|Points allowed|Verdict"
 )
 

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/fpstack/fpstack/internal/procfs"
 )
 
 // A tally counts the samples that have each function innermost, and anywhere.
@@ -104,12 +106,21 @@ func (b *bench) callsEvery(rounds string) {
 	}
 	b.run(b.perfRecord(t, "fp", truthHertz, while), nil)
 	perf := b.perfTally(expected{"compute": 1})
+	pid := must(strconv.Atoi(t.pid))
+	before := must(procfs.ReadStat(pid))
 	pinned := b.ourTally(b.ourRecord(t, truthHertz, while, expected{"main;": 1})) // the calls may draw every sample
+	after := must(procfs.ReadStat(pid))
+	system := after.System - before.System
+	kernels := float64(system) / float64(system+after.User-before.User)
 	record := b.ourRecord(t, truthHertz, while, expected{"main;compute": 1})
 	record.free = true
 	free := b.ourTally(record)
 	b.agree(what, inCalls(free), free.samples, inCalls(perf), perf.samples)
-	b.agree("The same, with fpstack pinned to another CPU", inCalls(pinned), pinned.samples, inCalls(perf), perf.samples)
+	// From another CPU, the share is held to the kernel's count, which leaves out the wrapper's own time.
+	const allowed = 0.05
+	ours := inCalls(pinned) / pinned.samples
+	b.row(againstPerf, math.Abs(ours-kernels) <= allowed, "The same from another CPU, against the kernel's count of system time",
+		fmt.Sprintf("%.1f%%", 100*ours), fmt.Sprintf("kernel %.1f%%", 100*kernels), fmt.Sprintf("%+.1f", 100*(ours-kernels)), fmt.Sprintf("±%.0f", 100*allowed))
 }
 
 // shares compares two profiles of one run of a real program, since no two runs are alike. conda-forge's xz has its symbols.
