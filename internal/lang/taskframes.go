@@ -6,16 +6,24 @@ import (
 	"github.com/fpstack/fpstack/unwind"
 )
 
+// maxTaskFrames bounds the frames of all the distinct stacks together.
+const maxTaskFrames = 1 << 21
+
 // TaskFrames gives suspended tasks their frames. Thousands may wait in one place, so equal stacks share a slice.
 type TaskFrames struct {
 	sites  intern.Table[*Site]
 	stacks intern.Stacks
 	frames [][]stack.Frame // by the number of the stack
 	ids    []int32
+	total  int
 }
 
 // Of returns the frames of a chain of calls. It does not keep chain.
-func (t *TaskFrames) Of(chain []*Site) []stack.Frame {
+// It reports false, with no frames, once the stacks so far have used up the bound.
+func (t *TaskFrames) Of(chain []*Site) ([]stack.Frame, bool) {
+	if t.total > maxTaskFrames {
+		return nil, false
+	}
 	t.ids = t.ids[:0]
 	for _, site := range chain {
 		t.ids = append(t.ids, t.sites.ID(site))
@@ -27,7 +35,7 @@ func (t *TaskFrames) Of(chain []*Site) []stack.Frame {
 			frames[i] = site.Calls[0]
 			frames[i].Via = unwind.ViaRuntime.String()
 		}
-		t.frames = append(t.frames, frames)
+		t.frames, t.total = append(t.frames, frames), t.total+len(frames)
 	}
-	return t.frames[id]
+	return t.frames[id], true
 }

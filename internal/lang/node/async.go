@@ -56,8 +56,9 @@ func (r *runtime) suspended(progress func(string)) (tasks []snapshot.Task) {
 		for ; call != 0 && len(chain) < maxAwaits; call = awaiters[call] {
 			chain = append(chain, sites[call])
 		}
-		task := snapshot.Task{Kind: stack.KindAsync, ID: uint64(len(tasks) + 1), State: "suspended", Frames: frames.Of(chain), End: stack.Root}
-		if call != 0 {
+		shared, fit := frames.Of(chain)
+		task := snapshot.Task{Kind: stack.KindAsync, ID: uint64(len(tasks) + 1), State: "suspended", Frames: shared, End: stack.Root}
+		if call != 0 || !fit {
 			task.End = unwind.TooDeep.String()
 		}
 		tasks = append(tasks, task)

@@ -7,6 +7,7 @@ import (
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/snapshot"
 	"github.com/fpstack/fpstack/internal/stack"
+	"github.com/fpstack/fpstack/unwind"
 )
 
 // maxTasks bounds the tasks and greenlets of one process.
@@ -153,7 +154,11 @@ func (d *inspection) publishTasks() {
 			}
 		}
 		if t.Frames == nil {
-			t.Frames = frames.Of(chain)
+			shared, fit := frames.Of(chain)
+			t.Frames = shared
+			if !fit {
+				t.End = unwind.TooDeep.String()
+			}
 			d.addValues(t)
 		}
 		if t.Moved {
