@@ -54,6 +54,15 @@ func (s *stage) start(unshare, script string) (pid int) {
 	return pid
 }
 
+// needOverlay is for a script that mounts an overlay, which an ordinary user may do from Linux 5.11.
+func (s *stage) needOverlay() {
+	cmd := testprog.Command(testprog.Need(s.t, "unshare"), "--user", "--map-root-user", "--mount", "mount", "-t", "overlay", "none", "-o", "lowerdir=right:wrong", "wrong")
+	cmd.Dir = s.dir
+	if result := testprog.Run(s.t, cmd); result.Status != 0 {
+		testprog.Missing(s.t, "no overlay in a user namespace: %s", result.Stderr)
+	}
+}
+
 // expect checks the stack above libc, which must reach its root, and that there is this warning or none.
 func (s *stage) expect(p stack.Process, local, warning string) {
 	s.t.Helper()
@@ -121,6 +130,9 @@ func TestTheRightFile(t *testing.T) {
 		for _, id := range []string{"sha1", "none"} {
 			t.Run(c.name+", build ID "+id, func(t *testing.T) {
 				s := newStage(t, "-Wl,--build-id="+id)
+				if c.name == "overlayfs" {
+					s.needOverlay()
+				}
 				pid := s.start(c.unshare, c.script)
 				if c.then != nil {
 					c.then(s, fmt.Sprintf("/proc/%d/root%s/wrong", pid, s.dir))
