@@ -65,7 +65,11 @@ func (e *engine) enterCall(t *task, info *tracee.SyscallInfo) {
 	if name == "restart_syscall" && t.inCall {
 		return
 	}
-	t.calls = calls{watch: t.watch, entered: true, number: int(info.Value), args: info.Args, inCall: true, began: e.clock.now()}
+	began := e.clock.now()
+	if t.inCall && t.cut != 0 && t.number == int(info.Value) { // to the program it is still the same call
+		began = t.began
+	}
+	t.calls = calls{watch: t.watch, entered: true, number: int(info.Value), args: info.Args, inCall: true, began: began}
 	if confines(name, t.args[0], t.args[2]) {
 		e.switchToBreakpoints(t)
 	}
@@ -93,7 +97,7 @@ func (e *engine) leaveCall(t *task, result int64) {
 	const firstRestart, lastRestart = -516, -512
 	call := syscalls.Call{Arch: s.arch, Number: t.number, Args: t.args}
 	interrupted := result == -int64(unix.EINTR) && call.Repeatable()
-	if interrupted && e.follower.TimedOut(t.Task) {
+	if (interrupted || result == lastRestart) && e.follower.TimedOut(t.Task) { // the second is gVisor's, on a socket
 		timeout, _ := call.Timeout()
 		result = timeout.Result // as the program is about to see it
 	} else if result >= firstRestart && result <= lastRestart || interrupted {
