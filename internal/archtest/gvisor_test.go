@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -15,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/fpstack/fpstack/internal/kernel"
+	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
 
@@ -34,6 +37,8 @@ func TestGVisor(t *testing.T) {
 		t.Run("blocked calls", p.blockedCallsSurviveAStop)
 		t.Run("transfers", p.transfersSurviveAStop)
 		t.Run("ignored signals", p.ignoredSignalsStayUnseen)
+		t.Run("signals at stops", p.aSignalAtAStopIsHandled)
+		t.Run("traced waits", p.timedWaitsSurviveATrace)
 		t.Run("killed tracer", p.killedTracerLosesNoSignal)
 		t.Run("stopped job", p.aStoppedCommandStaysStopped)
 		t.Run("deadlock", func(t *testing.T) { checkBank(t, testprog.Dump(t, p.bank(t).PID)) })
@@ -47,6 +52,9 @@ func TestGVisor(t *testing.T) {
 		t.Run("system calls", p.systemCalls)
 		t.Run("go", p.golang)
 		t.Run("python", python)
+		t.Run("ruby", ruby)
+		t.Run("php", php)
+		t.Run("java", java)
 	})
 }
 
@@ -129,6 +137,18 @@ func (p platform) killedTracerLosesNoSignal(t *testing.T) {
 	if lost := target.Expect("lost"); !strings.HasPrefix(lost, "0 of ") || lost == "0 of 0" {
 		t.Errorf("signals lost: %s", lost)
 	}
+}
+
+// gVisor wakes no thread for a signal that comes while it is stopped at a system call.
+func (p platform) aSignalAtAStopIsHandled(t *testing.T) {
+	expect(t, succeed(t, "trace", "syscall:chdir", "--no-lines", "--", p.program(t, "pingpong")).Stdout, "^handled 50\n$")
+}
+
+// The interrupts that make up for that must not show in a call's result or length.
+func (p platform) timedWaitsSurviveATrace(t *testing.T) {
+	got := succeed(t, "trace", "--events", "--no-lines", "syscall:read r=ret if ret < 0 && duration > 80ms", "--", p.program(t, "ignoring"))
+	expect(t, got.Stdout, "^(\\w+ timed out\n){5}$")
+	expect(t, got.Stderr, "syscall:read r=-11")
 }
 
 func (p platform) aStoppedCommandStaysStopped(t *testing.T) {
@@ -218,8 +238,38 @@ func (p platform) handledFaultsAreNoCrash(t *testing.T) {
 	expect(t, fmt.Sprint(got.Status, got.Stderr), "^134", "CRASH: abort", "give_up", "bystander")
 }
 
+// waitsIn checks the calls of a program that says "ready" and reads its input, in a dump and in a profile.
+func waitsIn(t *testing.T, calls string, command ...string) {
+	target := start(t, 1, testprog.Need(t, command[0]), command[1:]...)
+	testprog.Eventually(t, "a whole stack has "+calls, func() bool {
+		return slices.ContainsFunc(testprog.Dump(t, target.PID, "--no-lines").Threads, func(thread stack.Thread) bool {
+			return regexp.MustCompile(`read\w* .*` + calls + `.*: root$`).MatchString(told(thread))
+		})
+	})
+	profile := succeed(t, "record", "-p", target.PID, "--mode", "wall", "-d", testprog.Stretched(50*time.Millisecond), "--no-lines", "--format", "folded")
+	expect(t, profile.Stdout, `(?m)^[^[].*waits;`)
+}
+
 func python(t *testing.T) {
-	const script = "import sys\ndef waits(): print('ready', flush=True); sys.stdin.read()\nwaits()"
-	target := start(t, 1, testprog.Need(t, "/usr/bin/python3"), "-c", script)
-	expect(t, told(testprog.Dump(t, target.PID, "--no-lines").Threads[0]), `waits <module>.*: root$`)
+	waitsIn(t, "waits <module>", "/usr/bin/python3", "-c", "import sys\ndef waits(): print('ready', flush=True); sys.stdin.read()\nwaits()")
+}
+
+func ruby(t *testing.T) {
+	waitsIn(t, "Object#waits <main>", "ruby", "--disable-gems", "-e", "def waits; puts 'ready'; $stdout.flush; $stdin.sysread(1); end; waits")
+}
+
+func php(t *testing.T) {
+	waitsIn(t, "waits {main}", "php", "-n", "-r", `function waits() { echo "ready\n"; fgets(STDIN); } waits();`)
+}
+
+func java(t *testing.T) {
+	dir := testprog.TempDir(t)
+	const source = `class Waiter {
+		static void waits() throws Exception { System.out.println("ready"); System.in.read(); }
+		public static void main(String[] args) throws Exception { waits(); }
+	}`
+	if err := os.WriteFile(dir+"/Waiter.java", []byte(source), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	waitsIn(t, "Waiter.waits Waiter.main", "java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", dir+"/Waiter.java")
 }

@@ -107,7 +107,7 @@ func (p platform) onlyAHandlerEndsAWait(t *testing.T) {
 
 func (p platform) ignoredSignalsStayUnseen(t *testing.T) {
 	result := succeed(t, "--no-lines", "--", p.program(t, "ignoring"))
-	expect(t, result.Stdout, "^epoll_wait timed out\nsigtimedwait timed out\nrecv timed out\n$")
+	expect(t, result.Stdout, "^epoll_wait timed out\nsigtimedwait timed out\nrecv timed out\nread timed out\nwrite timed out\n$")
 }
 
 func (p platform) killedTracerLeavesNoTrace(t *testing.T) {

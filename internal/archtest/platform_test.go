@@ -68,6 +68,7 @@ var programs = map[string]string{
 var amd64Programs = map[string]string{
 	"nosys":     "arch/nosys.c -O2",
 	"alternate": "arch/alternate.c -O2",
+	"pingpong":  "arch/pingpong.c -O2",
 	"faults":    "arch/faults.c -O2",
 	"shares":    "sampler/shares.c -O2",
 }

@@ -157,7 +157,7 @@ func TestStopThatLandsInAWriteIsRepaired(t *testing.T) {
 func TestIgnoredSignalsStayUnseenUnderLaunch(t *testing.T) {
 	program := testprog.C(t, "harm/ignoring.c")
 	result := succeed(t, testprog.FpstackCommand(t, "--no-lines", "--", program))
-	if want := "epoll_wait timed out\nsigtimedwait timed out\nrecv timed out\n"; result.Stdout != want {
+	if want := "epoll_wait timed out\nsigtimedwait timed out\nrecv timed out\nread timed out\nwrite timed out\n"; result.Stdout != want {
 		t.Errorf("got:\n%swant:\n%s", result.Stdout, want)
 	}
 	testprog.Eventually(t, "the control causes EINTR", func() bool {

@@ -34,6 +34,7 @@ type Task struct {
 	halter  tracee.Halter
 	history tracee.CallHistory
 	stub    tracee.Stub
+	look    look
 	// callsToWatch is how many more calls it stops at for our own sake, and entered is when it began the one that it is in.
 	callsToWatch int
 	entered      time.Time
@@ -77,6 +78,7 @@ type Tracer struct {
 	registers   tracee.Registers
 	frozen      int       // one of the threads that Freeze has just stopped
 	lastWatched time.Time // when watchFragileCalls last ran
+	nextLook    time.Time // no task's is due before it; zero if none is
 }
 
 // A newborn is a thread at its first stop, which its creator has yet to report.

@@ -63,7 +63,7 @@ func TestOurDelayDoesNotShortenAWait(t *testing.T) {
 	}
 	path := filepath.Join(testprog.TempDir(t), "out")
 	dawdle(t, slowly, "/bin/sh", "-c", `exec "$0" >"$1"`, testprog.C(t, "harm/ignoring.c"), path)
-	if said, _ := os.ReadFile(path); strings.Count(string(said), "timed out") != 3 {
+	if said, _ := os.ReadFile(path); strings.Count(string(said), "timed out") != 5 {
 		t.Errorf("the waits ended so:\n%s", said)
 	}
 }

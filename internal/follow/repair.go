@@ -30,6 +30,11 @@ func (tr *Tracer) repairIfIgnored(task *Task, signal unix.Signal) {
 	if r.Read(task.TID) != nil || !r.Affected() && (w == nil || w.asking == nil) {
 		return
 	}
+	// If a handler ran, it would not end a call that was made from the stub. So the timeout is asked for at a stop of our own.
+	if w == nil && r.RestartsOnSocket() {
+		task.callsToWatch = callsAfterSignal
+		return
+	}
 	// In doubt an EINTR is repaired, since the kernel makes it one again if a handler runs.
 	if does := DispositionOf(task.TID, signal); does != Ignored && (does != Unknown || !r.Failed() && byDefault(signal) != Ignored) {
 		tr.failWait(task)
@@ -78,7 +83,7 @@ func (tr *Tracer) repair(task *Task, signalled bool) {
 		return
 	}
 	switch {
-	case known || r.Failed():
+	case known || r.Failed() && !r.RestartsOnSocket():
 	case failed.InStub():
 		w.limit = failed.AskedTimeLimit()
 	case failed.AskTimeLimit(&task.stub) == nil:

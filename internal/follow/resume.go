@@ -36,6 +36,7 @@ func (tr *Tracer) Resume(task *Task, event tracee.Event) {
 		_ = tracee.Continue(task.TID, signal)
 	}
 	task.Resumed = time.Now()
+	tr.planLook(task, event)
 	if tr.frozen != 0 {
 		tr.awaitDeath(task)
 	}

@@ -13,7 +13,7 @@ import (
 // Serve handles one event, waiting for it until the deadline. It reports false if none came.
 // Among many tasks an event may be noticed some milliseconds late. A zero deadline waits for none, and overlooks none.
 func (tr *Tracer) Serve(deadline time.Time) (bool, error) {
-	event, err := tr.nextEvent(tr.endTimedWaits(deadline))
+	event, err := tr.nextEvent(tr.takeLooks(tr.endTimedWaits(deadline)))
 	if errors.Is(err, unix.ECHILD) {
 		if len(tr.tasks) == 0 {
 			tracee.Sleep(time.Until(deadline))

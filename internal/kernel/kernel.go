@@ -36,6 +36,10 @@ var HasSignalMasks = sync.OnceValue(func() bool {
 	return !known || bytes.Contains(text, []byte("\nSigCgt:"))
 })
 
+// WakesAfterEveryStop reports whether a thread notices a signal that came while it was stopped at a system call.
+// To try that would take a child process. The one kernel that does not is also the one without the syscall file.
+func WakesAfterEveryStop() bool { return HasSyscallFile() }
+
 // CanWriteMemory reports whether a process's memory can be written through /proc while it runs.
 var CanWriteMemory = sync.OnceValue(func() bool {
 	fd, err := unix.Open("/proc/self/mem", unix.O_WRONLY|unix.O_CLOEXEC, 0)

@@ -70,9 +70,9 @@ func (r *Registers) SetResult(result int64) error {
 	return r.Write()
 }
 
-// Failed reports whether the thread is leaving a system call with EINTR.
+// Failed reports whether the thread is leaving a system call with EINTR, or as good as that: see [Registers.RestartsOnSocket].
 func (r *Registers) Failed() bool {
-	return r.Call.Number != syscalls.None && r.Result() == -int64(unix.EINTR)
+	return r.Call.Number != syscalls.None && (r.Result() == -int64(unix.EINTR) || r.RestartsOnSocket())
 }
 
 // ReadFloat gets a stopped thread's NT_PRFPREG set into buf, and returns the part that it filled.

@@ -27,6 +27,8 @@ func (r *Registers) Repair(history *CallHistory, s *Stub) Effect {
 	switch {
 	case !r.Affected():
 		return Harmless
+	case r.RestartsOnSocket(): // by itself, and also after a handler with SA_RESTART
+		return Repaired
 	case r.Failed() && r.Call.Repeatable():
 		err = r.restartCall(history)
 	case !r.Failed() && isTransfer:

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/stub"
 	"github.com/fpstack/fpstack/internal/syscalls"
@@ -90,10 +91,29 @@ func (m Memory) timespec(addr uint64, fieldSize int) time.Duration {
 	return time.Duration(seconds)*time.Second + time.Duration(uint32(m.integer(addr+uint64(fieldSize), fieldSize)))
 }
 
+// RestartsOnSocket reports whether the thread is leaving a read or write of a socket, which is to start again with its whole
+// timeout. Only gVisor does that: Linux fails the call if the socket has one.
+func (r *Registers) RestartsOnSocket() bool {
+	const restartAsHandlerSays = 512 // ERESTARTSYS
+	if r.Result() != -restartAsHandlerSays || r.Call.Number == syscalls.None || kernel.HasSyscallFile() {
+		return false
+	}
+	switch syscalls.Name(r.Arch, r.Call.Number) {
+	case "read", "readv", "write", "writev":
+		return isSocket(r.tid, int(int32(r.Call.Args[0])))
+	}
+	return false
+}
+
+func isSocket(tid, fd int) bool {
+	file, _ := os.Readlink(procfs.Path(tid) + "/fd/" + strconv.Itoa(fd))
+	return strings.HasPrefix(file, "socket:")
+}
+
 // socketTimeout asks a copy of the thread's descriptor.
 func socketTimeout(pid, tid, fd, option int) (limit time.Duration, known bool) {
 	// Any other file has no time limit, and closing a copy of it could flush it.
-	if file, err := os.Readlink(procfs.Path(tid) + "/fd/" + strconv.Itoa(fd)); err != nil || !strings.HasPrefix(file, "socket:") {
+	if !isSocket(tid, fd) {
 		return 0, true
 	}
 	process, err := unix.PidfdOpen(pid, 0)

@@ -28,4 +28,10 @@ int main(void) {
 	TIMED("epoll_wait", epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, WAIT) == 0);
 	TIMED("sigtimedwait", sigtimedwait(&none, NULL, &(struct timespec){0, WAIT * MS}) < 0 && errno == EAGAIN);
 	TIMED("recv", recv(fds[0], &(char){0}, 1, 0) < 0 && errno == EAGAIN);
+	TIMED("read", read(fds[0], &(char){0}, 1) < 0 && errno == EAGAIN);
+	setsockopt(fds[0], SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){0, WAIT * 1000}, sizeof(struct timeval));
+	static char filling[1 << 16];
+	while (send(fds[0], filling, sizeof filling, MSG_DONTWAIT) > 0)
+		;
+	TIMED("write", write(fds[0], filling, sizeof filling) < 0 && errno == EAGAIN);
 }
