@@ -108,11 +108,11 @@ func inHelper(spec target.Spec, work func(*helper.Front) error) error {
 type breakpointsFlag struct{ choice }
 
 func (f *breakpointsFlag) register(flags *pflag.FlagSet) {
-	f.choice.register(flags, "breakpoints", "auto uses one only where a probe cannot run inside the process", "auto", "never", "always", "hardware", "software")
+	f.choice.register(flags, "breakpoints", "auto allows one where a probe cannot run inside the process; it is fatal if all of fpstack is killed", "never", "auto", "always", "hardware", "software")
 }
 
 func (f *breakpointsFlag) policy() engine.Policy {
-	return [...]engine.Policy{engine.PatchFirst, engine.PatchOnly, engine.HardwareFirst, engine.HardwareOnly, engine.SoftwareOnly}[f.index]
+	return [...]engine.Policy{engine.PatchOnly, engine.PatchFirst, engine.HardwareFirst, engine.HardwareOnly, engine.SoftwareOnly}[f.index]
 }
 
 // complete checks the command line, and fills in the options.

@@ -14,11 +14,19 @@ import (
 	"github.com/fpstack/fpstack/regs"
 )
 
+// breakpoints returns the default, except where there is nothing else.
+func (p platform) breakpoints() string {
+	if p.arch == regs.Loong64 {
+		return "--breakpoints=auto"
+	}
+	return "--breakpoints=never"
+}
+
 // trace launches the subject under probes, and returns what it printed and what fpstack wrote.
 func (p platform) trace(t *testing.T, plays string, args ...any) (printed, written string) {
 	t.Helper()
 	output := filepath.Join(testprog.TempDir(t), "output")
-	args = append(append([]any{"trace", "--no-lines", "-o", output}, args...), "-c", p.program(t, "subject")+" "+plays)
+	args = append(append([]any{"trace", p.breakpoints(), "--no-lines", "-o", output}, args...), "-c", p.program(t, "subject")+" "+plays)
 	result := succeed(t, args...)
 	if strings.Contains(result.Stderr, "cannot") {
 		t.Error(result.Stderr)
@@ -58,7 +66,7 @@ func (p platform) probes(t *testing.T) {
 		}
 	})
 	t.Run("heap", func(t *testing.T) {
-		r := succeed(t, "heap", "--no-lines", "-c", p.program(t, "subject")+" allocations")
+		r := succeed(t, "heap", p.breakpoints(), "--no-lines", "-c", p.program(t, "subject")+" allocations")
 		expect(t, r.Stderr, `48.8 KiB, +1 block +malloc ← allocate`, `; exact`)
 	})
 	t.Run("attached", func(t *testing.T) {
@@ -72,7 +80,7 @@ func (p platform) probes(t *testing.T) {
 		play("epoll") // which prints a line if its wait ever ends
 		play("spin")
 		events := filepath.Join(testprog.TempDir(t), "events")
-		tracer := testprog.Spawn(t, testprog.FpstackCommand(t, "trace", "site_*", "-p", target.PID, "--events", "--no-lines", "-o", events))
+		tracer := testprog.Spawn(t, testprog.FpstackCommand(t, "trace", p.breakpoints(), "site_*", "-p", target.PID, "--events", "--no-lines", "-o", events))
 		testprog.Eventually(t, "there are hits", func() bool {
 			text, _ := os.ReadFile(events)
 			return strings.Contains(string(text), "round_of_sites")
@@ -92,7 +100,7 @@ func (p platform) leavingWakesNoWait(t *testing.T) {
 		target := testprog.Spawn(t, testprog.Command(p.program(t, "brood")))
 		threads, _ := strconv.Atoi(target.Expect("ready"))
 		target.AwaitBlocked(threads)
-		cmd := testprog.FpstackCommand(t, "trace", "probed", "-p", target.PID, "--no-lines", "-o", os.DevNull)
+		cmd := testprog.FpstackCommand(t, "trace", p.breakpoints(), "probed", "-p", target.PID, "--no-lines", "-o", os.DevNull)
 		notes, _ := cmd.StderrPipe()
 		tracer := testprog.Spawn(t, cmd)
 		if line, _ := bufio.NewReader(notes).ReadString('\n'); !strings.HasPrefix(line, "fpstack: tracing") {
@@ -121,14 +129,14 @@ func (p platform) aWaitSurvivesAnInjectedCall(t *testing.T) {
 	target.Send("listens")
 	target.Expect("listening")
 	target.AwaitBlocked(1)
-	succeed(t, "trace", "site_add", "-p", target.PID, "-d", "10ms", "--no-lines")
+	succeed(t, "trace", p.breakpoints(), "site_add", "-p", target.PID, "-d", "10ms", "--no-lines")
 	target.Send("calls")
 	expect(t, target.Line(), "^epoll_wait returned 1$")
 }
 
 // Each kind of instruction that depends on its address has to be carried out in another way.
 func (p platform) probeOnEveryInstruction(t *testing.T) {
-	args := []any{"--format", "folded"}
+	args := []any{"--breakpoints=auto", "--format", "folded"}
 	image, _ := os.ReadFile(p.program(t, "subject"))
 	start, size := functionInFile(t, p.program(t, "subject"), "mix")
 	for code, at, ok := image[start:start+size], uint64(0), true; ok && at < uint64(len(code)); {

@@ -14,7 +14,7 @@ import (
 func during(t *testing.T, pid any, work func() string, args ...any) (largest string, amount int, printed string) {
 	t.Helper()
 	output := filepath.Join(testprog.TempDir(t), "out.folded")
-	cmd := testprog.FpstackCommand(t, append(args, "--no-lines", "--breakpoints=never", "-o", output, "-p", pid)...)
+	cmd := testprog.FpstackCommand(t, append(args, "--no-lines", "-o", output, "-p", pid)...)
 	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `exec "$@" 2>&1`, "sh"}, cmd.Args...)
 	tracer := testprog.Spawn(t, cmd)
 	tracer.Expect("fpstack: tracing")

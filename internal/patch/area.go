@@ -45,7 +45,7 @@ func (p *Patcher) areaFor(low, high uint64, caller Caller) (*area, error) {
 			continue
 		}
 		// A kernel that does not know the flag takes the address as a hint.
-		got, err := caller.Syscall("mmap", start, areaSize, readExecute, anonymous|unix.MAP_FIXED_NOREPLACE, noFile, 0)
+		got, err := caller.Syscall(mmap(p.Arch), start, areaSize, readExecute, anonymous|unix.MAP_FIXED_NOREPLACE, noFile, 0)
 		if err != nil {
 			return nil, err
 		}

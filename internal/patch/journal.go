@@ -88,7 +88,7 @@ func (in *Installation) NoteChange(addr uint64, original, ours []byte, inode uin
 
 // NoteMarker records that the caller is about to set a marker's pointer.
 func (in *Installation) NoteMarker(pointer, value uint64) {
-	e := entry{Addr: pointer, Kind: markerEntry, Size: 8}
+	e := entry{Addr: pointer, Kind: markerEntry, Size: uint8(in.Arch.WordSize)}
 	binary.LittleEndian.PutUint64(e.Ours[:], value)
 	_ = in.note(e) // it matters only if we die
 }
@@ -114,7 +114,7 @@ func (in *Installation) readJournal() (entries []entry) {
 func (in *Installation) Markers() map[uint64]uint64 {
 	markers := map[uint64]uint64{}
 	for _, e := range in.readJournal() {
-		if e.Kind == markerEntry && in.holds(e.Addr, e.Ours[:]) {
+		if e.Kind == markerEntry && in.holds(e.Addr, e.ours()) {
 			markers[e.Addr] = binary.LittleEndian.Uint64(e.Ours[:])
 		}
 	}

@@ -51,7 +51,7 @@ type Caller interface {
 }
 
 // Supports reports whether there is a handler for an architecture.
-func Supports(arch *regs.Arch) bool { return handler.Code(arch) != nil }
+func Supports(arch *regs.Arch) bool { return handler.Exists(arch) }
 
 // A Patcher is the handler in one process, and the patches that call it.
 type Patcher struct {
@@ -74,6 +74,14 @@ const (
 	noFile      = ^uint64(0)
 )
 
+// mmap returns the name of the system call.
+func mmap(arch *regs.Arch) string {
+	if arch == regs.I386 {
+		return "mmap2"
+	}
+	return "mmap"
+}
+
 // Install maps the handler.
 func Install(process Process, caller Caller, owner *handler.Owner) (*Patcher, error) {
 	p := &Patcher{
@@ -82,15 +90,15 @@ func Install(process Process, caller Caller, owner *handler.Owner) (*Patcher, er
 	}
 	// The file comes first and takes the whole range, since it is by its name that a leftover is found.
 	err := p.mapBuffer(caller, owner, func(fd uint64) (err error) {
-		p.base, err = caller.Syscall("mmap", 0, handler.Size, readWrite, unix.MAP_SHARED, fd, 0)
+		p.base, err = caller.Syscall(mmap(p.Arch), 0, handler.Size, readWrite, unix.MAP_SHARED, fd, 0)
 		return err
 	})
 	for _, call := range []struct {
 		name string
 		args []uint64
 	}{
-		{"mmap", []uint64{p.base, handler.OnAt, readExecute, anonymous | unix.MAP_FIXED, noFile, 0}},
-		{"mmap", []uint64{p.base + handler.OnAt, handler.BufferAt - handler.OnAt, readWrite, anonymous | unix.MAP_FIXED, noFile, 0}},
+		{mmap(p.Arch), []uint64{p.base, handler.OnAt, readExecute, anonymous | unix.MAP_FIXED, noFile, 0}},
+		{mmap(p.Arch), []uint64{p.base + handler.OnAt, handler.BufferAt - handler.OnAt, readWrite, anonymous | unix.MAP_FIXED, noFile, 0}},
 		{"madvise", []uint64{p.base + handler.OnAt, handler.BufferAt - handler.OnAt, unix.MADV_WIPEONFORK}},
 		{"madvise", []uint64{p.base, handler.Size, unix.MADV_DONTDUMP}},
 	} {
@@ -99,7 +107,7 @@ func Install(process Process, caller Caller, owner *handler.Owner) (*Patcher, er
 		}
 	}
 	if err == nil {
-		err = errors.Join(p.write(p.base, handler.Code(p.Arch)), p.turn(1))
+		err = errors.Join(p.write(p.base, handler.Code(p.Arch, p.base)), p.turn(1))
 	}
 	if err == nil {
 		return p, nil
@@ -137,7 +145,11 @@ func (p *Patcher) Start(caller Caller, owner *handler.Owner) error {
 		return errors.New("it was forked while its parent was being patched")
 	}
 	err := p.mapBuffer(caller, owner, func(fd uint64) error {
-		_, err := caller.Syscall("mmap", p.base+handler.BufferAt, handler.Size-handler.BufferAt, readWrite, unix.MAP_SHARED|unix.MAP_FIXED, fd, handler.BufferAt)
+		offset := uint64(handler.BufferAt)
+		if p.Arch == regs.I386 {
+			offset /= 4096
+		}
+		_, err := caller.Syscall(mmap(p.Arch), p.base+handler.BufferAt, handler.Size-handler.BufferAt, readWrite, unix.MAP_SHARED|unix.MAP_FIXED, fd, offset)
 		return err
 	})
 	if err == nil {

@@ -81,8 +81,8 @@ func (p *Patcher) Add(req Request) error {
 		Taken: func(start, end uint64) bool {
 			return p.Covers(image.Bias+start, image.Bias+end) || req.Changed(image.Bias+start, image.Bias+end)
 		},
-		Resumed:  func(vaddr uint64) bool { return req.Threads.Resumed(image.Bias + vaddr) },
-		NoFaults: req.Site.Flags&handler.Go != 0,
+		Resumed: func(vaddr uint64) bool { return req.Threads.Resumed(image.Bias + vaddr) },
+		Go:      req.Site.Flags&handler.Go != 0,
 	})
 	if plan == nil {
 		return err
@@ -161,7 +161,7 @@ func (p *Patcher) noteCall(site uint32, c *call) { p.calls[site], p.callAt[c.at]
 func movesInto(r *region, t *rewrite.Trampoline) map[uint64]uint64 {
 	to := map[uint64]uint64{}
 	for _, step := range slices.Backward(t.Steps) {
-		if step.Original != r.start() && r.Has(step.Original-r.image.Bias) {
+		if !step.Pushed && step.Original != r.start() && r.Has(step.Original-r.image.Bias) {
 			to[step.Original] = step.At
 			if at, probed := t.Calls[step.Original]; probed {
 				to[step.Original] = at

@@ -14,6 +14,8 @@ type Position struct {
 	Original uint64
 	// Restartable says that the thread can be put at Original while the patch is there.
 	Restartable bool
+	// Panics says that Go never comes back to Original from a fault there.
+	Panics bool
 
 	// Site is the address of the site that it is at, if any. Before and After are either side of that call of the handler.
 	Site          uint64
@@ -47,11 +49,11 @@ func (p *Patcher) Locate(set regs.Set, flags uint64, inVDSO bool) (*Position, bo
 	}
 	step, known := p.steps[pc]
 	if step.Pushed {
-		pos.Regs.Put(p.Arch.SP, set.SP()+8)
+		pos.Regs.Put(p.Arch.SP, set.SP()+uint64(p.Arch.WordSize))
 	}
 	// It can go on in the program where that has no patch, where another begins, or at the start of its own if that has no site.
 	r := p.regions[step.Original]
-	pos.Original = step.Original
+	pos.Original, pos.Panics = step.Original, step.Panics
 	pos.Restartable = r == nil || r.start() == step.Original && (step.Leaves || r.sites[step.Original].site == nil)
 	return pos, known
 }

@@ -1,7 +1,6 @@
 package patch
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"github.com/fpstack/fpstack/regs"
@@ -21,7 +20,9 @@ func (p *Process) ReadStack(mappings vmem.Map, sp, threadPointer uint64) (s Stac
 	// A stack that is neither the main one nor a thread's own is somewhere in a heap.
 	const longest, longestInHeap, mostStacks = 64 << 20, 256 << 10, 8
 	var read []vmem.Mapping
-	for starts := []uint64{sp &^ 7}; len(starts) > 0 && len(read) < mostStacks; starts = starts[1:] {
+	size := p.Arch.WordSize
+	misaligned := uint64(size - 1)
+	for starts := []uint64{sp &^ misaligned}; len(starts) > 0 && len(read) < mostStacks; starts = starts[1:] {
 		start := starts[0]
 		m := mappings.Find(start)
 		if m == nil || slices.ContainsFunc(read, func(r vmem.Mapping) bool { return start >= r.Start && start < r.End }) {
@@ -36,11 +37,11 @@ func (p *Process) ReadStack(mappings vmem.Map, sp, threadPointer uint64) (s Stac
 		read = append(read, vmem.Mapping{Start: start, End: end})
 		raw := make([]byte, end-start)
 		n, _ := p.Memory.ReadAt(raw, int64(start))
-		words := make([]uint64, n/8)
+		words := make([]uint64, n/size)
 		for i := range words {
-			words[i] = binary.LittleEndian.Uint64(raw[8*i:])
+			words[i] = p.Arch.Word(raw[size*i:])
 			if pc, sp, found := signalFrame(p.Arch, words[:i+1]); found {
-				s.Interrupted, starts = append(s.Interrupted, pc), append(starts, sp&^7)
+				s.Interrupted, starts = append(s.Interrupted, pc), append(starts, sp&^misaligned)
 			}
 		}
 		s.Words = append(s.Words, words)
@@ -49,7 +50,7 @@ func (p *Process) ReadStack(mappings vmem.Map, sp, threadPointer uint64) (s Stac
 }
 
 // signalFrame reports whether some words end as the registers in a signal frame do: on
-// x86-64 with the flags and the code segment, and on arm64 with the header of the vector registers.
+// x86 with the flags and the segments, and on arm64 with the header of the vector registers.
 func signalFrame(arch *regs.Arch, words []uint64) (pc, sp uint64, found bool) {
 	const userSegment, alwaysSet, vectorHeader = 0x33, 2, 0x210<<32 | 0x46508001
 	last := len(words) - 1
@@ -57,6 +58,10 @@ func signalFrame(arch *regs.Arch, words []uint64) (pc, sp uint64, found bool) {
 	case last < 4:
 	case arch == regs.ARM64:
 		return words[last-3], words[last-4], words[last] == vectorHeader
+	case arch == regs.Loong64: // nothing is patched there, and a marker's pointer is never cleared
+	case arch == regs.I386:
+		const code, data = 0x23, 0x2b
+		return words[last-4], words[last-1], uint16(words[last]) == data && uint16(words[last-3]) == code && words[last-2]&alwaysSet != 0
 	case uint16(words[last]) == userSegment && words[last-1]&alwaysSet != 0 && words[last-1] < 1<<22:
 		return words[last-2], words[last-3], true
 	}

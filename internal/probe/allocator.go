@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/fpstack/fpstack/internal/patch/handler"
+	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 )
 
@@ -105,12 +106,12 @@ func findAllocators(m Module) (points []Point) {
 	return points
 }
 
-func (a *Allocator) compile(site *handler.Site, p *Point) {
+func (a *Allocator) compile(site *handler.Site, arch *regs.Arch) {
 	register := func(position int) uint8 {
 		if position == 0 {
 			return handler.NoReg
 		}
-		return uint8(p.operands[position-1].base)
+		return handler.Argument(arch, position-1)
 	}
 	site.Flags &^= handler.Hit
 	switch {

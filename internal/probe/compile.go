@@ -22,6 +22,9 @@ func (p *Point) Compile(arch *regs.Arch, bias uint64) handler.Site {
 	if p.Go {
 		site.Flags |= handler.Go
 	}
+	if p.Within || p.Go && arch == regs.I386 { // the goroutine may be in no register
+		site.Flags |= handler.Wait
+	}
 	if p.Returns() {
 		site.Flags |= handler.Entry
 	}
@@ -30,7 +33,7 @@ func (p *Point) Compile(arch *regs.Arch, bias uint64) handler.Site {
 		site.ReturnTests = p.compileFilters(arch, true)
 	}
 	if p.Allocator != nil {
-		p.Allocator.compile(&site, p)
+		p.Allocator.compile(&site, arch)
 	}
 	return site
 }

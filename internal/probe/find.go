@@ -42,13 +42,18 @@ func (p *Probe) findFunctions(m Module) (points []Point) {
 		}
 		// A function with no stack check has what its callers have left, which only the runtime uses up.
 		inRuntime := slices.ContainsFunc([]string{"runtime", "internal/", "syscall."}, func(prefix string) bool { return strings.HasPrefix(symbol.Name, prefix) })
-		point.SmallStack = point.Go && (point.onStack || p.offset != 0 || point.Addr == symbol.Addr && inRuntime)
+		point.Within = point.Go && p.offset != 0
+		point.SmallStack = point.Go && (point.onStack || !checksStack(m, symbol) && (inRuntime || point.Within))
 		points = append(points, point)
 	}
 	for i := range points {
 		points[i].CalledBack = calledBack
 	}
 	return points
+}
+
+func checksStack(m Module, function symbols.Symbol) bool {
+	return isa.For(m.Arch).GoStackCheck(m.Bytes(function.Addr)) > 0
 }
 
 // isGoCode reports whether an address may be in a Go function.

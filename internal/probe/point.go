@@ -35,8 +35,10 @@ type Point struct {
 	Go        bool   // it is in a Go function
 	// Unsure says that Addr is not known to be the start of an instruction.
 	Unsure bool
-	// SmallStack says that it is in Go code that may have used up its stack's reserve, or has no goroutine in a register.
+	// SmallStack says that it is in Go code that may have used up its stack's reserve.
 	SmallStack bool
+	// Within says that it is in Go code but not at an entry, so that the goroutine may be in no register.
+	Within bool
 	// CalledBack says that C can call its module's Go code, so that a goroutine's stack may lead to another.
 	CalledBack bool
 
@@ -139,9 +141,11 @@ func (p *Probe) complete(point *Point, m Module) error {
 		return errors.New("the returns of Go functions are not followed in a 32-bit program")
 	}
 	if p.Kind == Address || p.Kind == Static {
+		function, known := m.SymbolAt(point.Addr)
 		point.Go = isGoCode(m, point.Addr)
-		point.SmallStack = point.Go
+		point.Within, point.SmallStack = point.Go, point.Go && (!known || !checksStack(m, function))
 	}
+	point.SmallStack = point.SmallStack || point.Within && point.Returns()
 	if point.Unsure {
 		return point.checkBoundary(m)
 	}

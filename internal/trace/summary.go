@@ -70,6 +70,12 @@ func costs(o *engine.Outcome) (lines []string) {
 	for _, f := range o.Fallbacks {
 		lines = append(lines, fmt.Sprintf("a breakpoint was used for %s, since %s", firstFew(f.Names), f.Reason))
 	}
+	for _, f := range o.Refused {
+		lines = append(lines, fmt.Sprintf("not probed: %s, since %s", firstFew(f.Names), f.Reason))
+	}
+	if len(o.Refused) > 0 {
+		lines = append(lines, engine.ErrNeedsBreakpoint.Error())
+	}
 	line := "cost to the target: " + notes.Count(o.Stops, "stop")
 	if o.CallStops > 0 {
 		line += fmt.Sprintf(" (%d at system calls)", o.CallStops)

@@ -1,6 +1,4 @@
 // The plays of subject.c that have a use of their own for SIGTRAP.
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sys/syscall.h>
 
 static volatile int trapped;
@@ -70,18 +68,6 @@ static void keep_ignoring(void) {
 	do
 		ignore();
 	while (pthread_tryjoin_np(thread, NULL) != 0);
-}
-
-// From here on, a call of rt_sigaction is fatal.
-static void confine(void) {
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_rt_sigaction, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-	assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}) == 0);
 }
 
 static void traps(void) {

@@ -424,11 +424,27 @@ static void dives(void) {
 	arguments(0, strcpy(room, "deep"), NULL, 0, 0, 0, 0, 0, 0);
 }
 
+// sleepy waits for a word between testing a marker and calling it.
+APART static int doze(void) {
+	puts("dozing");
+	return scanf("%*s");
+}
+
+APART static void sleepy(void) {
+	static void (*volatile __mark_sleepy_)(int);
+	if (__mark_sleepy_) {
+		int woken = doze();
+		__mark_sleepy_(woken);
+	}
+	NO_TAIL_CALL();
+}
+
 static void secretive(void) { prctl(PR_SET_DUMPABLE, 0); }
 static void mixes(void) { printf("mix %u\n", mix(12345, site_add)); }
 static void state(void) { printf("semaphore %d\n", subject_typed_semaphore); }
 
 #include "sigtrap.h"
+#include "filters.h"
 
 #define PLAY(name) {#name, name}
 static const struct {
@@ -437,9 +453,10 @@ static const struct {
 } plays[] = {
 	PLAY(calls), PLAY(markers), PLAY(race), PLAY(alarms), PLAY(forks), PLAY(vforks), PLAY(spawns), PLAY(thread_execs),
 	PLAY(spin), PLAY(epoll), PLAY(company), PLAY(churn), PLAY(lingers), PLAY(beheads), PLAY(secretive), PLAY(restless), PLAY(naps), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
-	PLAY(litters), PLAY(crowds), PLAY(hogs), PLAY(hungers), PLAY(obscure), PLAY(swells), PLAY(aborts), PLAY(dives), PLAY(listens),
+	PLAY(litters), PLAY(crowds), PLAY(hogs), PLAY(hungers), PLAY(obscure), PLAY(swells), PLAY(aborts), PLAY(dives), PLAY(listens), PLAY(sleepy),
 	PLAY(handle), PLAY(ignore), PLAY(block), PLAY(block_all), PLAY(unblock), PLAY(raises), PLAY(own_trap), PLAY(contend),
-	PLAY(keep_ignoring), PLAY(enter_handler), PLAY(confine), PLAY(traps),
+	PLAY(keep_ignoring), PLAY(enter_handler), PLAY(traps),
+	PLAY(confine), PLAY(sandbox), PLAY(bare_sandbox), PLAY(lenient), PLAY(private),
 };
 
 static void play(const char *name) {

@@ -169,24 +169,6 @@ static void interrupted(void) {
 	getchar();
 }
 
-// sleepy sleeps between testing a marker and calling it.
-static void (*volatile __mark_sleepy_)(int);
-
-static int doze(void) {
-	puts("dozing");
-	return getchar();
-}
-
-APART void sleepy(void) {
-	puts("ready");
-	getchar();
-	if (__mark_sleepy_) {
-		int woken = doze();
-		__mark_sleepy_(woken);
-	}
-	puts("done");
-}
-
 int main(int argc, char **argv) {
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (int i = 1; i < argc; i++) {
@@ -210,7 +192,5 @@ int main(int argc, char **argv) {
 			faults();
 		if (is("interrupted"))
 			interrupted();
-		if (is("sleepy"))
-			sleepy();
 	}
 }

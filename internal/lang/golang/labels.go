@@ -1,14 +1,12 @@
 package golang
 
 import (
-	"bytes"
-	"fmt"
-	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/internal/printable"
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/remote"
 )
 
@@ -24,20 +22,12 @@ func (l *lister) addTimes() {
 	if l.target.PID == 0 || unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) != nil {
 		return
 	}
-	clock := time.Duration(now.Nano()) - clockOffset("/proc/self") + clockOffset(l.space.Target().Proc)
+	clock := time.Duration(now.Nano()) - procfs.ClockOffset("/proc/self") + procfs.ClockOffset(l.space.Target().Proc)
 	for i := range l.found {
 		if g := &l.found[i].g; g.since > 0 && (g.waits() || g.status == statusSyscall) {
 			l.list[i].Waited = max(clock-time.Duration(g.since), 0)
 		}
 	}
-}
-
-// clockOffset returns how far the monotonic clock of a process's time namespace is ahead of the host's.
-func clockOffset(proc string) time.Duration {
-	var seconds, nanoseconds time.Duration
-	text, _ := os.ReadFile(proc + "/timens_offsets")
-	_, _ = fmt.Fscanf(bytes.NewReader(text), "monotonic %d %d", &seconds, &nanoseconds) // without the file there is none
-	return seconds*time.Second + nanoseconds
 }
 
 // addLabels reads what pprof.Do and pprof.SetGoroutineLabels have set. A set of labels

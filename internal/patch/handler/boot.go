@@ -33,7 +33,9 @@ func NewBoot(addr uint64, set *regs.Set, flags, mask uint64) (*Boot, bool) {
 	start := c.labels["boot"]
 	b := &Boot{Code: []byte(c.bytes[start:c.labels["boot_end"]]), Call: c.labels["boot_call"] - start, Open: c.labels["boot_open"] - start}
 	saved, last := []regs.Reg{0, 1, 2, 4, 5, 8, 9, 10, 11}, []uint64{flags, set.PC()}
-	if set.Arch == regs.ARM64 {
+	if set.Arch == regs.I386 {
+		saved = []regs.Reg{0, 1, 2, 3, 5, 6, 7}
+	} else if set.Arch == regs.ARM64 {
 		const reach, branch = 1 << 27, 0x14000000
 		saved, last = []regs.Reg{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 30}, last[:1]
 		end := len(b.Code) - 4
@@ -43,12 +45,18 @@ func NewBoot(addr uint64, set *regs.Set, flags, mask uint64) (*Boot, bool) {
 		}
 		binary.LittleEndian.PutUint32(b.Code[end:], branch|uint32(distance)<<4>>6)
 	}
-	words := []uint64{noDescriptor, mask}
+	push := func(value uint64, size int) {
+		b.Stack = append(b.Stack, binary.LittleEndian.AppendUint64(nil, value)[:size]...)
+	}
+	push(noDescriptor, set.Arch.WordSize)
+	push(mask, 8)
 	for _, r := range saved {
 		value, _ := set.Get(r)
-		words = append(words, value)
+		push(value, set.Arch.WordSize)
 	}
-	b.Stack, _ = binary.Append(nil, binary.LittleEndian, append(words, last...))
+	for _, value := range last {
+		push(value, set.Arch.WordSize)
+	}
 	b.SP = set.SP() - redZone - 16 - uint64(len(b.Stack))
 	return b, true
 }

@@ -120,7 +120,7 @@ func (o *Owner) Open(arch *regs.Arch, file *os.File) (*Buffer, error) {
 func readsThreadPointer(arch *regs.Arch) bool {
 	const hwcap2, fsgsbase = 26, 2
 	vector, _ := unix.Auxv()
-	return arch != regs.AMD64 || slices.ContainsFunc(vector, func(entry [2]uintptr) bool { return entry[0] == hwcap2 && entry[1]&fsgsbase != 0 })
+	return arch == regs.ARM64 || arch == regs.AMD64 && slices.ContainsFunc(vector, func(entry [2]uintptr) bool { return entry[0] == hwcap2 && entry[1]&fsgsbase != 0 })
 }
 
 func (b *Buffer) unmap() { _ = unix.MunmapPtr(unsafe.Pointer(b.entry), uintptr(pageSize+bufferSize)) }

@@ -11,6 +11,7 @@ import (
 // A thread that enters a trampoline moves its stack pointer to a frame, below the red zone.
 const (
 	redZone   = 128
+	magicAt   = 8
 	frameRegs = 48
 )
 
@@ -60,6 +61,11 @@ func (f *Frame) Restore(set *regs.Set, which ...regs.Reg) {
 	}
 }
 
+// Discard keeps [FindFrame] from finding a frame whose thread has been taken out of the handler.
+func (f *Frame) Discard(memory io.WriterAt) {
+	_, _ = memory.WriteAt(make([]byte, 8), int64(f.Addr+magicAt)) // it fails only if the process is gone
+}
+
 // Settle completes the outcome of a thread that has made its one store, and not yet noted that. s may be nil.
 func (f *Frame) Settle(s *Slot) {
 	const headAt, filteredAt = 16, 24
@@ -79,14 +85,15 @@ func Leave(base uint64, set *regs.Set, flags *uint64, memory io.ReaderAt) (*Fram
 	label := codeFor(arch).labels
 	addr, ok := set.SP(), true
 	inC := at >= label["marked"] && at < label["unmarked"] || at > label["last"]
-	pushedFlags := arch == regs.AMD64 && at > label["enter"] && at != label["last"]
+	word, isX86 := uint64(arch.WordSize), arch.Link == regs.None
+	pushedFlags := isX86 && at > label["enter"] && at != label["last"]
 	switch {
 	case inC:
 		addr, ok = FindFrame(base, addr, memory)
 	case pushedFlags:
-		addr += 16
-	case arch == regs.AMD64:
-		addr += 8
+		addr += 2 * word
+	case isX86:
+		addr += word
 	}
 	f, readable := ReadFrame(arch, memory, addr)
 	if !ok || !readable {
@@ -100,9 +107,9 @@ func Leave(base uint64, set *regs.Set, flags *uint64, memory io.ReaderAt) (*Fram
 	}
 	switch {
 	case pushedFlags:
-		var word [8]byte
-		_, err := memory.ReadAt(word[:], int64(addr-16))
-		*flags, ok = binary.LittleEndian.Uint64(word[:]), err == nil
+		pushed := make([]byte, word)
+		_, err := memory.ReadAt(pushed, int64(addr-2*word))
+		*flags, ok = arch.Word(pushed), err == nil
 	case arch == regs.ARM64:
 		const conditions = 0xf << 28
 		f.Restore(set, 16, 17, 30)
@@ -127,7 +134,7 @@ func startsGate(labels map[string]uint64, at uint64) bool {
 
 // FindFrame looks above a stack pointer for the frame of a handler that is running.
 func FindFrame(base, sp uint64, memory io.ReaderAt) (uint64, bool) {
-	const deepest, magicAt = 8 << 10, 8 // a hardened vDSO may skip a page
+	const deepest = 8 << 10 // a hardened vDSO may skip a page
 	stack := make([]byte, deepest)
 	n, _ := memory.ReadAt(stack, int64(sp))
 	for at := range max(n-magicAt-7, 0) {

@@ -40,18 +40,25 @@ func codeFor(arch *regs.Arch) *code {
 	switch arch {
 	case regs.AMD64:
 		return &amd64Code
+	case regs.I386:
+		return &i386Code
 	case regs.ARM64:
 		return &arm64Code
 	}
 	return nil
 }
 
-// Code returns the handler for an architecture, or nil if there is none.
-func Code(arch *regs.Arch) []byte {
-	if c := codeFor(arch); c != nil {
-		return []byte(c.bytes)
+// Exists reports whether there is a handler for an architecture.
+func Exists(arch *regs.Arch) bool { return codeFor(arch) != nil }
+
+// Code returns the handler that goes at an address.
+func Code(arch *regs.Arch, base uint64) []byte {
+	c := codeFor(arch)
+	code := []byte(c.bytes)
+	if after, needed := c.labels["has_start"]; needed {
+		binary.LittleEndian.PutUint32(code[after-4:], uint32(base))
 	}
-	return nil
+	return code
 }
 
 // Flags say what happens at a [Site].
@@ -77,6 +84,15 @@ const (
 	Duration = 0xfe // in a return's test
 	Chained  = 0xfd // as a read's base: what the read before it gave
 )
+
+// Argument returns what stands for an argument of a C function that is being entered, in a [Test] or as an allocator's.
+func Argument(arch *regs.Arch, index int) uint8 {
+	const onStack = 0x80
+	if len(arch.CallArgs) == 0 {
+		return onStack + uint8(index)
+	}
+	return uint8(arch.CallArgs[index])
+}
 
 // A Test holds if ((value & Bits) - Low) & Mask is at most Span.
 type Test struct {
@@ -149,7 +165,7 @@ func (s *Site) Encode(arch *regs.Arch) (encoded []byte, gate uint64) {
 }
 
 func (s *Site) gate(arch *regs.Arch) (string, Flags) {
-	first := uint8(arch.CallArgs[0])
+	first := Argument(arch, 0)
 	switch {
 	case arch != regs.AMD64 || s.Flags&(Wait|Go) != 0 || len(s.Tests) > 0:
 	case s.Flags&Return != 0:

@@ -11,7 +11,7 @@ import (
 )
 
 func TestTheStructsAreTheHandlers(t *testing.T) {
-	for _, arch := range []*regs.Arch{regs.AMD64, regs.ARM64} {
+	for _, arch := range []*regs.Arch{regs.AMD64, regs.I386, regs.ARM64} {
 		for name, size := range map[string]uintptr{
 			"test": unsafe.Sizeof(Test{}), "read": unsafe.Sizeof(Read{}), "site": unsafe.Sizeof(siteHeader{}), "event": unsafe.Sizeof(eventHeader{}),
 			"slot": unsafe.Sizeof(slot{}), "request": unsafe.Sizeof(request{}), "buffer": unsafe.Sizeof(shared{}),

@@ -23,6 +23,9 @@ func (c *Code) planARM64(vaddr uint64, limits Limits) (*Plan, error) {
 	const stackPointer, longestExclusive = 31, 16
 	w := c.word(vaddr)
 	accessesMemory := w&0x0a000000 == 0x08000000 && w&0x3b000000 != 0x18000000
+	start, _, _ := c.bounds(vaddr)
+	moved := instruction{addr: vaddr, bytes: binary.LittleEndian.AppendUint32(nil, w), entry: vaddr == start}
+	moved.panics = limits.Go && accessesMemory && w>>5&31 != stackPointer
 	switch {
 	case vaddr%4 != 0 || limits.Taken(vaddr, vaddr+4):
 		return nil, errors.New("its instruction has been changed")
@@ -32,18 +35,16 @@ func (c *Code) planARM64(vaddr uint64, limits Limits) (*Plan, error) {
 		return nil, errors.New("its instruction must stay in place")
 	case w == 0xd2801168 && c.word(vaddr+4) == 0xd4000001:
 		return nil, errors.New("unwinders know it by its instructions")
-	case limits.NoFaults && accessesMemory && w>>5&31 != stackPointer:
-		return nil, errors.New("its instruction may fault, which Go must see in place")
+	case moved.panics && !moved.entry && !c.followsCall(vaddr):
+		return nil, errFaultInGo
 	}
 	// The handler's stores would make an exclusive store fail for ever.
-	start, _, _ := c.bounds(vaddr)
 	for at := vaddr - 4; at >= start && vaddr-at <= 4*longestExclusive && c.word(at)&0x3fc00000 != 0x08000000; at -= 4 {
 		if c.word(at)&0x3fc00000 == 0x08400000 {
 			return nil, errors.New("it follows an exclusive load")
 		}
 	}
-	code := binary.LittleEndian.AppendUint32(nil, w)
-	return &Plan{Region: &Region{Start: vaddr, End: vaddr + 4, Original: code, moved: []instruction{{addr: vaddr, bytes: code}}}}, nil
+	return &Plan{Region: &Region{Start: vaddr, End: vaddr + 4, Original: moved.bytes, moved: []instruction{moved}}}, nil
 }
 
 func (t *Trampoline) words(instructions ...uint32) {
@@ -101,6 +102,14 @@ func (t *Trampoline) moveARM64(i *instruction) {
 		jump(i.addr + signed(w, 5, bits)<<2)
 	}
 	switch reg := w & 31; {
+	case i.panics:
+		// At an entry the link register has the caller, which will do. After a call it is free.
+		add(0xd503201f) // nop
+		if !i.entry {
+			set(link, i.addr)
+		}
+		t.Steps = append(t.Steps, Step{At: t.here(), Original: i.addr, Panics: true})
+		t.words(w)
 	case w&0xfc000000 == 0x14000000: // b
 		jump(i.addr + signed(w, 0, 26)<<2)
 	case w&0xfc000000 == 0x94000000: // bl

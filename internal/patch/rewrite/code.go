@@ -1,7 +1,7 @@
 // Package rewrite works out where a jump can safely replace a module's instructions, and
 // generates the trampoline that stands in for them. It reads files and changes nothing.
 //
-// On arm64 a jump replaces one instruction. On x86-64 it takes five bytes, and so may cover
+// On arm64 a jump replaces one instruction. On x86 it takes five bytes, and so may cover
 // several, none of which but the first may be reached in any other way than from the one before.
 package rewrite
 
@@ -31,6 +31,9 @@ type Code struct {
 	functions  map[uint64]*function
 	parking    uint64   // what BareReturn gives
 	distant    *targets // nil until it is needed
+
+	offsetTable uint64       // the address that position-independent i386 code counts from
+	systemCalls []SystemCall // nil until they are needed
 }
 
 // NewCode reads little until it is asked something.
@@ -43,6 +46,10 @@ func NewCode(module *symbols.Module, arch *regs.Arch) *Code {
 			c.header, _ = elfview.ParseHeader(data)
 		}
 	}
+	c.offsetTable, _ = c.dynamic(elf.DT_PLTGOT)
+	if c.offsetTable == 0 {
+		_, c.offsetTable = module.Section(".got.plt")
+	}
 	if data, at := module.Section(".eh_frame_hdr"); data != nil {
 		c.frames = cfi.FromHeader(data, at, arch.WordSize, module.Bytes)
 	} else if data, at := module.Section(".eh_frame"); data != nil {
@@ -50,13 +57,21 @@ func NewCode(module *symbols.Module, arch *regs.Arch) *Code {
 	}
 	if info, _ := module.Section(".go.buildinfo"); info != nil {
 		for symbol := range golang.Symbols(module, arch) {
-			if symbol.Kind == symbols.Function && symbol.Size > 0 {
+			if symbol.Kind == symbols.Function && symbol.Size > 0 && !c.hasFrame(symbol.Addr) {
 				c.goBounds = append(c.goBounds, symbol)
 			}
 		}
 		slices.SortFunc(c.goBounds, func(a, b symbols.Symbol) int { return cmp.Compare(a.Addr, b.Addr) })
 	}
 	return c
+}
+
+// hasFrame reports whether .eh_frame covers an address, as it does C's functions and none of Go's.
+func (c *Code) hasFrame(vaddr uint64) (found bool) {
+	if c.frames != nil {
+		_, found = c.frames.Find(vaddr)
+	}
+	return found
 }
 
 // bounds returns the extent of the function, or part of one, that holds an address.
@@ -66,30 +81,40 @@ func (c *Code) bounds(vaddr uint64) (start, end uint64, known bool) {
 			return fde.Start, fde.End, true
 		}
 	}
-	after, _ := slices.BinarySearchFunc(c.goBounds, vaddr+1, func(s symbols.Symbol, at uint64) int { return cmp.Compare(s.Addr, at) })
-	if after > 0 && vaddr-c.goBounds[after-1].Addr < c.goBounds[after-1].Size {
-		s := c.goBounds[after-1]
+	if s, inGo := c.goFunctionAt(vaddr); inGo {
 		return s.Addr, s.Addr + s.Size, true
 	}
 	s, known := c.module.SymbolAt(vaddr)
 	return s.Addr, s.Addr + s.Size, known && s.Size > 0 && s.Kind != symbols.Object
 }
 
-// relocatesText reports whether the loader writes to the code, in which case the file does not tell what runs.
-func (c *Code) relocatesText() bool {
-	dynamic := c.header.Segment(elf.PT_DYNAMIC)
-	if dynamic == nil {
-		return false
+func (c *Code) goFunctionAt(vaddr uint64) (_ symbols.Symbol, found bool) {
+	after, _ := slices.BinarySearchFunc(c.goBounds, vaddr+1, func(s symbols.Symbol, at uint64) int { return cmp.Compare(s.Addr, at) })
+	if after == 0 || vaddr-c.goBounds[after-1].Addr >= c.goBounds[after-1].Size {
+		return symbols.Symbol{}, false
 	}
-	for data := c.module.Bytes(dynamic.Vaddr); len(data) >= 16; data = data[16:] {
-		switch tag, value := elf.DynTag(binary.LittleEndian.Uint64(data)), binary.LittleEndian.Uint64(data[8:]); {
-		case tag == elf.DT_NULL:
-			return false
-		case tag == elf.DT_TEXTREL, tag == elf.DT_FLAGS && elf.DynFlag(value)&elf.DF_TEXTREL != 0:
-			return true
+	return c.goBounds[after-1], true
+}
+
+// dynamic returns the value of an entry of the dynamic section.
+func (c *Code) dynamic(wanted elf.DynTag) (value uint64, found bool) {
+	if c.header == nil || c.header.Segment(elf.PT_DYNAMIC) == nil {
+		return 0, false
+	}
+	word := c.arch.WordSize
+	for data := c.module.Bytes(c.header.Segment(elf.PT_DYNAMIC).Vaddr); len(data) >= 2*word; data = data[2*word:] {
+		if tag := elf.DynTag(c.arch.Word(data)); tag == wanted || tag == elf.DT_NULL {
+			return c.arch.Word(data[word:]), tag == wanted
 		}
 	}
-	return false
+	return 0, false
+}
+
+// relocatesText reports whether the loader writes to the code, in which case the file does not tell what runs.
+func (c *Code) relocatesText() bool {
+	_, marked := c.dynamic(elf.DT_TEXTREL)
+	flags, _ := c.dynamic(elf.DT_FLAGS)
+	return marked || elf.DynFlag(flags)&elf.DF_TEXTREL != 0
 }
 
 // A Region is consecutive instructions that move to a trampoline.
@@ -118,8 +143,8 @@ type Limits struct {
 	Taken func(start, end uint64) bool
 	// Resumed reports whether a thread may go on at an address without our being able to move it.
 	Resumed func(vaddr uint64) bool
-	// NoFaults is for Go, which turns a fault into a panic only at an address that it knows.
-	NoFaults bool
+	// Go says that a fault must become a panic.
+	Go bool
 }
 
 // Plan finds the safe way to divert the instruction at an address, or says why there is none.
@@ -138,7 +163,7 @@ func (c *Code) Plan(vaddr uint64, limits Limits) (*Plan, error) {
 
 // Prepare does the slow part of the first Plan, so that no thread need be stopped for it.
 func (c *Code) Prepare() {
-	if c.distant == nil && c.arch == regs.AMD64 && c.header != nil {
+	if c.distant == nil && c.arch.Link == regs.None && c.header != nil {
 		c.distant = c.findTargets()
 		c.parking, _ = c.BareReturn()
 	}
@@ -198,11 +223,18 @@ func (c *Code) word(vaddr uint64) uint32 {
 	return 0
 }
 
+// errFaultInGo is for an instruction that cannot be made to panic. At a fault in code that it does not know, Go
+// takes the top of the stack or the link register for the place. So a trampoline puts the original address there.
+var errFaultInGo = errors.New("its instruction may fault, which Go must see in place")
+
 // BareReturn returns the address of some return instruction, to which a call does nothing. It is always the same one.
 func (c *Code) BareReturn() (uint64, bool) {
 	instruction := []byte{0xc3}
-	if c.arch == regs.ARM64 {
+	switch c.arch {
+	case regs.ARM64:
 		instruction = []byte{0xc0, 0x03, 0x5f, 0xd6}
+	case regs.Loong64:
+		instruction = []byte{0x20, 0x00, 0x00, 0x4c}
 	}
 	// The last is the least likely to be probed: it is in _fini, if there is one.
 	text := c.module.Bytes(c.start)

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/arch/x86/x86asm"
 
 	"github.com/fpstack/fpstack/internal/probe/isa"
+	"github.com/fpstack/fpstack/regs"
 )
 
 type kind uint8
@@ -33,6 +34,10 @@ type instruction struct {
 
 	fixed    bool // it cannot run elsewhere
 	mayFault bool
+	onStack  bool // it may use the stack pointer
+	panics   bool // it may fault in Go: see errFaultInGo
+	ownTable bool // on i386, it may read a jump table of another kind than a compiler's
+	prologue bool // it, and all before it, only set up a frame
 	filler   bool // it does nothing, or traps, as padding does
 	entry    bool // it may be reached in another way than from the one before
 	dead     bool // it is padding that is never reached
@@ -66,12 +71,33 @@ func (c *Code) decode(vaddr uint64) (instruction, bool) {
 		i.target = i.end() + uint64(int32At(i.bytes, inst.PCRelOff))
 	}
 	i.classify(&inst, relative, memory)
+	if c.arch == regs.I386 && memory != nil {
+		i.filler = i.filler || inst.Op == x86asm.LEA && inst.Args[0] == memory.Base && memory.Index == 0 && memory.Disp == 0
+		i.ownTable = inst.Op == x86asm.ADD && memory.Index != 0 && memory.Scale == 4 && !c.holdsLabel(int32(memory.Disp))
+	}
 	// The stack and the module's own data are sure to be there.
-	safe := memory == nil || memory.Base == x86asm.RSP || memory.Base == x86asm.RIP || inst.Op == x86asm.LEA || inst.Op == x86asm.NOP
+	safe := memory == nil || usesSP(*memory) || memory.Base == x86asm.RIP || inst.Op == x86asm.LEA || inst.Op == x86asm.NOP
 	i.mayFault = !safe || inst.Op == 0 || inst.Op == x86asm.DIV || inst.Op == x86asm.IDIV
-	// Old C libraries jump over a lock prefix. An address of 32 bits relative to the pc would not move.
-	i.fixed = i.fixed || i.bytes[0] == 0xf0 || memory != nil && (memory.Base == x86asm.EIP || memory.Base == x86asm.RIP && i.field == 0)
+	i.onStack = i.kind != plain || inst.Op == 0 || inst.Op == x86asm.PUSH || inst.Op == x86asm.POP || slices.ContainsFunc(inst.Args[:], usesSP)
+	i.prologue = inst.Op == x86asm.NOP && !i.filler || inst.Op == x86asm.PUSH && inst.Len <= 2 && memory == nil || inst.Op == x86asm.MOV && memory == nil && usesSP(inst.Args[1])
+	// An address of 32 bits relative to the pc would not move.
+	i.fixed = i.fixed || memory != nil && (memory.Base == x86asm.EIP || memory.Base == x86asm.RIP && i.field == 0)
 	return i, true
+}
+
+// holdsLabel reports whether a constant of i386 code may be the address of a table whose first word leads into the text.
+func (c *Code) holdsLabel(constant int32) bool {
+	return slices.ContainsFunc([]uint64{0, c.offsetTable}, func(from uint64) bool {
+		label := uint32(from) + c.word(uint64(uint32(from)+uint32(constant)))
+		return constant != 0 && uint64(label)-c.start < c.end-c.start
+	})
+}
+
+func usesSP(arg x86asm.Arg) bool {
+	if memory, ok := arg.(x86asm.Mem); ok {
+		arg = memory.Base
+	}
+	return arg == x86asm.RSP || arg == x86asm.ESP
 }
 
 func memoryOperand(inst *x86asm.Inst) *x86asm.Mem {
@@ -94,7 +120,7 @@ func (i *instruction) classify(inst *x86asm.Inst, relative bool, memory *x86asm.
 		i.kind = call
 		if !relative {
 			// It becomes a push and a jump, so its operand must not depend on the stack, or fault.
-			i.kind, i.fixed = indirectCall, memory != nil && memory.Base != x86asm.RIP || inst.Args[0] == x86asm.RSP
+			i.kind, i.fixed = indirectCall, memory != nil && memory.Base != x86asm.RIP || usesSP(inst.Args[0])
 		}
 	case x86asm.RET:
 		i.kind = leave
@@ -120,7 +146,7 @@ type function struct {
 	instructions []instruction
 	// whole says that its bounds are known and that all between them has been decoded, with no branch into an instruction.
 	whole bool
-	// opaque says that it works out where it jumps from the address of a label, so that any instruction may be an entry.
+	// opaque says that it works out where it jumps from the address of a label, so that any instruction after its prologue may be an entry.
 	opaque bool
 }
 
@@ -149,6 +175,7 @@ func (c *Code) decodeRange(start, end uint64, bounded bool) *function {
 		if !ok {
 			break
 		}
+		i.prologue = i.prologue && (at == start || f.instructions[len(f.instructions)-1].prologue)
 		f.instructions, at = append(f.instructions, i), i.end()
 		if !bounded && !i.fallsThrough() { // data may follow
 			end = at
@@ -164,23 +191,46 @@ func (c *Code) decodeRange(start, end uint64, bounded bool) *function {
 		}
 		f.instructions, at = append(f.instructions, i), i.end()
 	}
-	f.markEntries(start, end)
+	c.markEntries(f, start, end)
 	f.markPadding(body)
+	c.addGap(f, at)
 	return f
 }
 
+// addGap adds, to the last function of .text, the zeros that align the next section.
+func (c *Code) addGap(f *function, end uint64) {
+	const alignment = 4
+	text, start := c.module.Section(".text")
+	if end != start+uint64(len(text)) || end%alignment == 0 || !f.whole || f.instructions[len(f.instructions)-1].fallsThrough() {
+		return
+	}
+	if gap := make([]byte, -end%alignment); bytes.HasPrefix(c.module.Bytes(end), gap) {
+		f.instructions = append(f.instructions, instruction{addr: end, bytes: gap, filler: true, dead: true})
+	}
+}
+
 // markEntries marks those that the function itself shows. A landing pad follows a call or a jump, or the nop that starts a function.
-func (f *function) markEntries(start, end uint64) {
+func (c *Code) markEntries(f *function, start, end uint64) {
 	var jumpsIndirectly, takesLabel bool
+	_, inGo := c.goFunctionAt(start)
 	for n := range f.instructions {
 		i := &f.instructions[n]
-		if n == 0 || f.instructions[n-1].isCall() || n == 1 && f.instructions[0].filler {
+		if n == 0 || f.instructions[n-1].isCall() || n == 1 && f.instructions[0].filler && !inGo {
 			i.entry = true
 		}
 		label := i.target
 		if len(i.bytes) >= 5 && i.kind == plain && i.field == 0 { // without PIC, a label is a constant
 			label = uint64(int32At(i.bytes, len(i.bytes)-4))
 		}
+		// With it, on i386, it is a distance: from the pc that a call has just given, or from the offset table.
+		if c.arch == regs.I386 && i.kind == plain && (label <= start || label >= end) {
+			if n > 0 && f.instructions[n-1].isCall() && i.bytes[0] == 0x81 {
+				label += i.addr
+			} else {
+				label += c.offsetTable
+			}
+		}
+		takesLabel = takesLabel || i.ownTable
 		jumpsIndirectly = jumpsIndirectly || i.kind == indirectJump && i.field == 0
 		if label <= start || label >= end {
 			continue

@@ -1,6 +1,8 @@
 package rewrite
 
 import (
+	"slices"
+
 	"golang.org/x/arch/x86/x86asm"
 
 	"github.com/fpstack/fpstack/regs"
@@ -10,7 +12,7 @@ import (
 // call through it. While no thread is at one, or in a call from one, the pointer can be cleared. It
 // reports false if some use of the pointer is not understood.
 func (c *Code) MarkerWindow(pointer uint64) (window map[uint64]bool, ok bool) {
-	if c.arch != regs.AMD64 {
+	if c.arch.Link != regs.None {
 		return nil, false
 	}
 	w := &windowWalk{Code: c, pointer: pointer, window: map[uint64]bool{}, seen: map[walkState]bool{}}
@@ -27,13 +29,29 @@ func (c *Code) MarkerWindow(pointer uint64) (window map[uint64]bool, ok bool) {
 	return w.window, ok && len(uses) > 0
 }
 
-// references finds the instructions that refer to an address, relative to the pc.
+// refersTo reports whether an instruction has an address: relative to the pc or, on i386, to the global offset table or to nothing.
+func (c *Code) refersTo(i *instruction, addr uint64) bool {
+	if c.arch == regs.AMD64 {
+		return i.field != 0 && i.target == addr
+	}
+	inst := c.decodeFully(i.addr)
+	memory := memoryOperand(&inst)
+	return memory != nil && c.spells(int32(memory.Disp), addr) || slices.Contains(inst.Args[:], x86asm.Arg(x86asm.Imm(addr)))
+}
+
+// spells reports whether a constant of i386 code may stand for an address.
+func (c *Code) spells(constant int32, addr uint64) bool {
+	return constant == int32(addr) || constant == int32(addr-c.offsetTable)
+}
+
+// references finds the instructions that refer to an address.
 func (c *Code) references(addr uint64) (found []instruction, ok bool) {
 	text := c.module.Bytes(c.start)
 	for at := 0; at+4 <= len(text); at++ {
 		// A constant may come between the distance and the instruction's end.
 		here := c.start + uint64(at)
-		if constant := addr - here - 4 - uint64(int32At(text, at)); constant > 4 {
+		constant := int32At(text, at)
+		if c.arch == regs.AMD64 && addr-here-4-uint64(constant) > 4 || c.arch == regs.I386 && !c.spells(constant, addr) {
 			continue
 		}
 		f := c.functionAt(here)
@@ -41,7 +59,7 @@ func (c *Code) references(addr uint64) (found []instruction, ok bool) {
 		if !f.whole {
 			return nil, false
 		}
-		if n > 0 && f.instructions[n-1].field != 0 && f.instructions[n-1].target == addr {
+		if n > 0 && c.refersTo(&f.instructions[n-1], addr) {
 			found = append(found, f.instructions[n-1])
 		}
 	}
@@ -105,7 +123,7 @@ func (w *windowWalk) walk(start walkState) bool {
 			return false
 		}
 		w.seen[s], w.window[s.at] = true, true
-		inst, refers := w.decodeFully(s.at), i.field != 0 && i.target == w.pointer
+		inst, refers := w.decodeFully(s.at), w.refersTo(&i, w.pointer)
 		switch indirect := i.kind == indirectCall || i.kind == indirectJump; {
 		case indirect && (refers || inst.Args[0] == s.held):
 			continue

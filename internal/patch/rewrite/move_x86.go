@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 
 	"github.com/fpstack/fpstack/internal/patch/handler"
+	"github.com/fpstack/fpstack/regs"
 )
 
 func (t *Trampoline) withConstant(opcode string, value uint64) {
@@ -14,13 +15,13 @@ func (t *Trampoline) withConstant(opcode string, value uint64) {
 // relative adds an instruction that ends in the distance to an address.
 func (t *Trampoline) relative(opcode string, to uint64) {
 	distance := to - t.here() - uint64(len(opcode)) - 4
-	if !fits32(distance) {
+	if t.arch == regs.AMD64 && !fits32(distance) {
 		t.err = errOutOfReach
 	}
 	t.withConstant(opcode, distance)
 }
 
-func (t *Trampoline) callX86(call Call) {
+func (t *Trampoline) callAMD64(call Call) {
 	const moveSP, store, callThrough = "\x48\x8d\xa4\x24", "\x48\xc7\x04\x24", "\xff\x15"
 	t.withConstant(moveSP, -handler.FrameSkip(t.arch))
 	t.withConstant(store, uint64(call.Site))
@@ -28,8 +29,30 @@ func (t *Trampoline) callX86(call Call) {
 	t.withConstant(moveSP, handler.FrameSkip(t.arch))
 }
 
+func (t *Trampoline) callI386(call Call) {
+	const moveSP, store, storeNext, callThrough = "\x8d\xa4\x24", "\xc7\x04\x24", "\xc7\x44\x24\x04", "\xff\x15"
+	t.withConstant(moveSP, -handler.FrameSkip(t.arch))
+	t.withConstant(store, uint64(call.Site))
+	t.withConstant(storeNext, uint64(handler.Fresh))
+	t.withConstant(callThrough, call.Gate)
+	t.withConstant(moveSP, handler.FrameSkip(t.arch))
+}
+
+// push pushes an address. On x86-64 that is kept among the code, a distance after this instruction, where the caller must put it.
+func (t *Trampoline) push(addr uint64, distance int) {
+	if t.arch == regs.I386 {
+		t.withConstant("\x68", addr)
+	} else {
+		t.withConstant("\xff\x35", uint64(distance))
+	}
+}
+
 func (t *Trampoline) moveX86(i *instruction) {
 	t.step(i.addr)
+	if i.panics {
+		t.movePanicking(i)
+		return
+	}
 	switch i.kind {
 	case jump:
 		t.jump(i.target)
@@ -46,14 +69,29 @@ func (t *Trampoline) moveX86(i *instruction) {
 	}
 }
 
+// movePanicking has the original address on top of the stack while the instruction runs.
+func (t *Trampoline) movePanicking(i *instruction) {
+	pop, skipWord := "\x48\x8d\x64\x24\x08", "\xeb\x08"
+	if t.arch == regs.I386 {
+		pop = "\x8d\x64\x24\x04"
+	}
+	t.push(i.addr, len(i.bytes)+len(pop)+len(skipWord))
+	t.Steps = append(t.Steps, Step{At: t.here(), Original: i.addr, Pushed: true, Panics: true})
+	t.copy(i, i.bytes)
+	t.Steps = append(t.Steps, Step{At: t.here(), Original: i.end(), Pushed: true})
+	t.Code = append(t.Code, pop...)
+	t.step(i.end())
+	t.Code = binary.LittleEndian.AppendUint64(append(t.Code, skipWord...), i.addr)
+}
+
 // moveCall pushes the original return address, so that the stack is as it would have been.
 func (t *Trampoline) moveCall(i *instruction) {
-	const pushFrom, callField, jumpField = "\xff\x35", 2 << 3, 4 << 3
-	length := uint64(longJump)
+	const callField, jumpField = 2 << 3, 4 << 3
+	length := longJump
 	if i.kind == indirectCall {
-		length = uint64(len(i.bytes))
+		length = len(i.bytes)
 	}
-	t.withConstant(pushFrom, length)
+	t.push(i.end(), length)
 	t.Steps = append(t.Steps, Step{At: t.here(), Original: i.addr, Pushed: true})
 	if i.kind == call {
 		t.jump(i.target)

@@ -8,7 +8,6 @@ import (
 
 	"github.com/fpstack/fpstack/internal/patch/rewrite"
 	"github.com/fpstack/fpstack/internal/testprog"
-	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/symbols"
 )
 
@@ -36,14 +35,18 @@ func disassemble(t *testing.T, path string) (targets map[uint64]bool, returns []
 
 func TestNoJumpInLibcCoversABranchTargetAndNearlyAllPlacesGetOne(t *testing.T) {
 	testprog.Slow(t)
-	path := testprog.NeedFile(t, "/usr/lib/x86_64-linux-gnu/libc.so.6", "libc6")
+	checkLibc(t, testprog.NeedFile(t, "/usr/lib/x86_64-linux-gnu/libc.so.6", "libc6"))
+	checkLibc(t, testprog.NeedFile(t, "/usr/lib32/libc.so.6", "libc6-i386"))
+}
+
+func checkLibc(t *testing.T, path string) {
 	cache := symbols.NewCache(symbols.Options{NoLines: true})
 	defer cache.Close()
 	module, err := cache.Open(path, "")
 	if err != nil {
 		t.Fatal(err)
 	}
-	code := rewrite.NewCode(module, regs.AMD64)
+	code := rewrite.NewCode(module, module.Arch())
 	targets, returns := disassemble(t, path)
 	places := map[string][]uint64{}
 	for symbol := range module.Symbols() {

@@ -4,6 +4,8 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"slices"
+
+	"github.com/fpstack/fpstack/regs"
 )
 
 // targets has a bit for each byte of the text that something anywhere in the module may lead to. It errs
@@ -44,14 +46,36 @@ func (c *Code) findTargets() *targets {
 		if segment.Flags&elf.PF_X != 0 {
 			tables = t.addFromCode(data, segment.Vaddr, tables)
 		}
-		// These are tables of labels, symbols, and what the loader relocates.
-		for at := int(-segment.Vaddr % 8); at+8 <= len(data); at += 8 {
-			t.add(binary.LittleEndian.Uint64(data[at:]))
-		}
+		c.addPointers(t, data, segment.Vaddr)
+	}
+	if c.arch == regs.I386 { // it has no lea relative to the pc
+		return t
 	}
 	slices.Sort(tables)
 	c.addTables(t, slices.Compact(tables))
 	return t
+}
+
+// addPointers adds what a segment has in tables of labels and symbols, and what the loader relocates.
+func (c *Code) addPointers(t *targets, data []byte, vaddr uint64) {
+	if c.arch == regs.AMD64 {
+		for at := int(-vaddr % 8); at+8 <= len(data); at += 8 {
+			t.add(binary.LittleEndian.Uint64(data[at:]))
+		}
+		return
+	}
+	// Too many of i386's instructions would pass for a pointer, and too much of its other data for a jump table.
+	text, textAt := c.module.Section(".text")
+	constants, constantsAt := c.module.Section(".rodata")
+	for at := int(-vaddr % 4); at+4 <= len(data); at += 4 {
+		word, here := binary.LittleEndian.Uint32(data[at:]), vaddr+uint64(at)
+		if here-textAt >= uint64(len(text)) {
+			t.add(uint64(word))
+		}
+		if constants == nil || here-constantsAt < uint64(len(constants)) {
+			t.add(uint64(word + uint32(c.offsetTable)))
+		}
+	}
 }
 
 // addFromCode adds the targets of long branches and of lea, and appends the addresses that may be jump tables.

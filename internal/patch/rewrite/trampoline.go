@@ -30,6 +30,7 @@ type Step struct {
 	At, Original uint64
 	Pushed       bool
 	Leaves       bool // it is the jump back, after the region
+	Panics       bool // a fault here becomes a panic of Go's
 }
 
 var errOutOfReach = errors.New("what it refers to is out of reach of the trampoline")
@@ -78,10 +79,13 @@ func (t *Trampoline) step(original uint64) {
 
 func (t *Trampoline) callHandler(original uint64, call Call) {
 	t.Calls[original] = t.here()
-	if t.arch == regs.ARM64 {
+	switch t.arch {
+	case regs.ARM64:
 		t.callARM64(call)
-	} else {
-		t.callX86(call)
+	case regs.I386:
+		t.callI386(call)
+	default:
+		t.callAMD64(call)
 	}
 }
 
@@ -99,7 +103,7 @@ func Jump(arch *regs.Arch, from, to uint64) ([]byte, error) {
 	switch distance := to - from; {
 	case arch == regs.ARM64 && distance+reachARM64 < 2*reachARM64:
 		return binary.LittleEndian.AppendUint32(nil, 0x14000000|uint32(distance)<<4>>6), nil
-	case arch == regs.AMD64 && fits32(distance-longJump):
+	case arch == regs.I386, arch == regs.AMD64 && fits32(distance-longJump):
 		return binary.LittleEndian.AppendUint32([]byte{0xe9}, uint32(distance-longJump)), nil
 	}
 	return nil, errOutOfReach
@@ -110,8 +114,11 @@ func ShortJump(from, to uint64) []byte { return []byte{0xeb, byte(to - from - sh
 
 // Reach is how far a trampoline may be from any part of its module.
 func Reach(arch *regs.Arch) uint64 {
-	if arch == regs.ARM64 {
+	switch arch {
+	case regs.ARM64:
 		return 1<<27 - 1<<20
+	case regs.I386:
+		return 1 << 32
 	}
 	return 1<<31 - 1<<20
 }
@@ -128,8 +135,11 @@ type CallLayout struct {
 
 // LayoutOfCall describes what callHandler generates. The stack pointer is at the frame after its first instruction.
 func LayoutOfCall(arch *regs.Arch) CallLayout {
-	if arch == regs.ARM64 {
+	switch arch {
+	case regs.ARM64:
 		return CallLayout{Clobbered: 12, Returned: 32, Size: 44, Saved: []regs.Reg{16, 17, 30}}
+	case regs.I386:
+		return CallLayout{Returned: 28, Size: 35}
 	}
 	return CallLayout{Returned: 22, Size: 30}
 }

@@ -53,6 +53,9 @@ func (e *engine) syncImages(t *task, when phase) {
 	if first && e.mayPatch(s) {
 		e.install(t)
 	}
+	if s.disarmed {
+		return
+	}
 	s.mayPreempt = when != atExec
 	defer func() { s.mayPreempt = true }()
 	// A resolver is called before there is any breakpoint for it to run into.
@@ -78,8 +81,13 @@ func (e *engine) note(point *probe.Point, err error) {
 		return
 	}
 	err = fmt.Errorf("cannot probe %s: %w", point.Name, err)
+	// A wildcard may have many places refused, which the summary lists.
+	repeated := errors.Is(err, ErrNeedsBreakpoint) && errors.Is(e.failed[point.Probe], ErrNeedsBreakpoint)
 	e.fail(point.Probe, err)
-	if e.armed[point.Probe] || e.Child != nil || e.Wait {
+	if point.Allocator != nil && point.Allocator.Freed != 0 && errors.Is(err, ErrNeedsBreakpoint) {
+		e.spoiled[point.Probe] = err // what it frees would seem to have leaked
+	}
+	if !repeated && (e.armed[point.Probe] || e.Child != nil || e.Wait) {
 		e.warn("%v", err)
 	}
 }

@@ -3,8 +3,6 @@ package engine
 import (
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/fpstack/fpstack/internal/patch/handler"
 	"github.com/fpstack/fpstack/internal/probe"
 	"github.com/fpstack/fpstack/internal/probe/isa"
@@ -46,21 +44,6 @@ type arrival struct {
 	time  time.Duration // by CLOCK_MONOTONIC
 	event *handler.Event
 }
-
-// A clock turns readings of CLOCK_MONOTONIC into times.
-type clock struct {
-	start   time.Time
-	reading time.Duration
-}
-
-func newClock() clock {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now)
-	return clock{time.Now(), time.Duration(now.Nano())}
-}
-
-func (c *clock) now() time.Duration                { return c.reading + time.Since(c.start) }
-func (c *clock) timeOf(at time.Duration) time.Time { return c.start.Add(at - c.reading) }
 
 // arrive reports all that a task's coming to a site means.
 func (e *engine) arrive(a *arrival) {

@@ -1,8 +1,8 @@
 // Package engine arms probes in live processes, reports their hits, and puts
 // everything back. It is the only code that changes a target.
 //
-// A probe is a patch where that is safe: the thread runs a handler, and we read what it has recorded.
-// Elsewhere it is a breakpoint. One OS thread traces every thread of every process, and handles one
+// A probe is a patch where that is safe: the thread runs a handler, and we read what it has recorded. Elsewhere
+// it is a breakpoint, if the [Policy] allows one. One OS thread traces every thread of every process, and handles one
 // stop at a time from beginning to end. So no thread is ever left part-way past a breakpoint,
 // and one scratch area in each module serves them all.
 //
@@ -34,10 +34,10 @@ import (
 // A Policy says how a probe may be armed.
 type Policy int
 
-// The policies.
+// The policies. Only with the first does a target outlive the killing of this process.
 const (
-	PatchFirst Policy = iota
-	PatchOnly
+	PatchOnly Policy = iota
+	PatchFirst
 	HardwareFirst
 	HardwareOnly
 	SoftwareOnly
@@ -89,9 +89,11 @@ type Outcome struct {
 	Held                        time.Duration // the sum of the times from seeing a stop to ending it
 	Repaired, Disturbed         int           // system calls that a stop interrupted
 
-	Fallbacks []Fallback
-	Filtered  int // the hits that a handler has turned away
-	Waits     int // and those at which it has waited for us
+	// The places that could not be patched have either got breakpoints, or been refused.
+	Fallbacks, Refused Unpatched
+
+	Filtered int // the hits that a handler has turned away
+	Waits    int // and those at which it has waited for us
 
 	Exited bool // the Child has, with Status
 	Status int

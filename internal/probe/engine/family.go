@@ -23,6 +23,8 @@ type process struct {
 	checksLeaks bool
 	wants       []*process
 
+	filters filters
+
 	onTrap sigaction
 	// actionLost says that the kernel has the default in its place, until it is safe to put it back.
 	actionLost bool
@@ -117,6 +119,7 @@ func (e *engine) execed(followed *follow.Task) {
 	p := &process{pid: pid}
 	if t := taskOf(followed); t != nil {
 		p.unwatched, p.onTrap = t.process.unwatched, t.process.onTrap.afterExec()
+		p.filters = t.process.filters
 		if status, _ := procfs.ReadStatus(pid); !t.space().knowsTraps && status.Bit("SigIgn", int(unix.SIGTRAP)-1) {
 			p.onTrap.setIgnored()
 		}
@@ -174,7 +177,7 @@ func (e *engine) adopt(followed *follow.Task, p *process, sharesMemory bool) {
 	tid := followed.TID
 	parent := p
 	if followed.PID == tid {
-		p = &process{pid: tid, space: p.space, unwatched: p.unwatched || !e.Follow, onTrap: p.onTrap, checksLeaks: p.checksLeaks}
+		p = &process{pid: tid, space: p.space, unwatched: p.unwatched || !e.Follow, onTrap: p.onTrap, checksLeaks: p.checksLeaks, filters: p.filters}
 		if !sharesMemory {
 			var err error
 			p.space, err = parent.space.forked(tid)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/fpstack/fpstack/internal/patch"
 	"github.com/fpstack/fpstack/internal/patch/rewrite"
 	"github.com/fpstack/fpstack/internal/probe"
 	"github.com/fpstack/fpstack/ptrace"
@@ -23,12 +24,15 @@ type finder struct {
 
 	armed  map[*probe.Probe]bool
 	failed map[*probe.Probe]error // why the first of its points could not be armed
+	// spoiled has the probes whose results would be wrong without some point that could not.
+	spoiled map[*probe.Probe]error
 }
 
 func newFinder(probes []*probe.Probe) *finder {
 	return &finder{
 		probes: probes, points: map[probe.Module][]*probe.Point{}, calls: map[*regs.Arch]map[int][]binding{},
 		code: map[*symbols.Module]*rewrite.Code{}, armed: map[*probe.Probe]bool{}, failed: map[*probe.Probe]error{},
+		spoiled: map[*probe.Probe]error{},
 	}
 }
 
@@ -74,11 +78,13 @@ func (f *finder) fail(p *probe.Probe, err error) {
 	}
 }
 
-// failures has an error for each probe that has points, none of which could be armed.
+// failures has an error for each probe that has points, none of which could be armed, or is spoiled.
 func (f *finder) failures() error {
 	var errs []error
 	for _, p := range f.probes {
-		if !f.armed[p] {
+		if f.armed[p] {
+			errs = append(errs, f.spoiled[p])
+		} else {
 			errs = append(errs, f.failed[p])
 		}
 	}
@@ -105,6 +111,9 @@ func (f *finder) check(o *Options) error {
 		}
 		for _, m := range modules {
 			f.callsOn(m.Arch)
+			if o.Policy.patches() && f.needsBreakpoints() && patch.Supports(m.Arch) && len(f.bareCallsIn(m)) > 0 {
+				f.codeOf(m.Module, m.Arch).Prepare()
+			}
 			for _, point := range f.pointsIn(m) {
 				matched[point.Probe] = true
 				if o.Policy.patches() {

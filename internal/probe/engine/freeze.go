@@ -87,6 +87,7 @@ func (f *frozen) await(t *task) {
 		}
 		if !errors.Is(err, tracee.ErrNoStop) {
 			if err == nil {
+				event = f.finishHandlersCall(t, event)
 				f.engine.repairEarly(t, event)
 				f.add(t, event)
 			}
@@ -101,6 +102,19 @@ func (f *frozen) await(t *task) {
 	f.unknown = true
 }
 
+// finishHandlersCall takes a task that has stopped at a system call of the handler's to a stop where it can be moved.
+func (f *frozen) finishHandlersCall(t *task, event tracee.Event) tracee.Event {
+	var r tracee.Registers
+	if event.Kind != tracee.AtSyscall || f.patcher == nil || r.Read(t.TID) != nil || !f.patcher.Runs(r.PC()) {
+		return event
+	}
+	t.entered = false
+	f.engine.interrupt(t)
+	_ = tracee.Continue(t.TID, 0)
+	event, _ = (&stop{task: t, thread: f.engine.thread}).await()
+	return event
+}
+
 func (f *frozen) addAsleep(t *task, at procfs.Blocked) {
 	th := &frozenThread{task: t}
 	th.regs.Arch = f.arch
@@ -111,9 +125,8 @@ func (f *frozen) addAsleep(t *task, at procfs.Blocked) {
 
 func (f *frozen) stackOf(th *frozenThread) *patch.Stack {
 	if th.stack == nil {
-		tp, _ := th.regs.Get(regs.ThreadPointer)
 		process := f.forPatching()
-		th.stack = new(process.ReadStack(f.mappings, th.regs.SP(), tp))
+		th.stack = new(process.ReadStack(f.mappings, th.regs.SP(), th.regs.ThreadPointer()))
 	}
 	return th.stack
 }
@@ -136,7 +149,7 @@ func (f *frozen) findResumed() {
 			f.resumed[pc] = true
 		}
 	}
-	if f.arch == regs.AMD64 && f.mayPreempt && slices.ContainsFunc(f.images, image.isGo) {
+	if f.arch != regs.ARM64 && f.mayPreempt && slices.ContainsFunc(f.images, image.isGo) {
 		f.findPreempted()
 	}
 }
@@ -151,7 +164,7 @@ func (f *frozen) findPreempted() {
 	}
 	for _, th := range f.threads {
 		for _, words := range f.stackOf(th).Words {
-			for _, word := range words[:min(len(words), nearTop/8)] {
+			for _, word := range words[:min(len(words), nearTop/f.arch.WordSize)] {
 				note(word)
 			}
 		}
@@ -161,7 +174,7 @@ func (f *frozen) findPreempted() {
 		LocalID: func(tid int) int { return tid }, Warn: func(string) {},
 	}
 	whole := golang.StackTops(process, nearTop, func(top []byte) {
-		for ; len(top) >= 8; top = top[8:] {
+		for ; len(top) >= f.arch.WordSize; top = top[f.arch.WordSize:] {
 			note(f.arch.Word(top))
 		}
 	})

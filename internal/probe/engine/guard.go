@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"bytes"
-	"encoding/binary"
 	"os"
 	"strings"
 
@@ -27,10 +25,11 @@ const (
 	prctlGuard         // C's prctl
 	exitGuard          // a function that may lead to a leak check
 	syscallGuard       // C's syscall, which is how seccomp is called
+	bareGuard          // code that is about to call prctl or seccomp without the C library
 	renameGuard        // a function that names a thread
 )
 
-func (g guard) onlyForPatches() bool { return g == syscallGuard || g == renameGuard }
+func (g guard) onlyForPatches() bool { return g == syscallGuard || g == bareGuard || g == renameGuard }
 
 // tests returns those that a call must pass to matter.
 func (g guard) tests(arch *regs.Arch) (tests []handler.Test) {
@@ -44,22 +43,9 @@ func (g guard) tests(arch *regs.Arch) (tests []handler.Test) {
 		firsts = confiningCalls(arch)
 	}
 	for _, value := range firsts {
-		tests = append(tests, handler.Test{Bits: 1<<32 - 1, Low: uint64(value), Mask: 1<<32 - 1, Reg: uint8(arch.CallArgs[0]), Last: true})
+		tests = append(tests, handler.Test{Bits: 1<<32 - 1, Low: uint64(value), Mask: 1<<32 - 1, Reg: handler.Argument(arch, 0), Last: true})
 	}
 	return tests
-}
-
-// confiningCalls returns the numbers of the system calls that can install a seccomp filter.
-func confiningCalls(arch *regs.Arch) []int {
-	seccomp, _ := syscalls.Number(arch, "seccomp")
-	prctl, _ := syscalls.Number(arch, "prctl")
-	return []int{seccomp, prctl}
-}
-
-// confines reports whether a system call may install a seccomp filter.
-func confines(name string, first, third uint64) bool {
-	return name == "seccomp" && (first == unix.SECCOMP_SET_MODE_STRICT || first == unix.SECCOMP_SET_MODE_FILTER && third != 0) ||
-		name == "prctl" && int32(first) == unix.PR_SET_SECCOMP
 }
 
 // guards says which of them a space has. For lack of one, all its system calls are watched.
@@ -124,28 +110,9 @@ func (e *engine) placeGuards(t *task, i image, hardware bool) {
 		}
 	}
 	if s.patcher != nil {
-		g.setFirst(prctlGuard, &s.lacksFilterGuard, "prctl")
-		g.setFirst(syscallGuard, &s.lacksFilterGuard, "syscall")
+		g.guardFilters()
 		g.setFirst(renameGuard, new(bool), "pthread_setname_np")
-		s.lacksFilterGuard = s.lacksFilterGuard || i.Main && len(s.images) <= 2 && mayConfineUnseen(i)
 	}
-}
-
-// mayConfineUnseen is for a static program. It reports whether that has no symbols, and may call prctl or seccomp.
-func mayConfineUnseen(i image) bool {
-	if _, named := i.Lookup("_start"); named || i.isGo() {
-		return false
-	}
-	start, _, _ := i.Text()
-	const toRAX, toRDI = 0xb8, 0xbf
-	for _, number := range confiningCalls(i.Arch) {
-		for _, move := range []byte{toRAX, toRDI} {
-			if i.Arch != regs.AMD64 || bytes.Contains(i.Bytes(start), binary.LittleEndian.AppendUint32([]byte{move}, uint32(number))) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // guardSignals is for a space that has breakpoints, which can undo the mask and action of SIGTRAP.
@@ -186,13 +153,15 @@ func (e *engine) guarded(t *task, kind guard, set *regs.Set) {
 	case loaderGuard:
 		e.later(t, func() { e.atLoader(t) })
 	case prctlGuard:
-		e.atPrctl(t, int32(argument(0)), int32(argument(1)))
+		e.atPrctl(t, argument(0), argument(1), argument(2))
 	case syscallGuard:
 		if name := syscalls.Name(s.arch, int(int32(argument(0)))); name == "prctl" {
-			e.atPrctl(t, int32(argument(1)), int32(argument(2)))
-		} else if confines(name, argument(1), argument(3)) {
-			e.later(t, func() { e.switchToBreakpoints(t) })
+			e.atPrctl(t, argument(1), argument(2), argument(3))
+		} else if program, confines := filterOf(name, argument(1), argument(2), argument(3)); confines {
+			e.later(t, func() { e.beforeFilter(t, program) })
 		}
+	case bareGuard:
+		e.later(t, func() { e.expectBareCall(t) })
 	case renameGuard:
 		s.unkeyAll()
 	case exitGuard:
@@ -220,13 +189,14 @@ func (e *engine) atLoader(t *task) {
 	}
 }
 
-func (e *engine) atPrctl(t *task, option, value int32) {
+func (e *engine) atPrctl(t *task, option, second, third uint64) {
+	program, confines := filterOf("prctl", option, second, third)
 	switch s := t.space(); {
-	case option == unix.PR_SET_NAME:
+	case int32(option) == unix.PR_SET_NAME:
 		s.unkeyAll()
-	case option == unix.PR_SET_SECCOMP:
-		e.later(t, func() { e.switchToBreakpoints(t) })
-	case option == unix.PR_SET_DUMPABLE && value == 0 && !s.disarmed && os.Geteuid() != 0:
+	case confines:
+		e.later(t, func() { e.beforeFilter(t, program) })
+	case int32(option) == unix.PR_SET_DUMPABLE && int32(second) == 0 && !s.disarmed && os.Geteuid() != 0:
 		e.warn("process %d is making itself undumpable, so its probes have been taken out", t.process.pid)
 		e.later(t, func() { e.takeOut(s, t) })
 	}

@@ -190,9 +190,7 @@ func TestATargetWithBreakpointsDiesIfTheHelperIsKilled(t *testing.T) {
 			return
 		}
 		p := b.start(t)
-		tr := attach(t, p.PID, breakpoints, "site_add")
-		_ = syscall.Kill(tracerOf(p.PID), syscall.SIGKILL)
-		tr.Expect("fpstack: the tracing process was killed")
+		killHelper(attach(t, p.PID, breakpoints, "site_add"), p.PID)
 		p.Send("calls")
 		if status := testprog.Wait(p.Cmd); status != 128+int(syscall.SIGTRAP) {
 			t.Errorf("status %d", status)
@@ -404,7 +402,7 @@ func TestDebugRegistersThatAreTakenAreDoneWithout(t *testing.T) {
 	}
 	if runtime.GOARCH == "amd64" {
 		// A trap there would be in an operand.
-		tr = attach(t, p.PID, "undecodable+4")
+		tr = attach(t, p.PID, "undecodable+4", "--breakpoints=auto")
 		play(p, "obscure")
 		tr.end()
 	}

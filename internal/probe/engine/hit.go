@@ -14,21 +14,13 @@ func (e *engine) signalled(t *task, event tracee.Event) {
 	if e.reading[s] && (event.Signal != unix.SIGTRAP || len(s.sites) == 0) && e.rewind(t, event) {
 		event.Signal = 0
 	}
-	if len(s.sites) == 0 || event.Signal != unix.SIGTRAP && (event.Signal != unix.SIGSEGV || e.arming) {
+	if len(s.sites) == 0 || event.Signal != unix.SIGTRAP {
 		e.deliver(t, event)
 		return
 	}
 	st, err := e.begin(t)
 	if err != nil || st.info.Read(t.TID) != nil {
 		return // it has been killed
-	}
-	if event.Signal == unix.SIGSEGV {
-		if st.returnFromNull() {
-			e.finish(st)
-		} else {
-			e.deliver(t, event)
-		}
-		return
 	}
 	blocked := t.blockedTrap(st.mask)
 	// Where the mask leaves doubt, the loss of a handler is the evidence.

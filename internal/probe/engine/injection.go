@@ -79,7 +79,7 @@ func (f *frozen) prepare(th *frozenThread) (*injection, error) {
 func restarted(r *tracee.Registers) *regs.Set {
 	const first, last, byRestartSyscall, instructionSize = -514, -512, -516, 2
 	set, number := r.Set, r.Call.Number
-	if r.Arch != regs.AMD64 || number == syscalls.None {
+	if r.Arch.Link != regs.None || number == syscalls.None {
 		return &set
 	}
 	if r.Result() == byRestartSyscall {
@@ -178,7 +178,7 @@ func (f *frozen) Syscall(name string, args ...uint64) (result uint64, err error)
 	err = f.injectCalls(func(b *injection) error {
 		r, err := b.syscall(b.boot.Call, name, args...)
 		if err == nil {
-			result = uint64(r.Result())
+			result, _ = r.Get(f.arch.Result)
 		}
 		return err
 	})
@@ -195,7 +195,7 @@ func (f *frozen) CreateFile(name string, use func(fd uint64, file *os.File) erro
 		}
 		// The boot closes the descriptor next, whether or not we are there.
 		fd := r.Result()
-		_, _ = f.memory.WriteAt(wordBytes(uint64(fd)), int64(b.boot.SP))
+		_, _ = f.memory.WriteAt(wordBytes(uint64(fd))[:f.arch.WordSize], int64(b.boot.SP))
 		defer func() {
 			r = b.start(b.boot.Call + uint64(len(f.isa.Syscall)))
 			_, _ = b.run(&r, true)
@@ -241,8 +241,8 @@ func (f *frozen) call(function, arg uint64) (result uint64, err error) {
 // enterFunction turns registers into those at the entry of a function that returns to where they were.
 func (s *space) enterFunction(r *tracee.Registers, function, arg uint64) {
 	if s.arch.Link == regs.None {
-		r.Put(s.arch.SP, r.SP()-8)
-		_, _ = s.memory.WriteAt(wordBytes(r.PC()), int64(r.SP()))
+		r.Put(s.arch.SP, r.SP()-uint64(s.arch.WordSize))
+		_, _ = s.memory.WriteAt(wordBytes(r.PC())[:s.arch.WordSize], int64(r.SP()))
 	}
 	r.Put(s.arch.Link, r.PC())
 	r.Put(s.arch.PC, function)

@@ -46,9 +46,6 @@ func (e *engine) anyRunning(exceptAsleep bool) bool {
 // leave puts everything back, and must be the last that our thread does. It waits as long as that takes.
 func (e *engine) leave() {
 	e.arming = false
-	if !e.halting {
-		e.drainMarkers()
-	}
 	e.halt()
 	for _, t := range e.oneInEachProcess() {
 		e.catchPanic(func() { e.awaitMarkers(t.space(), t.space().markersOf()) })

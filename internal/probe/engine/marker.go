@@ -2,13 +2,9 @@ package engine
 
 import (
 	"errors"
-	"os"
 	"slices"
-	"time"
 
-	"github.com/fpstack/fpstack/internal/patch"
 	"github.com/fpstack/fpstack/internal/probe/isa"
-	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/vmem"
 )
 
@@ -68,7 +64,7 @@ func (e *engine) patchMarker(t *task, b binding, owner image, old *site) error {
 	}
 	s.patched[marker.addr] = marker
 	s.patcher.NoteMarker(pointer, marker.addr)
-	if _, err := s.memory.WriteAt(wordBytes(marker.addr), int64(pointer)); err != nil {
+	if _, err := s.memory.WriteAt(wordBytes(marker.addr)[:s.arch.WordSize], int64(pointer)); err != nil {
 		return err
 	}
 	e.Patched++
@@ -111,9 +107,6 @@ func (e *engine) hitMarker(st *stop, marker *site) {
 
 // parkingFor returns the address at which an image's markers are parked, or zero.
 func (e *engine) parkingFor(s *space, i image) uint64 {
-	if !patch.Supports(s.arch) {
-		return 0
-	}
 	if vaddr, found := e.codeOf(i.Module.Module, s.arch).BareReturn(); found {
 		return i.bias + vaddr
 	}
@@ -127,7 +120,7 @@ func (s *space) markersOf() map[uint64]uint64 {
 		markers = s.patcher.Markers()
 	}
 	for addr, c := range s.changes {
-		if c.pointer && patch.Supports(s.arch) {
+		if c.pointer {
 			markers[addr] = s.arch.Word(c.ours)
 		}
 	}
@@ -155,7 +148,7 @@ func (e *engine) parkMarkers(s *space, markers map[uint64]uint64) {
 		if window, known := e.codeOf(present[i].Module.Module, s.arch).MarkerWindow(pointer - m.bias); known {
 			m.window = window
 		}
-		_, _ = s.memory.WriteAt(wordBytes(m.parking), int64(pointer))
+		_, _ = s.memory.WriteAt(wordBytes(m.parking)[:s.arch.WordSize], int64(pointer))
 		s.parked = append(s.parked, m)
 	}
 }
@@ -189,7 +182,7 @@ func (e *engine) clearMarkers(f *frozen, markers map[uint64]uint64) (unreference
 	unreferenced = true
 	for _, m := range s.parked {
 		if m.window != nil && !f.unknown && !slices.ContainsFunc(f.threads, func(th *frozenThread) bool { return m.isCalling(f, th) }) {
-			_, _ = s.memory.WriteAt(wordBytes(0), int64(m.pointer))
+			_, _ = s.memory.WriteAt(wordBytes(0)[:s.arch.WordSize], int64(m.pointer))
 			continue
 		}
 		if !slices.ContainsFunc(f.threads, func(th *frozenThread) bool { return f.hasValue(th, m.value) }) {
@@ -215,50 +208,4 @@ func (f *frozen) hasValue(th *frozenThread, value uint64) bool {
 		}
 	}
 	return f.stackOf(th).Has(func(word uint64) bool { return word == value })
-}
-
-// returnFromNull saves a thread that found a marker's pointer set, and read it again for the call.
-func (st *stop) returnFromNull() bool {
-	if st.regs.PC() != 0 || st.info.Code() <= 0 || !st.space().hadMarkers {
-		return false
-	}
-	next, ok := isa.Return(&st.regs.Set, st)
-	if ok {
-		st.setPC(next)
-	}
-	return ok
-}
-
-// drainMarkers is for the machines whose markers are not parked. It clears their pointers, and goes
-// on catching their calls until every thread that may have seen one set has had the time to make its call.
-func (e *engine) drainMarkers() {
-	const enough, patience = 2 * time.Millisecond, 5 * time.Second
-	for t := range e.tasks {
-		for addr, p := range t.space().changes {
-			if p.pointer && !patch.Supports(t.space().arch) {
-				t.space().restore(addr, p) // the change stays known, for a child that was forked a moment ago
-				t.space().hadMarkers = true
-			}
-		}
-	}
-	running := func(t *task) time.Duration {
-		text, _ := os.ReadFile(procfs.Path(t.TID) + "/schedstat")
-		ran, _, _ := procfs.ParseSchedstat(text)
-		return ran
-	}
-	before := map[*task]time.Duration{}
-	for t := range e.tasks {
-		if t.space().hadMarkers {
-			before[t] = running(t)
-		}
-	}
-	for start := time.Now(); len(before) > 0 && time.Since(start) < patience; {
-		e.serve(time.Millisecond)
-		for t, ran := range before {
-			stat, err := procfs.ReadStat(t.TID)
-			if err != nil || stat.Dead() || stat.State == 'S' || t.Stopped || running(t)-ran > enough {
-				delete(before, t)
-			}
-		}
-	}
 }

@@ -34,8 +34,10 @@ var kills = flag.Int("kills", 3, "kill all of fpstack's processes this many time
 // The subject's threads are hitting probes, forking, executing, loading libraries and taking signals all the while.
 func TestATargetOutlivesAllOurProcessesAndALaterRunCleansUp(t *testing.T) {
 	testprog.Slow(t)
-	t.Parallel()
-	b := build{}
+	eachBuild(t, outlivesKills)
+}
+
+func outlivesKills(t *testing.T, b build) {
 	p := b.start(t, "alarms", "spin", "churn")
 	before := code(t, p.PID)
 	for round := range *kills {
@@ -64,23 +66,19 @@ func TestATargetOutlivesAllOurProcessesAndALaterRunCleansUp(t *testing.T) {
 }
 
 func TestALaterRunUnmapsTheHandlerOfOneThatWasKilled(t *testing.T) {
-	t.Parallel()
-	b := build{}
-	p := b.start(t)
-	killAndCleanUp(t, b, p)
-	if hasHandler(p.PID) {
-		t.Error("it is still mapped")
-	}
+	eachBuild(t, func(t *testing.T, b build) {
+		p := b.start(t)
+		killAndCleanUp(t, b, p)
+		if hasHandler(p.PID) {
+			t.Error("it is still mapped")
+		}
+	})
 }
 
 // killAndCleanUp has one run leave all that there can be, and the next take it out.
 func killAndCleanUp(t *testing.T, b build, p *testprog.Program) {
 	t.Helper()
-	tr := attach(t, p.PID, everyKind[:4]...)
-	helper := tracerOf(p.PID)
-	_ = syscall.Kill(helper, syscall.SIGKILL)
-	tr.Expect("fpstack: the tracing process was killed")
-	awaitExit(t, helper)
+	killHelper(attach(t, p.PID, everyKind[:4]...), p.PID)
 	if play(p, "calls", "markers", "forks", "state") != "semaphore 1\n" || !hasHandler(p.PID) {
 		t.Fatal("nothing was left")
 	}
@@ -138,31 +136,15 @@ func TestNoJumpCoversWhereASignalHandlerWillReturn(t *testing.T) {
 }
 
 func TestATraceMayEndBetweenAMarkersTestAndItsCall(t *testing.T) {
-	program := unwinds(t)
-	for _, breakpoints := range []string{"--breakpoints=auto", "--breakpoints=software"} {
-		p := testprog.Start(t, program, "sleepy")
+	eachWay(t, func(t *testing.T, b build, breakpoints string) {
+		p := b.start(t)
 		tr := attach(t, p.PID, "mark:sleepy", breakpoints)
-		p.Send("")
+		p.Send("sleepy")
 		p.Expect("dozing")
 		tr.end()
-		p.Send("")
+		p.Send("on")
 		p.Expect("done")
-	}
-}
-
-func TestAFilterOfItsOwnGetsBreakpointsAndThatIsSaid(t *testing.T) {
-	testprog.Slow(t)
-	t.Parallel()
-	b := build{}
-	r := b.launch(t, "calls markers confine calls markers", "site_add", "mark:bare")
-	r.want(t, map[string]int{"site_add": 2 * calls, "mark:bare": 2})
-	if !strings.Contains(r.Stderr, "since it has a seccomp filter") {
-		t.Error(r.Stderr)
-	}
-	p := b.start(t, "confine")
-	if r := testprog.Fpstack(t, "trace", "site_add", "--breakpoints=never", "-p", p.PID); r.Status != 1 || !strings.Contains(r.Stderr, "seccomp") {
-		t.Errorf("%+v", r)
-	}
+	})
 }
 
 func TestReturns(t *testing.T) {
@@ -205,8 +187,57 @@ func TestGoReturnsOnStacksThatMove(t *testing.T) {
 	t.Parallel()
 	p := testprog.Start(t, testprog.Go(t, "./testdata/trace/goroutines", "-ldflags="))
 	play(p, "")
-	tr := attach(t, p.PID, "main.descend ret", "--sum", "ret", "--breakpoints=never")
+	tr := attach(t, p.PID, "main.descend ret", "--sum", "ret")
 	play(p, "", "", "")
 	tr.end().want(t, map[string]int{"main.descend": 3 * 4 * 22100})
 	play(p, "")
+}
+
+func TestGoRecoversFromFaultsInMovedInstructionsWithUsAndWithout(t *testing.T) {
+	testprog.Slow(t)
+	t.Parallel()
+	p := testprog.Start(t, testprog.Go(t, "./testdata/trace/panics", "-ldflags="))
+	alone := play(p, "")
+	probes := []any{"main.load", "main.same ret"}
+	tr := attach(t, p.PID, probes...)
+	probed := play(p, "", "")
+	tr.end().want(t, map[string]int{"main.load": 4, "main.same": 4})
+	tr = attach(t, p.PID, probes...)
+	play(p, "")
+	killHelper(tr, p.PID)
+	if abandoned := play(p, ""); probed != alone+alone || abandoned != alone || !strings.Contains(alone, "nil pointer dereference; whole true") {
+		t.Errorf("alone: %sprobed: %sabandoned: %s", alone, probed, abandoned)
+	}
+}
+
+func TestAPlaceThatNeedsABreakpointIsRefusedByName(t *testing.T) {
+	testprog.Slow(t)
+	t.Parallel()
+	p := testprog.Start(t, testprog.Go(t, "./testdata/trace/panics", "-ldflags="))
+	const want = "cannot probe runtime.futex.abi0: a goroutine may have no room on its stack there; --breakpoints auto allows"
+	if r := testprog.Fpstack(t, "trace", "runtime.futex", "-p", p.PID); r.Status != 1 || !strings.Contains(r.Stderr, want) {
+		t.Errorf("%+v", r)
+	}
+	r := testprog.Fpstack(t, "trace", "runtime.futex*", "-d", "10ms", "-p", p.PID)
+	if r.Status != 0 || !regexp.MustCompile(`not probed: runtime.futex.*no room.*\n.*--breakpoints auto`).MatchString(r.Stdout) {
+		t.Errorf("%+v", r)
+	}
+}
+
+func TestTimesAreRightInATimeNamespace(t *testing.T) {
+	testprog.NeedRoot(t)
+	if _, err := os.Stat("/proc/self/ns/time"); err != nil {
+		t.Skip("this kernel has no time namespaces")
+	}
+	file, args := outputFlags(t, []any{"--events", "lookup ret if duration > 299ms", "--", testprog.Need(t, "unshare"), "--time", "--monotonic=100000", "--fork", unwinds(t), "lookups"})
+	cmd := testprog.FpstackCommand(t, args...)
+	cmd.SysProcAttr.Credential = nil
+	r := result{Result: testprog.Run(t, cmd), output: string(testprog.ReadFile(t, file))}
+	if strings.Contains(r.Stderr, "unshare failed") {
+		testprog.Missing(t, "a time namespace is not allowed")
+	}
+	events := r.events(t)
+	if len(events) == 0 || time.Since(events[0].Time).Abs() > time.Hour || *events[0].Duration > time.Hour || strings.Contains(r.Stderr, "breakpoint") {
+		t.Errorf("%+v", r)
+	}
 }

@@ -4,9 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -31,6 +31,9 @@ type patches struct {
 	// knowsTraps says that we are ready for breakpoints, which a space that is patched is only once it needs one.
 	knowsTraps bool
 	probesVDSO bool
+	// clockAhead is how much later than ours its CLOCK_MONOTONIC is.
+	clockAhead time.Duration
+	confinement
 
 	threads
 }
@@ -56,56 +59,63 @@ func (f *finder) codeOf(module *symbols.Module, arch *regs.Arch) *rewrite.Code {
 // install puts the handler in a task's space, or records why not.
 func (e *engine) install(t *task) {
 	s := t.space()
-	if !patch.Supports(s.arch) {
-		s.refusal = errors.New("it is a program for " + s.arch.Name)
-		return
+	s.refusal = errors.New("it is a program for " + s.arch.Name)
+	if patch.Supports(s.arch) {
+		s.refusal = e.mapHandler(e.freeze(s, t))
 	}
-	f := e.freeze(s, t)
-	s.refusal = f.forbidsPatches()
-	if s.refusal == nil {
-		s.patcher, s.refusal = patch.Install(s.forPatching(), f, &e.owner)
-	}
-	if s.refusal != nil && e.Policy != PatchOnly {
+	switch {
+	case s.refusal == nil:
+	case e.Policy == PatchOnly:
+		e.refuseSpace(t, s.refusal)
+	default:
 		_ = e.prepareTraps(t) // if that fails, it does so again for each probe
-	} else if s.refusal == nil {
-		s.patched = map[uint64]*site{}
-		e.startReading(f)
-		for _, th := range f.threads {
-			th.process.onTrap = sigaction{} // it is not followed until there is a breakpoint
-		}
 	}
+}
+
+func (e *engine) mapHandler(f *frozen) (err error) {
+	if err := f.forbidsPatches(); err != nil {
+		return err
+	}
+	f.clockAhead, err = clockAhead(f.process.Dir())
+	if err != nil {
+		return err
+	}
+	f.patcher, err = patch.Install(f.forPatching(), f, &e.owner)
+	if err != nil {
+		return err
+	}
+	f.patched = map[uint64]*site{}
+	e.startReading(f)
+	for _, th := range f.threads {
+		th.process.onTrap = sigaction{} // it is not followed until there is a breakpoint
+	}
+	return nil
 }
 
 // forbidsPatches returns why the handler may not be safe in a space, or nil.
 func (f *frozen) forbidsPatches() error {
 	const spareAddresses = 1 << 30
 	status, _ := procfs.ReadStatus(f.process.PID())
-	var limit unix.Rlimit
-	limited := unix.Prlimit(f.process.PID(), unix.RLIMIT_AS, nil, &limit) == nil && limit.Cur < uint64(status.Int("VmSize"))<<10+spareAddresses
-	theirClock, _ := os.Readlink(f.process.Dir() + "/ns/time")
-	ourClock, _ := os.Readlink("/proc/self/ns/time")
+	limit := unix.Rlimit{Cur: unix.RLIM_INFINITY}
+	_ = unix.Prlimit(f.process.PID(), unix.RLIMIT_AS, nil, &limit)
+	highest := ^uint64(0) >> (64 - 8*f.arch.WordSize)
 	switch {
 	case slices.ContainsFunc(f.threads, func(th *frozenThread) bool { return th.filtered() }):
 		return errOwnFilter
 	case strings.Contains(status.Field("x86_Thread_features"), "shstk"):
 		return errors.New("it has a shadow stack")
-	case limited:
+	case min(limit.Cur, highest) < uint64(status.Int("VmSize"))<<10+spareAddresses:
 		return errors.New("it is near its limit on address space")
-	case theirClock != ourClock:
-		return errors.New("it is in another time namespace")
 	}
 	return nil
 }
-
-var errOwnFilter = errors.New("it has a seccomp filter of its own, which might kill it for the handler's system calls")
 
 // startReading is for a space that has just got a buffer.
 func (e *engine) startReading(f *frozen) {
 	s := f.space
 	s.threads = threads{byLocalID: map[int]*task{}, byPointer: map[uint64][]*task{}}
 	for _, th := range f.threads {
-		tp, _ := th.regs.Get(regs.ThreadPointer)
-		s.notePointer(th.task, tp)
+		s.notePointer(th.task, th.regs.ThreadPointer())
 	}
 	s.patcher.Buffer.Seed(rand.Uint32)
 	e.chooseClock(s)
@@ -129,7 +139,9 @@ func (e *engine) chooseClock(s *space) {
 func (e *engine) startChild(t *task) {
 	s := t.space()
 	f := e.freeze(s, t)
-	if s.patcher.Start(f, &e.owner) == nil {
+	var err error
+	s.clockAhead, err = clockAhead(s.process.Dir())
+	if err == nil && s.patcher.Start(f, &e.owner) == nil {
 		e.startReading(f)
 		return
 	}
@@ -208,6 +220,11 @@ func (s *space) merge(site *site) *handler.Site {
 	}
 	if len(site.resolvers) > 0 {
 		parts = append(parts, handler.Site{Flags: handler.Wait})
+	}
+	for i := range parts {
+		if s.mayNotFetch && len(parts[i].Reads) > 0 {
+			parts[i].Flags, parts[i].Reads = parts[i].Flags|handler.Wait, nil
+		}
 	}
 	if len(site.probes) == 1 && len(parts) == 1 && !site.endsCalls {
 		return &parts[0]

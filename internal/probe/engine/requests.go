@@ -91,6 +91,7 @@ func (e *engine) onEvent(s *space, event *handler.Event) {
 	}
 	site := s.byID[event.Site-1]
 	event.Regs.Put(s.arch.PC, site.addr)
+	event.Time -= s.clockAhead
 	a := arrival{task: t, site: site, regs: &event.Regs, time: event.Time, event: event}
 	if event.Request != nil && (site.guard == noGuard || len(site.probes) > 0) {
 		e.giveSlot(&a)

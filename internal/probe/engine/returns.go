@@ -158,7 +158,7 @@ func (e *engine) endCalls(a *arrival) {
 	// The handler notes the time once it has done with the entry.
 	var ours time.Duration
 	if last := calls[len(calls)-1]; a.event != nil && a.event.Began != 0 && !last.expected {
-		ours = a.event.Began - last.began
+		ours = a.event.Began - s.clockAhead - last.began
 	}
 	for i := len(calls) - 1; i >= 0; i-- {
 		c := &calls[i]

@@ -31,7 +31,7 @@ func (e *engine) rewind(t *task, event tracee.Event) (swallow bool) {
 		const many = 1 << 20 // so that it is not soon offered again
 		t.low, t.high, t.misses, swallow = 0, 0, many, true
 	}
-	restart := pos.Restartable
+	restart := pos.Restartable || faulted && pos.Panics
 	if faulted && !inHandler && !restart && pos.Original != 0 {
 		e.unpatchForFault(t, event, pos.Original)
 		restart = true
@@ -74,6 +74,9 @@ func (e *engine) leaveOurCode(t *task, r *tracee.Registers, pos *patch.Position,
 	r.SetStatus(pos.Flags)
 	r.ForgetCall()
 	_ = r.Write() // it fails only if the thread has been killed
+	if pos.Frame != nil {
+		pos.Frame.Discard(s.memory)
+	}
 }
 
 // settle returns what has come of a stopped task's hit, once that has been reported.

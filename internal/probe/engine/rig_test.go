@@ -32,36 +32,43 @@ func (b build) command(t testing.TB, cmd *exec.Cmd) *exec.Cmd {
 	return cmd
 }
 
-// eachWay runs a test with patches and each kind of breakpoint, and on each architecture that this machine runs.
-func eachWay(t *testing.T, test func(t *testing.T, b build, breakpoints string)) {
+// eachBuild runs a test on each architecture that this machine runs.
+func eachBuild(t *testing.T, test func(t *testing.T, b build)) {
 	builds := map[string]build{runtime.GOARCH: nil}
 	if runtime.GOARCH == "amd64" {
 		builds["386"] = build{"-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"} // where Debian has sys/sdt.h
 	}
 	for arch, b := range builds {
+		t.Run(arch, func(t *testing.T) {
+			t.Parallel()
+			test(t, b)
+		})
+	}
+}
+
+// eachWay runs a test on those, with patches and with each kind of breakpoint.
+func eachWay(t *testing.T, test func(t *testing.T, b build, breakpoints string)) {
+	eachBuild(t, func(t *testing.T, b build) {
 		for _, breakpoints := range []string{"auto", "always", "software"} {
-			if breakpoints == "always" && !b.isPatched("auto") {
-				continue
-			}
-			t.Run(arch+"/"+breakpoints, func(t *testing.T) {
+			t.Run(breakpoints, func(t *testing.T) {
 				t.Parallel()
 				test(t, b, "--breakpoints="+breakpoints)
 			})
 		}
-	}
+	})
 }
 
 // isPatched reports whether a flag gives the build probes that run inside it.
 func (b build) isPatched(breakpoints string) bool {
-	return b == nil && runtime.GOARCH != "loong64" && strings.HasSuffix(breakpoints, "auto")
+	return runtime.GOARCH != "loong64" && strings.HasSuffix(breakpoints, "auto")
 }
 
 // share returns the cases to play in one way. A second architecture plays each with only one kind of breakpoint.
 func share[T any](cases []T, b build, breakpoints string) []T {
 	switch half := len(cases) / 2; {
-	case b == nil:
+	case b == nil || b.isPatched(breakpoints):
 		return cases
-	case strings.HasSuffix(breakpoints, "auto"):
+	case strings.HasSuffix(breakpoints, "always"):
 		return cases[:half]
 	default:
 		return cases[half:]
@@ -234,6 +241,15 @@ func tracerOf(pid int) int {
 	status, _ := procfs.ReadStatus(pid)
 	status, _ = procfs.ReadStatus(status.Int("TracerPid"))
 	return status.Int("Tgid")
+}
+
+// killHelper kills the process that traces a PID, which leaves the front end nothing to do.
+func killHelper(tr *tracing, pid int) {
+	tr.t.Helper()
+	helper := tracerOf(pid)
+	_ = syscall.Kill(helper, syscall.SIGKILL)
+	tr.Expect("fpstack: the tracing process was killed")
+	awaitExit(tr.t, helper)
 }
 
 // awaitExit waits for a process that is not our child.

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -157,18 +156,6 @@ func (t *task) leaveSigaction(succeeded bool) {
 	if t.newAction != nil {
 		p.onTrap, p.actionLost = *t.newAction, t.emulatesIgnore
 	}
-}
-
-var errFiltered = errors.New("its seccomp filter might kill it for the call that does so")
-
-// filtered reports whether a task has a seccomp filter beyond those that we have too, as in a container.
-func (t *task) filtered() bool {
-	theirs, _ := procfs.ReadStatus(t.TID)
-	if theirs.Int("Seccomp") == 0 {
-		return false
-	}
-	ours, _ := procfs.ReadStatus(os.Getpid())
-	return theirs.Int("Seccomp") != ours.Int("Seccomp") || theirs.Int("Seccomp_filters") > ours.Int("Seccomp_filters")
 }
 
 // deliver passes on a signal that is the program's own.

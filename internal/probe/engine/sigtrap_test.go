@@ -72,7 +72,7 @@ func TestSIGTRAPThatCannotBeKeptIsRefused(t *testing.T) {
 	t.Parallel()
 	p := build{}.start(t, "handle", "confine")
 	before := code(t, p.PID)
-	if r := testprog.Fpstack(t, "trace", "site_add", "-p", p.PID); r.Status != 1 || !strings.Contains(r.Stderr, "seccomp") {
+	if r := testprog.Fpstack(t, "trace", "site_add", "--breakpoints=auto", "-p", p.PID); r.Status != 1 || !strings.Contains(r.Stderr, "seccomp") {
 		t.Errorf("%+v", r)
 	}
 	play(p, "raises", "calls")

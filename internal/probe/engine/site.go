@@ -119,30 +119,6 @@ func (e *engine) patch(t *task, why reason) (site *site, err error) {
 	return site, e.patchSite(t, site)
 }
 
-// A Fallback is the places that got breakpoints for one reason.
-type Fallback struct {
-	Reason string
-	Names  []string
-}
-
-// fallBack readies a space for a breakpoint. cause is why there is no patch, or nil if none was wanted.
-func (e *engine) fallBack(t *task, name string, cause error) error {
-	if e.Policy == PatchOnly {
-		return fmt.Errorf("%w, so it needs a breakpoint, which --breakpoints never forbids", cause)
-	}
-	if err := e.prepareTraps(t); err != nil || cause == nil || name == "" {
-		return err
-	}
-	i := slices.IndexFunc(e.Fallbacks, func(f Fallback) bool { return f.Reason == cause.Error() })
-	if i < 0 {
-		i, e.Fallbacks = len(e.Fallbacks), append(e.Fallbacks, Fallback{Reason: cause.Error()})
-	}
-	if !slices.Contains(e.Fallbacks[i].Names, name) {
-		e.Fallbacks[i].Names = append(e.Fallbacks[i].Names, name)
-	}
-	return nil
-}
-
 // count adds some probes at a site to the outcome.
 func (e *engine) count(site *site, probes int) {
 	switch {

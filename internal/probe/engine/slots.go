@@ -60,8 +60,7 @@ func (e *engine) localIDOf(t *task) int {
 func (e *engine) learnPointer(t *task) {
 	var r tracee.Registers
 	if e.reading[t.space()] && r.Read(t.TID) == nil {
-		pointer, _ := r.Get(regs.ThreadPointer)
-		t.space().notePointer(t, pointer)
+		t.space().notePointer(t, r.ThreadPointer())
 	}
 }
 

@@ -50,7 +50,6 @@ type space struct {
 	repeats map[position]bool
 
 	synced, disarmed bool
-	hadMarkers       bool // their pointers have been cleared, but a thread may have seen one set
 }
 
 // A change is bytes of ours in place of the program's.
@@ -73,7 +72,7 @@ func (e *engine) openSpace(pid int) (*space, error) {
 		return nil, err
 	}
 	s.arch, s.isa, s.calls = s.process.Arch(), isa.For(s.process.Arch()), e.callsOn(s.process.Arch())
-	s.seen, s.knowsTraps = map[uint64]bool{}, !e.mayPatch(s) || !patch.Supports(s.arch)
+	s.seen, s.knowsTraps = map[uint64]bool{}, !e.mayPatch(s) || !patch.Supports(s.arch) && e.Policy != PatchOnly
 	return s, nil
 }
 

@@ -27,7 +27,8 @@ type calls struct {
 
 func (t *task) watchesCalls() bool {
 	s := t.space()
-	guessing := len(s.sites) > 0 && (!s.seesSignals || s.lacksSignalGuard) || s.lacksLoaderGuard || s.lacksFilterGuard && s.patcher != nil
+	guessing := len(s.sites) > 0 && (!s.seesSignals || s.lacksSignalGuard) || s.lacksLoaderGuard && !s.disarmed ||
+		(s.lacksFilterGuard || s.bareCallsDue > 0) && s.patcher != nil
 	return len(s.calls) > 0 || guessing || t.loading || t.exiting || t.watch > 0 || t.inHandler
 }
 
@@ -70,8 +71,11 @@ func (e *engine) enterCall(t *task, info *tracee.SyscallInfo) {
 		began = t.began
 	}
 	t.calls = calls{watch: t.watch, entered: true, number: int(info.Value), args: info.Args, inCall: true, began: began}
-	if confines(name, t.args[0], t.args[2]) {
-		e.switchToBreakpoints(t)
+	if name == "prctl" || name == "seccomp" {
+		s.bareCallsDue = max(s.bareCallsDue-1, 0)
+	}
+	if program, confines := filterOf(name, t.args[0], t.args[1], t.args[2]); confines {
+		e.beforeFilter(t, program)
 	}
 	if t.startsOwnTracer(name) {
 		t.process.wants = []*process{t.process}

@@ -34,30 +34,32 @@ func (e *engine) unpatch(s *space, current *task) (sites []*site) {
 	e.drain(s)
 	installed := &s.patcher.Installation
 	unreferenced := e.clearMarkers(f, s.markersOf())
-	if installed.Restore(f) {
+	restored := installed.Restore(f)
+	if restored {
 		s.patcher.Unload(0, ^uint64(0))
-		for _, th := range f.threads {
-			e.evacuate(f, th)
-		}
-	} else {
-		unreferenced = false
+	}
+	for _, th := range f.threads {
+		e.evacuate(f, th, restored)
 	}
 	e.stopReading(s)
 	sites = slices.Collect(maps.Values(s.patched))
 	s.patcher, s.patched = nil, nil
-	if unreferenced {
+	if unreferenced && restored {
 		f.unmap(installed)
+	}
+	for _, th := range f.threads {
+		th.process.filters = unknownFilters // more may now come unseen
 	}
 	return sites
 }
 
-// evacuate puts a thread that is in our code back in the program's, which has been restored.
-func (e *engine) evacuate(f *frozen, th *frozenThread) {
+// evacuate takes a thread out of the handler and, if the program's code has been restored, out of all of ours.
+func (e *engine) evacuate(f *frozen, th *frozenThread, restored bool) {
 	if kind := th.event.Kind; kind != tracee.Interrupted && kind != tracee.GroupStopped && kind != tracee.Signalled {
 		return
 	}
-	if pos, ours := f.patcher.Locate(th.regs.Set, th.regs.Status(), th.inVDSO); ours {
-		e.leaveOurCode(th.task, &th.regs, pos, true)
+	if pos, ours := f.patcher.Locate(th.regs.Set, th.regs.Status(), th.inVDSO); ours && (restored || pos.Site != 0) {
+		e.leaveOurCode(th.task, &th.regs, pos, restored)
 		th.stack, th.inVDSO = nil, false
 	}
 }
@@ -116,17 +118,12 @@ func (e *engine) runUntilClear(s *space, inTheWay func(*frozen, *frozenThread) b
 	}
 }
 
-// switchToBreakpoints is for a space that is about to get a seccomp filter, which might forbid the handler's calls.
-func (e *engine) switchToBreakpoints(t *task) {
+// switchToBreakpoints is for a space that can no longer have the handler.
+func (e *engine) switchToBreakpoints(t *task, cause error) {
 	s := t.space()
-	if s.patcher == nil {
-		return
-	}
-	if e.Policy != PatchOnly {
-		_ = e.prepareTraps(t) // while a thread can still make calls for us; if it fails, it does so again for each site
-	}
+	_ = e.prepareTraps(t) // while a thread can still make calls for us; if it fails, it does so again for each site
 	sites := e.unpatch(s, t)
-	s.refusal = errOwnFilter
+	s.refusal = cause
 	for _, calls := range s.pending {
 		for i := range calls {
 			calls[i].expected = false

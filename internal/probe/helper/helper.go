@@ -113,7 +113,7 @@ func Run(launching bool) (int, error) {
 			}
 		case status := <-ended:
 			if status.Signal() == unix.SIGKILL {
-				return 0, errors.New("the tracing process was killed; a target goes on with its probes idle until the next trace or heap removes them, but dies of SIGTRAP at any breakpoint")
+				return 0, errors.New("the tracing process was killed; a target goes on with its probes idle until the next trace or heap removes them; if --breakpoints allowed any, it dies of SIGTRAP there")
 			} else if status.Signaled() {
 				return 128 + int(status.Signal()), nil
 			}

@@ -7,15 +7,21 @@
 #include "layout.h"
 #include "machine.h"
 
-#define LOAD(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
-#define STORE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
-#define ADD(word, value) __atomic_add_fetch(&(word), value, __ATOMIC_SEQ_CST)
-#define REPLACE(word, old, new) __sync_bool_compare_and_swap(&(word), old, new)
+#define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
+#define STORE(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
+#define ADD(field, value) __atomic_add_fetch(&(field), value, __ATOMIC_SEQ_CST)
+#define REPLACE(field, old, new) __sync_bool_compare_and_swap(&(field), old, new)
+// A frame may be too ill aligned for an atomic store, and is read only while its thread is stopped.
+#define NOTE(field, value) (*(volatile u64 *)&(field) = (value))
 
 enum { LONGEST_STRING = 4097, STRING_PIECE = 256 };
 
 struct timespec {
-	u64 seconds, nanoseconds;
+	word seconds, nanoseconds;
+};
+
+struct iovec {
+	word addr, size;
 };
 
 static int has_reader(struct buffer *b) { return (LOAD(b->owner) & 0x3fffffff) != 0; }
@@ -24,10 +30,10 @@ static u64 now(struct buffer *b, u32 flags) {
 	enum { MONOTONIC = 1 };
 	struct timespec t;
 	if (b->clock && !(flags & GO)) // a goroutine's stack may be too small for the vDSO
-		((int (*)(int, struct timespec *))b->clock)(MONOTONIC, &t);
+		((int (*)(int, struct timespec *))(word)b->clock)(MONOTONIC, &t);
 	else
-		system_call(CLOCK_GETTIME, MONOTONIC, (u64)&t, 0, 0, 0);
-	return t.seconds * 1000000000 + t.nanoseconds;
+		system_call(CLOCK_GETTIME, MONOTONIC, (word)&t, 0, 0, 0);
+	return t.seconds * 1000000000ull + t.nanoseconds;
 }
 
 static u32 hash(u64 key) { return key * 0x9e3779b97f4a7c15 >> 40; }
@@ -57,7 +63,7 @@ static int is_known_return(struct buffer *b, u64 addr) {
 static int passes(struct test *t, u32 count, struct frame *f, u64 duration) {
 	int all = 1;
 	for (struct test *end = t + count; t < end; t++) {
-		u64 value = t->reg == DURATION ? duration : f->regs[t->reg];
+		u64 value = t->reg == DURATION ? duration : value_of(f, t->reg);
 		all &= (((value & t->bits) - t->low) & t->mask) <= t->span;
 		if (t->last && all)
 			return 1;
@@ -70,15 +76,15 @@ static void ring_bell(struct buffer *b) {
 	enum { WAKE = 1 };
 	if (__atomic_load_n(&b->listening, __ATOMIC_SEQ_CST) && REPLACE(b->listening, 1, 0)) {
 		ADD(b->bell, 1);
-		system_call(FUTEX, (u64)&b->bell, WAKE, 1, 0, 0);
+		system_call(FUTEX, (word)&b->bell, WAKE, 1, 0, 0);
 	}
 }
 
 // doze is brief, since nothing wakes a thread when the reader dies.
-static void doze(u32 *word, u32 value, u64 milliseconds) {
+static void doze(u32 *futex, u32 value, word milliseconds) {
 	enum { WAIT_WHILE = 0 };
 	struct timespec t = {0, milliseconds * 1000000};
-	system_call(FUTEX, (u64)word, WAIT_WHILE, value, (u64)&t, 0);
+	system_call(FUTEX, (word)futex, WAIT_WHILE, value, (word)&t, 0);
 }
 
 static void put_event(struct event *to, struct event *e, struct frame *f) {
@@ -118,8 +124,8 @@ static u64 stack_end(struct frame *f, u32 flags, struct slot *slot) {
 	u64 sp = f->regs[SP], low = slot->low, high = slot->high;
 	if (flags & GO) {
 		// Only a user's goroutine has all ones for its second guard. The system's stacks lead to others.
-		u64 *g = (u64 *)f->regs[GOROUTINE];
-		if (!slot->copies_goroutines || g[3] != ~0ul)
+		u64 *g = AT(u64, f->regs[GOROUTINE]);
+		if (!slot->copies_goroutines || g[3] != ~0ull)
 			return 0;
 		low = g[0], high = g[1];
 	}
@@ -128,11 +134,11 @@ static u64 stack_end(struct frame *f, u32 flags, struct slot *slot) {
 
 // fetch copies memory that may not be there, and returns how much was, or an error.
 static long fetch(struct slot *slot, void *to, u64 addr, u64 size) {
-	struct piece local = {(u64)to, size}, remote = {addr, size};
-	return system_call(PROCESS_VM_READV, slot->tid, (u64)&local, 1, (u64)&remote, 1);
+	struct iovec local = {(word)to, size}, remote = {addr, size};
+	return system_call(PROCESS_VM_READV, slot->tid, (word)&local, 1, (word)&remote, 1);
 }
 
-static u64 aligned(u64 size) { return (size + 7) & ~7ul; }
+static u64 aligned(u64 size) { return (size + 7) & ~7ull; }
 
 // put_reads returns the end of the pieces, or null if the kernel has refused.
 static void *put_reads(struct piece *p, struct site *s, struct frame *f, struct slot *slot, u64 end) {
@@ -183,7 +189,7 @@ static int record(struct buffer *b, struct frame *f, struct site *s, struct even
 	}
 	e->size = (void *)p - to;
 	put_event(to, e, f);
-	STORE(f->head, head + skip + e->size);
+	NOTE(f->head, head + skip + e->size);
 	STORE(slot->head, f->head);
 	STORE(f->outcome, REPORTED);
 	if (used > slot->size / 4)
@@ -209,7 +215,7 @@ static int is_tracked(struct buffer *b, u64 block) {
 // sample takes an allocation with a chance of (size+1) / interval. A wrapper
 // and the malloc that it jumps to have one random number, and so one sample.
 static void sample(struct buffer *b, struct frame *f, struct site *s, struct event *e) {
-	u64 sp = f->regs[SP], size = f->regs[s->size] * (s->count == NO_REG ? 1 : f->regs[s->count]);
+	u64 sp = f->regs[SP], size = value_of(f, s->size) * (s->count == NO_REG ? 1 : value_of(f, s->count));
 	e->bucket = (u32)((return_address(f, sp) + sp) * BUCKET_HASH) >> (32 - BUCKET_BITS);
 	struct bucket *bucket = &b->buckets[e->bucket];
 	if (!(s->flags & GATED)) {
@@ -226,7 +232,7 @@ static void sample(struct buffer *b, struct frame *f, struct site *s, struct eve
 static u16 find_call(struct frame *f, u32 flags, struct event *e) {
 	u64 sp = f->regs[SP] - (flags & RETURN ? PUSHED : 0), g = f->regs[GOROUTINE];
 	e->from = return_address(f, sp);
-	e->key = flags & GO ? g * 0x9e3779b97f4a7c15 + ((u64 *)g)[1] - sp : sp;
+	e->key = flags & GO ? g * 0x9e3779b97f4a7c15 + AT(u64, g)[1] - sp : sp;
 	return e->key + __builtin_bswap32(e->key);
 }
 
@@ -277,7 +283,7 @@ static void enter_call(struct buffer *b, struct frame *f, struct site *s, struct
 
 // free_block forgets a block that is alone in its cell. Its address may be used many times before the reader could do so.
 static void free_block(struct buffer *b, struct frame *f, struct site *s, struct event *e) {
-	u64 block = f->regs[s->freed];
+	u64 block = value_of(f, s->freed);
 	if (*cell_of_block(b, block) == tag_of_block(block))
 		e->flags |= UNTRACKED;
 	report(b, f, s, e, 0, 0);
@@ -289,7 +295,7 @@ static int count_filtered(struct buffer *b, struct frame *f) {
 	struct slot *slot = own_slot(b, f);
 	if (!slot)
 		return 0;
-	STORE(f->filtered, slot->filtered + 1);
+	NOTE(f->filtered, slot->filtered + 1);
 	STORE(slot->filtered, f->filtered);
 	STORE(f->outcome, FILTERED);
 	return 1;
@@ -312,7 +318,7 @@ void handle(struct frame *f, void *base) {
 		return;
 	if (s->flags & ALLOCATES)
 		sample(b, f, s, &e);
-	if ((s->flags & ALLOCATES || s->freed != NO_REG) && !(e.flags & SAMPLED) && (s->freed == NO_REG || !is_tracked(b, f->regs[s->freed])))
+	if ((s->flags & ALLOCATES || s->freed != NO_REG) && !(e.flags & SAMPLED) && (s->freed == NO_REG || !is_tracked(b, value_of(f, s->freed))))
 		return;
 	e.time = now(b, s->flags);
 	if (s->flags & ENTRY)

@@ -27,6 +27,8 @@
 #define FRAME_REGS 48
 #ifdef __x86_64__
 #define REGS 16
+#elif defined __i386__
+#define REGS 8
 #else
 #define REGS 34
 #endif
@@ -37,7 +39,10 @@
 typedef unsigned char u8;
 typedef unsigned short u16;
 typedef unsigned int u32;
-typedef unsigned long u64;
+typedef unsigned long long u64;
+typedef unsigned long word;
+
+#define AT(type, addr) ((type *)(word)(addr))
 
 enum { FRESH, REPORTED, FILTERED };
 
@@ -66,7 +71,7 @@ enum {
 	MERGED = 1 << 10,     // of a call: it has been through several entries
 };
 
-enum { NO_REG = 0xff, DURATION = 0xfe, CHAINED = 0xfd };
+enum { ON_STACK = 0x80, NO_REG = 0xff, DURATION = 0xfe, CHAINED = 0xfd };
 
 // A test holds if ((value & bits) - low) & mask is at most span.
 struct test {

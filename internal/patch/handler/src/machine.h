@@ -24,6 +24,24 @@ static inline void copy(void *to, u64 from, u64 size) {
 	__asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
 }
 
+#elif defined __i386__
+
+enum { SP = 4, RESULT = 0, GOROUTINE = 0, PUSHED = 4 }; // in Go, every hit waits
+enum { GETTID = 224, FUTEX = 240, CLOCK_GETTIME = 265, PROCESS_VM_READV = 347 };
+
+static inline long system_call(long number, word a, word b, word c, word d, word e) {
+	__asm__ volatile("push %%ebp; xor %%ebp, %%ebp; int $0x80; pop %%ebp" : "+a"(number) : "b"(a), "c"(b), "d"(c), "S"(d), "D"(e) : "memory", "cc");
+	return number;
+}
+
+static inline u64 thread_pointer(void) { return 0; } // reading it would fault until the C library has set it
+
+static inline u64 return_address(struct frame *f, u64 sp) { return *AT(word, sp); }
+
+static inline void copy(void *to, word from, word size) {
+	__asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
 #else
 
 enum { SP = 31, RESULT = 0, GOROUTINE = 28, PUSHED = 0 };
@@ -50,3 +68,8 @@ static inline void copy(void *to, u64 from, u64 size) {
 }
 
 #endif
+
+// value_of gives a register or, on i386, an argument of the function that is being entered.
+static inline u64 value_of(struct frame *f, u8 reg) {
+	return sizeof(word) == 4 && reg >= ON_STACK ? AT(word, f->regs[SP])[1 + reg - ON_STACK] : f->regs[reg];
+}
