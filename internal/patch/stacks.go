@@ -49,6 +49,34 @@ func (p *Process) ReadStack(mappings vmem.Map, sp, threadPointer uint64) (s Stac
 	return s
 }
 
+// InterruptedAnywhere returns the pcs of the signal frames in all private memory. It reports false if there is too much.
+func (p *Process) InterruptedAnywhere(mappings vmem.Map) (pcs []uint64, whole bool) {
+	const most, piece, frameEnd = 1 << 30, 1 << 20, 5
+	var total uint64
+	private := slices.DeleteFunc(slices.Clone(mappings), func(m vmem.Mapping) bool { return m.Perm&(vmem.Write|vmem.Shared) != vmem.Write })
+	for _, m := range private {
+		total += m.End - m.Start
+	}
+	if total > most {
+		return nil, false
+	}
+	raw, size := make([]byte, piece), p.Arch.WordSize
+	var words []uint64
+	for _, m := range private {
+		for at := m.Start; at < m.End; at += piece {
+			n, _ := p.Memory.ReadAt(raw[:min(piece, m.End-at)], int64(at))
+			words = slices.Delete(words, 0, max(len(words)-frameEnd, 0))
+			for i := range n / size {
+				words = append(words, p.Arch.Word(raw[size*i:]))
+				if pc, _, found := signalFrame(p.Arch, words); found {
+					pcs = append(pcs, pc)
+				}
+			}
+		}
+	}
+	return pcs, true
+}
+
 // signalFrame reports whether some words end as the registers in a signal frame do: on
 // x86 with the flags and the segments, and on arm64 with the header of the vector registers.
 func signalFrame(arch *regs.Arch, words []uint64) (pc, sp uint64, found bool) {

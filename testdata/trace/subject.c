@@ -363,6 +363,40 @@ static void crowds(void) {
 		await(children[n]);
 }
 
+// Each thread of a throng forks once its gate opens, and its child meets a probe once all have.
+enum { THRONG = 40 };
+static pthread_t throngers[THRONG];
+static pthread_barrier_t throng_gate;
+static int throng_pipe[2];
+
+static void *thronger(void *unused) {
+	pthread_barrier_wait(&throng_gate);
+	pid_t child = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0); // fork takes a lock
+	if (child == 0) {
+		read(throng_pipe[0], &child, 1);
+		site_empty();
+		_exit(0);
+	}
+	pthread_barrier_wait(&throng_gate);
+	await(child);
+	return unused;
+}
+
+static void throng(void) {
+	assert(pipe(throng_pipe) == 0);
+	pthread_barrier_init(&throng_gate, NULL, THRONG + 1);
+	for (int n = 0; n < THRONG; n++)
+		pthread_create(&throngers[n], NULL, thronger, NULL);
+}
+
+static void throng_forks(void) {
+	pthread_barrier_wait(&throng_gate);
+	pthread_barrier_wait(&throng_gate);
+	write(throng_pipe[1], (char[THRONG]){0}, THRONG);
+	for (int n = 0; n < THRONG; n++)
+		pthread_join(throngers[n], NULL);
+}
+
 // hogs takes every debug register of its thread, as a profiler may, and says how many.
 static void hogs(void) {
 	static long watched;
@@ -454,6 +488,7 @@ static const struct {
 	PLAY(calls), PLAY(markers), PLAY(race), PLAY(alarms), PLAY(forks), PLAY(vforks), PLAY(spawns), PLAY(thread_execs),
 	PLAY(spin), PLAY(epoll), PLAY(company), PLAY(churn), PLAY(lingers), PLAY(beheads), PLAY(secretive), PLAY(restless), PLAY(naps), PLAY(plugin), PLAY(picks), PLAY(allocations), PLAY(args), PLAY(fault), PLAY(mixes), PLAY(state),
 	PLAY(litters), PLAY(crowds), PLAY(hogs), PLAY(hungers), PLAY(obscure), PLAY(swells), PLAY(aborts), PLAY(dives), PLAY(listens), PLAY(sleepy),
+	PLAY(throng), PLAY(throng_forks),
 	PLAY(handle), PLAY(ignore), PLAY(block), PLAY(block_all), PLAY(unblock), PLAY(raises), PLAY(own_trap), PLAY(contend),
 	PLAY(keep_ignoring), PLAY(enter_handler), PLAY(traps),
 	PLAY(confine), PLAY(sandbox), PLAY(bare_sandbox), PLAY(lenient), PLAY(private),

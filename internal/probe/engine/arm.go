@@ -42,6 +42,7 @@ func (e *engine) syncImages(t *task, when phase) {
 	s.images, s.synced = append(s.images, fresh...), true
 	var bindings []binding
 	for _, i := range fresh {
+		s.origins[i] = i.originIn(s.symbols.Map())
 		s.findSpare(i)
 		for _, point := range e.pointsIn(i.Module) {
 			bindings = append(bindings, binding{point, i.bias})

@@ -185,6 +185,9 @@ func (e *engine) adopt(followed *follow.Task, p *process, sharesMemory bool) {
 				e.warn("process %d has inherited breakpoints that cannot be removed, and may die of them: %v", tid, err)
 			}
 			p.releasing = p.unwatched || !e.arming || err != nil
+			if e.files.nearlyOut() {
+				e.shed(p)
+			}
 		}
 		p.actionLost = p.lacksAction(tid)
 	}

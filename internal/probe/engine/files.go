@@ -25,3 +25,19 @@ func (l fileLimit) nearlyOut() bool {
 func (l fileLimit) advice() string {
 	return fmt.Sprintf("there are too many processes and threads for a limit of %d open files: raise ulimit -n", l)
 }
+
+func (e *engine) endForLackOfFiles() {
+	if e.arming {
+		e.warn("the trace ends here, since %s", e.files.advice())
+		e.ending, e.arming = true, false
+	}
+}
+
+// shed takes the changes out of a forked child at once, and frees its descriptors, since any number of forks may be
+// under way. Its patches stay, idle: only a thread at a stop can be proved to be outside them.
+func (e *engine) shed(child *process) {
+	e.endForLackOfFiles()
+	child.space.disarm()
+	child.space.close()
+	child.space, child.releasing = &space{}, true
+}

@@ -45,6 +45,7 @@ func (s *space) forked(pid int) (*space, error) {
 	child := *s
 	child.process, child.memory, child.symbols, child.withdrawn, child.tasks = nil, nil, nil, nil, 0
 	child.images, child.changes, child.counters, child.spare = slices.Clone(s.images), maps.Clone(s.changes), maps.Clone(s.counters), maps.Clone(s.spare)
+	child.origins = maps.Clone(s.origins)
 	child.sites = make(map[uint64]*site, len(s.sites))
 	for addr, site := range s.sites {
 		child.sites[addr] = site.clone()

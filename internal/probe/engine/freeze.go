@@ -5,8 +5,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/fpstack/fpstack/internal/lang"
-	"github.com/fpstack/fpstack/internal/lang/golang"
 	"github.com/fpstack/fpstack/internal/patch"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/tracee"
@@ -25,6 +23,9 @@ type frozen struct {
 
 	mappings vmem.Map
 	resumed  map[uint64]bool // nil until it is needed
+	// switchedOut is what findSwitchedOut has found, once it has searched.
+	switchedOut []uint64
+	searched    bool
 
 	injection *injection
 }
@@ -149,37 +150,12 @@ func (f *frozen) findResumed() {
 			f.resumed[pc] = true
 		}
 	}
+	for _, pc := range f.findSwitchedOut() {
+		f.resumed[pc] = true
+	}
 	if f.arch != regs.ARM64 && f.mayPreempt && slices.ContainsFunc(f.images, image.isGo) {
 		f.findPreempted()
 	}
-}
-
-// findPreempted adds where goroutines may have been preempted. One has its pc near the top of its stack.
-func (f *frozen) findPreempted() {
-	const nearTop = 2048
-	note := func(word uint64) {
-		if slices.ContainsFunc(f.images, func(i image) bool { return i.holds(word) }) {
-			f.resumed[word] = true
-		}
-	}
-	for _, th := range f.threads {
-		for _, words := range f.stackOf(th).Words {
-			for _, word := range words[:min(len(words), nearTop/f.arch.WordSize)] {
-				note(word)
-			}
-		}
-	}
-	process := &lang.Process{
-		PID: f.process.PID(), Arch: f.arch, Space: f.symbols, Memory: f.process, Files: &f.engine.languages,
-		LocalID: func(tid int) int { return tid }, Warn: func(string) {},
-	}
-	whole := golang.StackTops(process, nearTop, func(top []byte) {
-		for ; len(top) >= f.arch.WordSize; top = top[f.arch.WordSize:] {
-			note(f.arch.Word(top))
-		}
-	})
-	// With one thread the runtime has not started, or has no monitor to preempt with.
-	f.unknown = f.unknown || !whole && len(f.threads) > 1
 }
 
 // Move implements [patch.Threads].

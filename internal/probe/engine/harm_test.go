@@ -85,6 +85,31 @@ func TestChildrenSurviveWhenDescriptorsRunOut(t *testing.T) {
 	}
 }
 
+// The helper is held until every thread has forked, so that it hears of more children than it has descriptors for.
+func TestChildrenSurviveWhenManyComeAtOnceAndDescriptorsRunOut(t *testing.T) {
+	t.Parallel()
+	const throng = 40
+	for _, breakpoints := range []string{"--breakpoints=software", "--breakpoints=never"} {
+		p := build{}.start(t, "throng")
+		p.AwaitBlocked(throng + 1)
+		before := code(t, p.PID)
+		tr := attachAfter(t, "ulimit -n 64", p.PID, "site_empty", "--follow", breakpoints)
+		helper := tracerOf(p.PID)
+		p.AwaitBlocked(throng + 1)
+		_ = syscall.Kill(helper, syscall.SIGSTOP)
+		testprog.Eventually(t, "the helper stops", func() bool { return testprog.State(helper, helper) == 'T' })
+		p.Send("throng_forks")
+		testprog.Eventually(t, "all have forked", func() bool { return len(procfs.Descendants([]int{p.PID})) == throng })
+		_ = syscall.Kill(helper, syscall.SIGCONT)
+		p.Expect("done")
+		tr.Expect("fpstack: the trace ends here")
+		testprog.Wait(tr.Cmd)
+		if code(t, p.PID) != before {
+			t.Error("the code has changed")
+		}
+	}
+}
+
 var soak = flag.Int("soak", 0, "kill this many front ends at random moments, for each kind of target")
 
 func TestSoak(t *testing.T) {

@@ -126,11 +126,22 @@ func TestAMovedInstructionFaultsInItsOwnPlace(t *testing.T) {
 }
 
 func TestNoJumpCoversWhereASignalHandlerWillReturn(t *testing.T) {
-	p := testprog.Start(t, unwinds(t), "interrupted")
-	tr := attach(t, p.PID, "loads")
-	p.Send("")
-	p.Expect("done")
-	if r := tr.end(); !strings.Contains(r.output, "loads ") {
+	for _, program := range []string{unwinds(t), testprog.C(t, "trace/switched.c")} {
+		p := testprog.Start(t, program, "interrupted")
+		tr := attach(t, p.PID, "loads")
+		p.Send("")
+		p.Expect("done")
+		if r := tr.end(); !strings.Contains(r.output, "loads ") {
+			t.Errorf("%+v", r)
+		}
+	}
+}
+
+func TestAProgramThatAsksForAShadowStackIsRefused(t *testing.T) {
+	t.Parallel()
+	cmd := testprog.FpstackCommand(t, "trace", "site_add", "--", build{}.subject(t), "calls", "state")
+	cmd.Env = append(cmd.Env, "GLIBC_TUNABLES=glibc.cpu.hwcaps=SHSTK")
+	if r := testprog.Run(t, cmd); r.Status != 125 || r.Stdout != "semaphore 0\n" || !strings.Contains(r.Stderr, "it has a shadow stack; --breakpoints") {
 		t.Errorf("%+v", r)
 	}
 }

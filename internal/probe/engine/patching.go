@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -102,12 +104,23 @@ func (f *frozen) forbidsPatches() error {
 	switch {
 	case slices.ContainsFunc(f.threads, func(th *frozenThread) bool { return th.filtered() }):
 		return errOwnFilter
-	case strings.Contains(status.Field("x86_Thread_features"), "shstk"):
+	case strings.Contains(status.Field("x86_Thread_features"), "shstk") || asksForShadowStack(f.process.Dir()):
 		return errors.New("it has a shadow stack")
 	case min(limit.Cur, highest) < uint64(status.Int("VmSize"))<<10+spareAddresses:
 		return errors.New("it is near its limit on address space")
 	}
 	return nil
+}
+
+// asksForShadowStack reports whether glibc is told to turn one on, which it does only once the program is loaded.
+func asksForShadowStack(proc string) bool {
+	environment, _ := os.ReadFile(proc + "/environ")
+	for variable := range strings.SplitSeq(string(environment), "\x00") {
+		if tunables, ok := strings.CutPrefix(variable, "GLIBC_TUNABLES="); ok {
+			return regexp.MustCompile(`[=,]SHSTK|aarch64_gcs=[1-3]`).MatchString(tunables)
+		}
+	}
+	return false
 }
 
 // startReading is for a space that has just got a buffer.

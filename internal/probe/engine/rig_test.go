@@ -138,9 +138,15 @@ type tracing struct {
 // attach returns once the probes are armed.
 func attach(t *testing.T, pid int, args ...any) *tracing {
 	t.Helper()
+	return attachAfter(t, ":", pid, args...)
+}
+
+// attachAfter runs a command of the shell first.
+func attachAfter(t *testing.T, first string, pid int, args ...any) *tracing {
+	t.Helper()
 	file, args := outputFlags(t, append(args, "-p", pid))
 	cmd := testprog.FpstackCommand(t, args...)
-	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `exec "$@" 2>&1`, "sh"}, cmd.Args...)
+	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", first + `; exec "$@" 2>&1`, "sh"}, cmd.Args...)
 	tr := &tracing{testprog.Spawn(t, cmd), t, file}
 	tr.Expect("fpstack: tracing")
 	return tr

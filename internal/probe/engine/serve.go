@@ -15,10 +15,8 @@ func (e *engine) serve(patience time.Duration) {
 		deadline = time.Now().Add(patience)
 	}
 	e.inBatch, e.frozen = false, nil
-	wasEnding := e.ending
 	served, _ := e.follower.Serve(deadline)
-	// Once the trace must end, more forks could take the descriptors that are needed to end it.
-	for left := e.follower.Count() - 1; served && left > 0 && e.ending == wasEnding; left-- {
+	for left := e.follower.Count() - 1; served && left > 0; left-- {
 		served, _ = e.follower.Serve(time.Time{})
 	}
 	e.finishHandovers()
@@ -38,8 +36,7 @@ func (e *engine) Stopped(followed *follow.Task, event tracee.Event) {
 
 func (e *engine) handle(followed *follow.Task, event tracee.Event) {
 	if e.arming && !e.halting && e.files.nearlyOut() {
-		e.warn("the trace ends here, since %s", e.files.advice())
-		e.ending, e.arming = true, false
+		e.endForLackOfFiles()
 	}
 	if event.Kind == tracee.Execed {
 		e.execed(followed)

@@ -35,6 +35,7 @@ type space struct {
 	tasks   int
 
 	images    []image
+	origins   map[image]origin
 	sites     map[uint64]*site
 	changes   map[uint64]change
 	counters  map[uint64]image // the semaphores that we have raised
@@ -66,7 +67,7 @@ type spare struct{ scratch, next, end uint64 }
 func (e *engine) openSpace(pid int) (*space, error) {
 	s := &space{
 		cache: e.Modules, sites: map[uint64]*site{}, changes: map[uint64]change{},
-		counters: map[uint64]image{}, spare: map[image]spare{},
+		counters: map[uint64]image{}, spare: map[image]spare{}, origins: map[image]origin{},
 	}
 	if err := s.open(pid); err != nil {
 		return nil, err
@@ -116,7 +117,24 @@ func (s *space) remap() (present []image, ok bool) {
 		}
 		present = imagesOf(s.symbols)
 	})
+	// One that cannot be opened again, as for lack of a descriptor, still has our changes.
+	for _, i := range s.images {
+		if s.origins[i].inode != 0 && s.origins[i] == i.originIn(mappings) && !slices.Contains(present, i) {
+			present = append(slices.DeleteFunc(present, func(other image) bool { return other.bias == i.bias }), i)
+		}
+	}
 	return present, fault == nil
+}
+
+// An origin is the file, and the offset in it, of an image's code.
+type origin struct{ inode, offset uint64 }
+
+func (i image) originIn(mappings vmem.Map) origin {
+	start, _, _ := i.Text()
+	if m := mappings.Find(i.bias + start); m != nil {
+		return origin{m.Inode, m.Offset + i.bias + start - m.Start}
+	}
+	return origin{}
 }
 
 // unload forgets the changes to images that are gone, whose addresses may be something else's now.
@@ -138,6 +156,7 @@ func (s *space) unload(present []image) (changed bool) {
 	maps.DeleteFunc(s.sites, func(_ uint64, site *site) bool { return gone(site.image) })
 	s.withdraw(gone)
 	maps.DeleteFunc(s.spare, func(i image, _ spare) bool { return gone(i) })
+	maps.DeleteFunc(s.origins, func(i image, _ origin) bool { return gone(i) })
 	for _, site := range s.sites {
 		site.plan = nil // its scratch area may have been a neighbour's
 	}

@@ -67,6 +67,9 @@ func (e *engine) evacuate(f *frozen, th *frozenThread, restored bool) {
 // unmap leaves an installation where it is if a thread may still run it. It then does nothing, and a later run tries again.
 func (f *frozen) unmap(in *patch.Installation) {
 	isCode := in.Code()
+	if slices.ContainsFunc(f.findSwitchedOut(), isCode) {
+		return
+	}
 	if !f.unknown && !slices.ContainsFunc(f.threads, func(th *frozenThread) bool { return f.isIn(th, in, isCode) }) {
 		_ = f.injectCalls(func(*injection) error { return in.Unmap(f) })
 	}
