@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/fpstack/fpstack/internal/elfview"
 	"github.com/fpstack/fpstack/regs"
 )
 
@@ -46,7 +47,7 @@ func (c *Code) findTargets() *targets {
 		if segment.Flags&elf.PF_X != 0 {
 			tables = t.addFromCode(data, segment.Vaddr, tables)
 		}
-		c.addPointers(t, data, segment.Vaddr)
+		c.addPointers(t, segment)
 	}
 	if c.arch == regs.I386 { // it has no lea relative to the pc
 		return t
@@ -57,22 +58,27 @@ func (c *Code) findTargets() *targets {
 }
 
 // addPointers adds what a segment has in tables of labels and symbols, and what the loader relocates.
-func (c *Code) addPointers(t *targets, data []byte, vaddr uint64) {
+func (c *Code) addPointers(t *targets, segment elfview.Segment) {
+	data, vaddr := c.module.Bytes(segment.Vaddr), segment.Vaddr
 	if c.arch == regs.AMD64 {
 		for at := int(-vaddr % 8); at+8 <= len(data); at += 8 {
 			t.add(binary.LittleEndian.Uint64(data[at:]))
 		}
 		return
 	}
-	// Too many of i386's instructions would pass for a pointer, and too much of its other data for a jump table.
-	text, textAt := c.module.Section(".text")
-	constants, constantsAt := c.module.Section(".rodata")
+	// On i386 too many words would pass for one, so only those are taken that are where one can be.
+	within := func(section string, otherwise bool) func(uint64) bool {
+		contents, start := c.module.Section(section)
+		return func(at uint64) bool { return at-start < uint64(len(contents)) || contents == nil && otherwise }
+	}
+	inText, inSymbols, inConstants := within(".text", false), within(".dynsym", true), within(".rodata", true)
+	mayPoint := c.header.Type == elf.ET_EXEC || segment.Flags&elf.PF_W != 0
 	for at := int(-vaddr % 4); at+4 <= len(data); at += 4 {
 		word, here := binary.LittleEndian.Uint32(data[at:]), vaddr+uint64(at)
-		if here-textAt >= uint64(len(text)) {
+		if mayPoint && !inText(here) || inSymbols(here) {
 			t.add(uint64(word))
 		}
-		if constants == nil || here-constantsAt < uint64(len(constants)) {
+		if inConstants(here) {
 			t.add(uint64(word + uint32(c.offsetTable)))
 		}
 	}

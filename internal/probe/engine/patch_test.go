@@ -95,7 +95,7 @@ func wantSameInstructions(t *testing.T, before, after string) {
 	}
 	for page := range slices.Chunk([]byte(before), 4096) {
 		if !strings.Contains(after, strings.TrimRight(string(page), "\x00")) {
-			t.Fatal("the code has changed")
+			t.Fatalf("the page of code that began with %x has changed", page[:16])
 		}
 	}
 }

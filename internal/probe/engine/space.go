@@ -254,7 +254,11 @@ func (s *space) permits(addr uint64, perm vmem.Perm) bool {
 }
 
 func (s *space) findSpare(i image) {
-	_, end, _ := i.Text()
+	first, end, _ := i.Text()
+	if header, word := i.Bytes(first), s.arch.WordSize; i.Path == "[vdso]" && len(header) >= 64 { // its section headers come last
+		size, count := binary.LittleEndian.Uint16(header[34+3*word:]), binary.LittleEndian.Uint16(header[36+3*word:])
+		end = max(end, first+s.arch.Word(header[24+2*word:])+uint64(size)*uint64(count))
+	}
 	page := uint64(os.Getpagesize())
 	start := (i.bias + end + 3) &^ 3
 	end = (i.bias + end + page - 1) &^ (page - 1)
