@@ -11,9 +11,12 @@ import (
 type Stack struct {
 	// Words has each stack, from its pointer up.
 	Words [][]uint64
-	// Interrupted is the pcs that its signal frames hold. One may be stale.
-	Interrupted []uint64
+	// Interrupted is where its signal frames return to. One may be stale.
+	Interrupted []Context
 }
+
+// A Context is where a thread goes on.
+type Context struct{ PC, SP uint64 }
 
 // ReadStack reads a thread's stack as far as its mapping or its thread pointer, where the C libraries end it.
 func (p *Process) ReadStack(mappings vmem.Map, sp, threadPointer uint64) (s Stack) {
@@ -41,7 +44,7 @@ func (p *Process) ReadStack(mappings vmem.Map, sp, threadPointer uint64) (s Stac
 		for i := range words {
 			words[i] = p.Arch.Word(raw[size*i:])
 			if pc, sp, found := signalFrame(p.Arch, words[:i+1]); found {
-				s.Interrupted, starts = append(s.Interrupted, pc), append(starts, sp&^misaligned)
+				s.Interrupted, starts = append(s.Interrupted, Context{pc, sp}), append(starts, sp&^misaligned)
 			}
 		}
 		s.Words = append(s.Words, words)

@@ -146,8 +146,8 @@ func (f *frozen) findResumed() {
 		if th.event.Kind == tracee.Nothing {
 			f.resumed[th.regs.PC()] = true
 		}
-		for _, pc := range f.stackOf(th).Interrupted {
-			f.resumed[pc] = true
+		for _, at := range f.stackOf(th).Interrupted {
+			f.resumed[at.PC] = true
 		}
 	}
 	for _, pc := range f.findSwitchedOut() {
@@ -170,13 +170,9 @@ func (f *frozen) Move(to map[uint64]uint64) {
 
 // isIn reports whether a thread is in an installation's code, or will go back there from a signal handler or the vDSO.
 func (f *frozen) isIn(th *frozenThread, in *patch.Installation, isCode func(uint64) bool) bool {
-	inVDSO := func(pc uint64) bool {
-		m := f.mappings.Find(pc)
-		return m != nil && m.Path == "[vdso]"
+	inside := func(at patch.Context) bool {
+		m := f.mappings.Find(at.PC)
+		return isCode(at.PC) || m != nil && m.Path == "[vdso]" && in.HasCalled(at.SP)
 	}
-	stack := f.stackOf(th)
-	if isCode(th.regs.PC()) || th.inVDSO && in.HasCalled(th.regs.SP()) || slices.ContainsFunc(stack.Interrupted, isCode) {
-		return true
-	}
-	return slices.ContainsFunc(stack.Interrupted, inVDSO) && stack.Has(isCode)
+	return inside(patch.Context{PC: th.regs.PC(), SP: th.regs.SP()}) || slices.ContainsFunc(f.stackOf(th).Interrupted, inside)
 }
