@@ -204,7 +204,6 @@ func (b *Buffer) Track(block uint64, change int) {
 	if change < 0 && uint16(atomic.LoadUint32(cell)) == 0 {
 		return // the handler has seen the address freed again
 	}
-	atomic.AddUint32(&b.pages[(block>>12+block>>30)%uint64(len(b.pages))], uint32(change))
 	atomic.AddUint32(cell, (uint32(block>>24<<16)+1)*uint32(change))
 }
 

@@ -225,7 +225,6 @@ type shared struct {
 		random, _ uint32
 		interval  uint64
 	}
-	pages          [1 << 18]uint32
 	_              [1 << 16][2]uint64
 	returns        [1 << 15]uint64
 	index          [1 << 14]uint16

@@ -86,22 +86,25 @@ GATE gate_wrapper
 	DECIDE
 END_GATE
 
-// Leaves if a block's cell of a table is zero. This is cell_of_page or cell_of_block.
-.macro LOOK_UP at, cells, low, high
-	mov %rdi, %rax
-	shr $\low, %rax
-	mov %rdi, %rcx
-	shr $\high, %rcx
-	add %ecx, %eax
-	and $\cells-1, %eax
-	lea BUFFER(\at), %rcx
-	cmpl $0, (%rcx,%rax,4)
-	je 8f
-.endm
-
+// This is is_tracked. Its branches nearly always go one way, so the free need not wait for the cell to be fetched.
 GATE gate_free
-	LOOK_UP PAGES_AT, PAGE_CELLS, 12, 30
-	LOOK_UP TRACKED_AT, TRACKED_CELLS, 4, 24
+	mov %rdi, %rax
+	shr $4, %rax
+	mov %rdi, %rcx
+	shr $24, %rcx
+	add %ecx, %eax
+	and $TRACKED_CELLS-1, %eax
+	lea BUFFER(TRACKED_AT), %rcx
+	mov (%rcx,%rax,4), %eax
+	cmp $1, %ax
+	ja 1f
+	mov %rdi, %rcx
+	shr $24, %rcx
+	shl $16, %ecx
+	inc %ecx
+	cmp %ecx, %eax
+	jne 8f
+1:
 END_GATE
 
 .macro EACH_REGISTER do

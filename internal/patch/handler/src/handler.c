@@ -199,13 +199,9 @@ static int record(struct buffer *b, struct frame *f, struct site *s, struct even
 
 // A cell counts its blocks in its low half, and adds up bits of their addresses in the other.
 static u32 *cell_of_block(struct buffer *b, u64 block) { return &b->tracked[((block >> 4) + (block >> 24)) % TRACKED_CELLS]; }
-static u32 *cell_of_page(struct buffer *b, u64 block) { return &b->pages[((block >> 12) + (block >> 30)) % PAGE_CELLS]; }
 static u32 tag_of_block(u64 block) { return (block >> 24 << 16) + 1; }
 
-static void track(struct buffer *b, u64 block, int change) {
-	ADD(*cell_of_block(b, block), change * tag_of_block(block));
-	ADD(*cell_of_page(b, block), change);
-}
+static void track(struct buffer *b, u64 block, int change) { ADD(*cell_of_block(b, block), change * tag_of_block(block)); }
 
 static int is_tracked(struct buffer *b, u64 block) {
 	u32 cell = *cell_of_block(b, block);

@@ -9,10 +9,8 @@
 #define COLLISIONS_AT 0x80000
 #define TRACKED_AT 0x100000
 #define BUCKETS_AT 0x500000
-#define PAGES_AT 0x510000
 
 #define TRACKED_CELLS 0x100000
-#define PAGE_CELLS 0x40000
 #define BUCKET_BITS 12
 #define BUCKET_HASH 0x61c88647
 #define RANDOM_TIMES 1664525
@@ -143,7 +141,6 @@ struct buffer {
 	u64 collisions[CELLS]; // and how many more have found their cell taken
 	u32 tracked[TRACKED_CELLS];
 	struct bucket buckets[1 << BUCKET_BITS];
-	u32 pages[PAGE_CELLS]; // the tracked blocks of each page, in a table that stays in the cache
 	struct call calls[CELLS];
 	u64 returns[RETURNS]; // the return addresses that the reader has seen to
 	u16 index[INDEX];
@@ -160,7 +157,6 @@ struct buffer {
 _Static_assert(__builtin_offsetof(struct frame, regs) == FRAME_REGS, "");
 _Static_assert(__builtin_offsetof(struct buffer, collisions) == COLLISIONS_AT, "");
 _Static_assert(__builtin_offsetof(struct buffer, tracked) == TRACKED_AT, "");
-_Static_assert(__builtin_offsetof(struct buffer, pages) == PAGES_AT, "");
 _Static_assert(__builtin_offsetof(struct buffer, buckets) == BUCKETS_AT, "");
 
 #endif
