@@ -63,6 +63,7 @@ var programs = map[string]string{
 	"subject":    "trace/subject.c -g -O2",
 	"parked":     "golang/parked",
 	"busy":       "golang/busy",
+	"panics":     "trace/panics",
 }
 
 var amd64Programs = map[string]string{

@@ -41,7 +41,12 @@ func (p platform) suite(t *testing.T) {
 	if *long || p.arch != regs.I386 { // building its standard library takes longer than all the rest
 		t.Run("go", p.golang)
 	}
+	if p.arch == regs.ARM64 || *long && p.arch == regs.I386 {
+		t.Run("probes in go", p.probesInGo)
+	}
 	if p.arch == regs.ARM64 {
+		t.Run("probes outlive us", p.probesOutliveUs)
+		t.Run("probes go before a filter", p.probesGoBeforeAFilter)
 		t.Run("sole caller", p.soleCaller)
 	}
 	if p.arch != regs.Loong64 { // under QEMU 7.2 a single step does not stop
@@ -113,7 +118,7 @@ func TestThisKernel(t *testing.T) {
 // Debian's kernel is older than this machine's may be, and has Yama.
 func TestDebianKernel(t *testing.T) {
 	needAMD64(t)
-	amd64.inGuest(t, guest.AMD64, "scene-.*|work.*|parked|busy", func(t *testing.T) {
+	amd64.inGuest(t, guest.AMD64, "scene-.*|work.*|parked|busy|panics", func(t *testing.T) {
 		setScope(t, 0)
 		amd64.basics(t)
 		t.Run("yama", amd64.yama) // last, since its last scope is for good

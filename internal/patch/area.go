@@ -10,6 +10,7 @@ import (
 
 	"github.com/fpstack/fpstack/internal/patch/handler"
 	"github.com/fpstack/fpstack/internal/patch/rewrite"
+	"github.com/fpstack/fpstack/regs"
 	"github.com/fpstack/fpstack/vmem"
 )
 
@@ -21,6 +22,7 @@ const (
 	areaSize     = 256 << 10
 	gateSpacing  = 64
 	mostGates    = 16
+	mostAbove    = 64 // areas that are tried above a module
 	areaPreamble = 8 * mostGates
 )
 
@@ -40,7 +42,14 @@ func (p *Patcher) areaFor(low, high uint64, caller Caller) (*area, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, start := range freeRanges(mappings, low) {
+	// Go for arm64 has no room below it. Above, the furthest place leaves the most for a heap, which then goes on by mmap.
+	starts, furthest := freeRanges(mappings, low), (low+rewrite.Reach(p.Arch)-2*areaSize)&^(areaSize-1)
+	for start := furthest; start > high && furthest-start < mostAbove*areaSize && p.Arch == regs.ARM64; start -= areaSize {
+		if !slices.ContainsFunc(mappings, func(m vmem.Mapping) bool { return m.Start < start+areaSize && start < m.End }) {
+			starts = append(starts, start)
+		}
+	}
+	for _, start := range starts {
 		if !reaches(start) {
 			continue
 		}
