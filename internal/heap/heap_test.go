@@ -89,6 +89,7 @@ func TestNewIsCountedOnce(t *testing.T) {
 // The estimate rests on thousands of samples, so chance takes it nowhere near the bound.
 func TestAFastProgramIsSampledWithoutBias(t *testing.T) {
 	testprog.Slow(t)
+	testprog.NeedRealSpeed(t) // or it stays within the rate that is followed exactly
 	t.Parallel()
 	output := filepath.Join(testprog.TempDir(t), "heap.pb.gz")
 	r := testprog.Fpstack(t, "heap", "--no-lines", "-o", output, "--", testprog.C(t, "heap/leaks.c", "-w"), 2000)

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"testing"
 	"time"
 )
 
@@ -29,6 +30,14 @@ var slowness = sync.OnceValue(func() int {
 
 // Stretched lengthens a time, in any unit, for which a program must work or be watched, on a machine that gets less done in it.
 func Stretched[T int | time.Duration](length T) T { return length * T(slowness()) }
+
+// NeedRealSpeed is for a test of what happens only above some rate.
+func NeedRealSpeed(t testing.TB) {
+	t.Helper()
+	if slowness() >= 5 {
+		Missing(t, "this machine is too slow, as an emulated one is")
+	}
+}
 
 // patience bounds every wait, so that a fault fails its test instead of hanging the run.
 func patience() time.Duration { return min(Stretched(90*time.Second), 10*time.Minute) }
