@@ -49,7 +49,7 @@ var featureChecks = []check{
 		limit{kernel.HasSchedstat, "time spent waiting for a CPU is not known"},
 		limit{kernel.HasSignalMasks, "a crash has no report if the program has just handled many such signals"}),
 	command("trace", "functions, markers and system calls",
-		limit{kernel.CanSetBreakpoints, "only syscall: probes, since this kernel allows no breakpoints"}),
+		limit{kernel.CanSetBreakpoints, "this kernel allows no breakpoints, so a place that cannot be patched is refused"}),
 	command("maps", "mappings and their pages",
 		limit{kernel.HasPagemap, "it is not known whether a page is resident"}),
 	checkBinary,

@@ -50,6 +50,7 @@ func TestGVisor(t *testing.T) {
 		t.Run("crashes", p.crashes)
 		t.Run("handled faults", p.handledFaultsAreNoCrash)
 		t.Run("system calls", p.systemCalls)
+		t.Run("probes", p.probes)
 		t.Run("go", p.golang)
 		t.Run("python", python)
 		t.Run("ruby", ruby)
@@ -59,7 +60,7 @@ func TestGVisor(t *testing.T) {
 }
 
 func (p platform) limitsAreSaid(t *testing.T) {
-	expect(t, succeed(t, "doctor").Stdout, `ok +kernel +a sandbox`, `limited dump +blocked threads must be stopped`, `limited trace +only syscall: probes`)
+	expect(t, succeed(t, "doctor").Stdout, `ok +kernel +a sandbox`, `limited dump +blocked threads must be stopped`, `limited trace +this kernel allows no breakpoints`)
 	target := testprog.Start(t, p.program(t, "subject"))
 	for _, c := range []struct {
 		args   []any
@@ -68,8 +69,8 @@ func (p platform) limitsAreSaid(t *testing.T) {
 	}{
 		{[]any{target.PID, "--stop", "never"}, 1, "--stop never can read nothing here"},
 		{[]any{"record", "-p", target.PID, "--stop", "never"}, 1, "--stop never can read nothing here"},
-		{[]any{"trace", "site_add", "-p", target.PID}, 1, "allows no breakpoints"},
-		{[]any{"trace", "malloc", "--", "echo", "ran"}, 125, "allows no breakpoints"},
+		{[]any{"trace", "--breakpoints=always", "site_add", "-p", target.PID}, 1, "allows no breakpoints"},
+		{[]any{"trace", "--breakpoints=software", "malloc", "--", "echo", "ran"}, 125, "allows no breakpoints"},
 	} {
 		if got := testprog.Fpstack(t, c.args...); got.Status != c.status || got.Stdout != "" || !strings.Contains(got.Stderr, c.want) {
 			t.Errorf("%v: %+v", c.args, got)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/probe/isa"
 	"github.com/fpstack/fpstack/internal/testprog"
 	"github.com/fpstack/fpstack/regs"
@@ -37,6 +38,9 @@ func (p platform) trace(t *testing.T, plays string, args ...any) (printed, writt
 
 func (p platform) probes(t *testing.T) {
 	for _, breakpoints := range []string{"auto", "software"} {
+		if breakpoints == "software" && !kernel.CanSetBreakpoints() {
+			continue
+		}
 		t.Run(breakpoints, func(t *testing.T) {
 			_, text := p.trace(t, "forks fault", "--breakpoints", breakpoints, "--format", "folded", "site_global", "site_load")
 			profile := testprog.Folded(t, text)

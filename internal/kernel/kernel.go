@@ -40,6 +40,16 @@ var HasSignalMasks = sync.OnceValue(func() bool {
 // To try that would take a child process. The one kernel that does not is also the one without the syscall file.
 func WakesAfterEveryStop() bool { return HasSyscallFile() }
 
+// WipesOnFork reports whether a page can be marked to be empty in a forked child.
+var WipesOnFork = sync.OnceValue(func() bool {
+	page, err := unix.Mmap(-1, 0, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return true
+	}
+	defer func() { _ = unix.Munmap(page) }()
+	return !errors.Is(unix.Madvise(page, unix.MADV_WIPEONFORK), unix.EINVAL)
+})
+
 // CanWriteMemory reports whether a process's memory can be written through /proc while it runs.
 var CanWriteMemory = sync.OnceValue(func() bool {
 	fd, err := unix.Open("/proc/self/mem", unix.O_WRONLY|unix.O_CLOEXEC, 0)

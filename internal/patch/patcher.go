@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/patch/handler"
 	"github.com/fpstack/fpstack/internal/patch/rewrite"
 	"github.com/fpstack/fpstack/regs"
@@ -99,12 +100,14 @@ func Install(process Process, caller Caller, owner *handler.Owner) (*Patcher, er
 	}{
 		{mmap(p.Arch), []uint64{p.base, handler.OnAt, readExecute, anonymous | unix.MAP_FIXED, noFile, 0}},
 		{mmap(p.Arch), []uint64{p.base + handler.OnAt, handler.BufferAt - handler.OnAt, readWrite, anonymous | unix.MAP_FIXED, noFile, 0}},
-		{"madvise", []uint64{p.base + handler.OnAt, handler.BufferAt - handler.OnAt, unix.MADV_WIPEONFORK}},
 		{"madvise", []uint64{p.base, handler.Size, unix.MADV_DONTDUMP}},
 	} {
 		if err == nil {
 			_, err = caller.Syscall(call.name, call.args...)
 		}
+	}
+	if err == nil && kernel.WipesOnFork() {
+		_, err = caller.Syscall("madvise", p.base+handler.OnAt, handler.BufferAt-handler.OnAt, unix.MADV_WIPEONFORK)
 	}
 	if err == nil {
 		err = errors.Join(p.write(p.base, handler.Code(p.Arch, p.base)), p.turn(1))
@@ -136,6 +139,9 @@ func (p *Patcher) Forked(child Process) *Patcher {
 	c := *p
 	c.Process, c.Buffer, c.areas = child, nil, slices.Clone(p.areas)
 	c.regions, c.steps, c.calls, c.callAt = maps.Clone(p.regions), maps.Clone(p.steps), maps.Clone(p.calls), maps.Clone(p.callAt)
+	if !kernel.WipesOnFork() {
+		_ = c.turn(0) // it has yet to run; if it is gone, Start finds that out
+	}
 	return &c
 }
 

@@ -13,6 +13,7 @@ package engine
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"runtime/debug"
 	"sync"
 	"time"
@@ -144,7 +145,10 @@ type engine struct {
 func Run(options Options) (outcome Outcome, err error) {
 	found := newFinder(options.Probes)
 	if found.needsBreakpoints() && !kernel.CanSetBreakpoints() {
-		return outcome, errors.New("this kernel allows no breakpoints, as in a gVisor sandbox; syscall: probes work, and so does record")
+		if !options.Policy.patches() {
+			return outcome, fmt.Errorf("%w; leave out --breakpoints", ErrNeedsBreakpoint)
+		}
+		options.Policy = PatchOnly
 	}
 	hardware := sync.OnceValue(func() bool { return options.Policy != SoftwareOnly && hardwareWorks() })
 	if found.needsBreakpoints() && !options.Policy.patches() {

@@ -1,10 +1,10 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/probe"
 	"github.com/fpstack/fpstack/internal/procfs"
 )
@@ -29,7 +29,16 @@ func (u *Unpatched) add(name string, cause error) {
 }
 
 // ErrNeedsBreakpoint is the advice for a place that is refused.
-var ErrNeedsBreakpoint = errors.New("--breakpoints auto allows a breakpoint, of which the target dies if all of fpstack's processes are killed")
+var ErrNeedsBreakpoint error = breakpointAdvice{}
+
+type breakpointAdvice struct{}
+
+func (breakpointAdvice) Error() string {
+	if !kernel.CanSetBreakpoints() {
+		return "this kernel allows no breakpoints, as in a gVisor sandbox"
+	}
+	return "--breakpoints auto allows a breakpoint, of which the target dies if all of fpstack's processes are killed"
+}
 
 // fallBack readies a space for a breakpoint. cause is why there is no patch, or nil if none was wanted.
 func (e *engine) fallBack(t *task, name string, cause error) error {

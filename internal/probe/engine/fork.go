@@ -7,8 +7,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/syscalls"
+	"github.com/fpstack/fpstack/internal/tracee"
 )
 
 // A fork copies memory some time before we hear of the child. So the child may have
@@ -90,9 +92,8 @@ const (
 
 // forkKind looks at the call that a task is stopped or asleep in.
 func (t *task) forkKind() forkKind {
-	text, _ := os.ReadFile(procfs.Path(t.TID) + "/syscall")
-	call, blocked := procfs.ParseSyscall(text)
-	if !blocked {
+	call, inCall := t.currentCall()
+	if !inCall {
 		return noChild
 	}
 	var flags uint64
@@ -111,6 +112,18 @@ func (t *task) forkKind() forkKind {
 		return childInSameMemory
 	}
 	return childInCopy
+}
+
+// currentCall needs the task to be stopped if the kernel does not show a sleeping thread's call.
+func (t *task) currentCall() (call syscalls.Call, ok bool) {
+	if !kernel.HasSyscallFile() {
+		var r tracee.Registers
+		ok = r.Read(t.TID) == nil && r.Call.Number != syscalls.None
+		return r.Call, ok
+	}
+	text, _ := os.ReadFile(procfs.Path(t.TID) + "/syscall")
+	at, ok := procfs.ParseSyscall(text)
+	return syscalls.Call{Number: at.Number, Args: at.Args}, ok
 }
 
 // copyingChanges reports whether a task is in a fork whose child may get what we have withdrawn.

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/patch/handler"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/syscalls"
@@ -133,6 +134,11 @@ func (f *frozen) endInjection(th *frozenThread, b *injection) {
 		return
 	}
 	_ = tracee.SetSignalMask(th.TID, b.mask)
+	if !kernel.HasSyscallFile() { // gVisor may have forgotten by now that there is a call to restart
+		b.regs.Set = *restarted(&b.regs)
+		b.regs.ForgetCall()
+		th.regs = b.regs
+	}
 	_ = b.regs.Write()
 	for _, info := range b.deferred {
 		_ = unix.Tgkill(th.PID, th.TID, info.Signal())
@@ -147,6 +153,9 @@ func (b *injection) start(offset uint64) tracee.Registers {
 	r := b.regs
 	r.Put(r.Arch.PC, b.code+offset)
 	r.Put(r.Arch.SP, b.boot.SP)
+	if !kernel.HasSyscallFile() { // gVisor restarts a call by its result alone
+		r.Put(r.Arch.Result, 0)
+	}
 	return r
 }
 

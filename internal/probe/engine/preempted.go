@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/lang"
 	"github.com/fpstack/fpstack/internal/lang/golang"
 	"github.com/fpstack/fpstack/internal/procfs"
@@ -50,7 +51,8 @@ func (f *frozen) findSwitchedOut() []uint64 {
 	f.searched = true
 	status, _ := procfs.ReadStatus(f.process.PID())
 	timers := bit(unix.SIGALRM) | bit(unix.SIGVTALRM) | bit(unix.SIGPROF) | ^(bit(firstRealTime) - 1)
-	if status.Mask("SigCgt")&timers != 0 && slices.ContainsFunc(f.images, image.switchesContexts) {
+	mayHandleTimer := status.Mask("SigCgt")&timers != 0 || !kernel.HasSignalMasks()
+	if mayHandleTimer && slices.ContainsFunc(f.images, image.switchesContexts) {
 		var whole bool
 		process := f.forPatching()
 		f.switchedOut, whole = process.InterruptedAnywhere(f.mappings)

@@ -110,7 +110,7 @@ func (site *site) hasAllocator() bool {
 // unpatchForFault lets a moved instruction that has faulted be seen where it belongs, and tried again there.
 func (e *engine) unpatchForFault(t *task, event tracee.Event, addr uint64) {
 	s := t.space()
-	if follow.DispositionOf(t.TID, event.Signal) != follow.Handled {
+	if does := follow.DispositionOf(t.TID, event.Signal); does != follow.Handled && does != follow.Unknown {
 		return // it runs no more
 	}
 	f := e.freeze(s, t)

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fpstack/fpstack/internal/elfview"
-	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/patch"
 	"github.com/fpstack/fpstack/internal/probe/isa"
 	"github.com/fpstack/fpstack/internal/stub"
@@ -29,7 +28,7 @@ type space struct {
 	arch    *regs.Arch
 	isa     *isa.ISA
 	process *ptrace.Process
-	memory  *os.File // for writing
+	memory  writer
 	cache   *symbols.Cache
 	symbols *symbols.Space
 	tasks   int
@@ -79,10 +78,10 @@ func (e *engine) openSpace(pid int) (*space, error) {
 
 func (s *space) open(pid int) (err error) {
 	s.process, err = ptrace.Open(pid)
-	if err != nil || !kernel.CanWriteMemory() {
+	if err != nil {
 		return err
 	}
-	s.memory, err = os.OpenFile(s.process.Dir()+"/mem", os.O_WRONLY, 0)
+	s.memory, err = openWriter(s.process)
 	if err != nil {
 		s.close()
 	}
