@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/fpstack/fpstack/internal/kernel"
 	"github.com/fpstack/fpstack/internal/launch"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/tracee"
@@ -65,10 +66,18 @@ func checkProcess(f *facts) Result {
 	case f.stat.Dead() && f.target.Int("Threads") <= 1:
 		r.Detail = f.subject() + " is a zombie: it has exited, and has no stack left"
 		r.Fix = fmt.Sprintf("its parent has not waited for it, so look there: fpstack %d", f.stat.Parent)
+	case !kernel.HasSyscallFile() && leaderHasExited(f.target):
+		r.Detail = "the main thread of " + f.subject() + " has exited, and this kernel then hides the others, as gVisor does"
+		r.Fix = "have the main thread wait for them instead"
 	default:
 		return passed("process", "%s", f.subject())
 	}
 	return r
+}
+
+func leaderHasExited(thread procfs.Status) bool {
+	leader, _ := procfs.ReadStat(thread.Int("Tgid"))
+	return leader.Dead()
 }
 
 func checkOurselves(f *facts) Result {

@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/fpstack/fpstack/internal/kernel"
+	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
@@ -62,12 +63,18 @@ func TestGVisor(t *testing.T) {
 func (p platform) limitsAreSaid(t *testing.T) {
 	expect(t, succeed(t, "doctor").Stdout, `ok +kernel +a sandbox`, `limited dump +blocked threads must be stopped`, `limited trace +this kernel allows no breakpoints`)
 	target := testprog.Start(t, p.program(t, "subject"))
+	headless := testprog.Start(t, p.program(t, "headless"))
+	testprog.Eventually(t, "its main thread has exited", func() bool {
+		stat, _ := procfs.ReadStat(headless.PID)
+		return stat.Dead()
+	})
 	for _, c := range []struct {
 		args   []any
 		status int
 		want   string
 	}{
 		{[]any{target.PID, "--stop", "never"}, 1, "--stop never can read nothing here"},
+		{[]any{headless.PID}, 1, "has exited, and this kernel then hides the others"},
 		{[]any{"record", "-p", target.PID, "--stop", "never"}, 1, "--stop never can read nothing here"},
 		{[]any{"trace", "--breakpoints=always", "site_add", "-p", target.PID}, 1, "allows no breakpoints"},
 		{[]any{"trace", "--breakpoints=software", "malloc", "--", "echo", "ran"}, 125, "allows no breakpoints"},

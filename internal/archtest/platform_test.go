@@ -70,6 +70,7 @@ var amd64Programs = map[string]string{
 	"nosys":     "arch/nosys.c -O2",
 	"alternate": "arch/alternate.c -O2",
 	"pingpong":  "arch/pingpong.c -O2",
+	"headless":  "arch/headless.c -O2",
 	"faults":    "arch/faults.c -O2",
 	"shares":    "sampler/shares.c -O2",
 }
