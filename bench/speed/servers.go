@@ -68,7 +68,7 @@ func (b *bench) postgres(port string) (serve, load []string) {
 
 func (b *bench) servers() {
 	for _, s := range servers {
-		for _, condition := range []string{"idle", "beside two hogs", "pinned"} {
+		for _, condition := range []string{"idle", "beside two hogs", "beside two hogs of other sessions", "pinned"} {
 			if must(regexp.MatchString(*onlyServers, s.name+", "+condition)) {
 				b.server(s, condition)
 			}
@@ -94,8 +94,12 @@ func (b *bench) server(s server, condition string) {
 	defer t.endFamily()
 	awaitPort(address)
 	defer b.startOn(&b.bothCPUs, load...).endFamily()
-	for i := 0; i < 2 && condition == "beside two hogs"; i++ {
-		defer b.startOn(&b.bothCPUs, "sh", "-c", "while :; do :; done").end()
+	hog := []string{"sh", "-c", "while :; do :; done"}
+	if strings.HasSuffix(condition, "sessions") { // the kernel's autogroups then schedule them apart from fpstack
+		hog = append([]string{"setsid"}, hog...)
+	}
+	for i := 0; i < 2 && strings.Contains(condition, "hogs"); i++ {
+		defer b.startOn(&b.bothCPUs, hog...).end()
 	}
 	time.Sleep(warmUp)
 

@@ -24,6 +24,9 @@ func (s *Sampler) sampleFromHere(t *thread) {
 	}
 	if t.account.overdue() && !t.load.steady() {
 		s.affinity.leave(t.status.CPU)
+		if t.load.contended() {
+			s.outranked++
+		}
 	} else if t.load.contended() && !t.onCPU() && !t.perhapsPreemptedByUs() {
 		return
 	}

@@ -28,6 +28,7 @@ func (s *Sampler) Rotate(renew bool) *stack.Profile {
 		s.session.Renew()
 	}
 	s.Taken, s.Used, s.queued, s.runnableSlots, s.Unread, s.Notes = 0, 0, 0, 0, target.Unread{}, nil
+	s.outranked = 0
 	clear(s.commands)
 	s.newProfiles()
 	s.profile.Profile.Title, s.profile.Profile.Start = p.Title, p.Start.Add(p.Duration)

@@ -59,6 +59,7 @@ type Sampler struct {
 
 	queued        time.Duration // time that their threads waited for a CPU
 	runnableSlots int64         // in which they used little CPU, though one of them wanted it
+	outranked     int           // looks at a thread on a crowded CPU that no visit had caught for long
 	exitedCPU     time.Duration // of the processes that have ended
 
 	sawWanted, sawUnwanted bool // by --thread

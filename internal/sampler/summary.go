@@ -88,8 +88,12 @@ func (s *Sampler) cpuNotes(p *stack.Profile) (lines []string) {
 		s.addWaits(p)
 	}
 	if missed := s.addUnsampled(); missed > 0 {
-		lines = append(lines, fmt.Sprintf("%v of the %v of CPU time went to bursts, threads or processes too short to catch, and is shown as %s",
-			notes.Brief(missed), notes.Brief(s.Used), notSampled.Calls[0].Function))
+		cause, cure := "bursts, threads or processes too short to catch", ""
+		if time.Duration(s.outranked)*s.clock.period > missed/2 {
+			cause, cure = "threads that the scheduler would not let fpstack preempt", "; if busy programs share its session, run it under setsid -w"
+		}
+		lines = append(lines, fmt.Sprintf("%v of the %v of CPU time went to %s, and is shown as %s%s",
+			notes.Brief(missed), notes.Brief(s.Used), cause, notSampled.Calls[0].Function, cure))
 	}
 	if s.Taken == 0 && p.Waits == nil && p.Duration < 10*s.clock.period {
 		lines = append(lines, "it ended before a sample was taken; give it more work, or raise -F")

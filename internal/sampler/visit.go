@@ -71,7 +71,7 @@ func (s *Sampler) needsVisit(t *thread) bool {
 	if t.fresh || t.load.steady() || s.session.Options.Stop == target.StopNever || !kernel.HasSwitchTimes() {
 		return false
 	}
-	// A thread that is always owed more time than we are cannot be preempted, but another CPU can stop it.
+	// We cannot preempt a thread whose scheduling group is always owed more time than ours, but can stop it from another CPU.
 	if t.account.overdue() && s.affinity.count > 1 && rand.N(2) == 0 {
 		return false
 	}
