@@ -34,7 +34,11 @@ func (w *walk) compiledFrame(f *frame) bool {
 func (w *walk) leaveBetweenCalls(f *frame) bool {
 	const budget = 400
 	a, b := &w.ahead, f.blob
-	returns := func() bool { return a.inst.Control == flow.Return || a.jumpsOut(b) }
+	returns := func() bool {
+		// While the VM turns a method's entry into a jump out, that is a jump to itself.
+		patched := a.inst.Control == flow.Jump && a.inst.Target == a.pc && a.pc < b.frameComplete
+		return a.inst.Control == flow.Return || a.jumpsOut(b) || patched
+	}
 	stopped := a.run(b, w.stack, w.regs, budget, func() bool {
 		if a.inst.Control == flow.Call {
 			_, atSafepoint := b.scopeAt(a.pc + uint64(a.inst.Len))
