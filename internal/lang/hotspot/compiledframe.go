@@ -39,14 +39,27 @@ func (w *walk) leaveBetweenCalls(f *frame) bool {
 		patched := a.inst.Control == flow.Jump && a.inst.Target == a.pc && a.pc < b.frameComplete
 		return a.inst.Control == flow.Return || a.jumpsOut(b) || patched
 	}
+	// A run that comes to no such place may end anywhere, even in an epilogue. Most of it was in the whole frame.
+	usualSP, lead := f.sp, 0
 	stopped := a.run(b, w.stack, w.regs, budget, func() bool {
+		if lead == 0 {
+			usualSP = a.regs.SP()
+		}
+		if usualSP == a.regs.SP() {
+			lead++
+		} else {
+			lead--
+		}
 		if a.inst.Control == flow.Call {
 			_, atSafepoint := b.scopeAt(a.pc + uint64(a.inst.Len))
 			return atSafepoint
 		}
 		return returns() || a.inst.Control == flow.IndirectJump // a switch
 	})
-	if stopped && returns() {
+	if !stopped {
+		return w.leaveBySize(f, a.load, usualSP)
+	}
+	if returns() {
 		pc, sp, ok := a.returnAddress()
 		return ok && w.leaveAhead(f, pc, sp)
 	}
