@@ -68,6 +68,10 @@ func (v *vm) scopeNear(b *codeBlob, pc uint64) uint32 {
 	if pc < b.frameComplete {
 		return noScope
 	}
+	if v.debugNonSafepoints { // each pcDesc then ends a run of instructions that have its scope
+		scope, _ := b.scopeBetween(pc, b.codeEnd)
+		return scope
+	}
 	scope, ok := b.nmethod.nearby[pc]
 	if !ok {
 		const reach = 256

@@ -21,11 +21,12 @@ type vm struct {
 	late   *countedMemory // what memory reads
 	epoch  uint64         // counts the calls of expire
 
-	codeHeaps      []codeHeap
-	callStubReturn uint64 // where Java returns to the C++ that called it
-	heap           heap
-	threads        threadList
-	tids           lang.Cache[int, int] // by the IDs in the process's own namespace
+	codeHeaps          []codeHeap
+	callStubReturn     uint64 // where Java returns to the C++ that called it
+	debugNonSafepoints bool
+	heap               heap
+	threads            threadList
+	tids               lang.Cache[int, int] // by the IDs in the process's own namespace
 	// mountedAtCapture is the Thread object that each carrier ran, by local ID, in a JDK that keeps no ID of it.
 	mountedAtCapture lang.Cache[int, mountedThread]
 	continuations    *continuations // nil until a stack has had one
@@ -53,7 +54,7 @@ func newVM(p *lang.Process, libjvm *symbols.Image, l *layout) (*vm, error) {
 	if !hasCode || !hasStub || !v.heap.open(v) {
 		return nil, errors.New("its code cache or its heap cannot be read")
 	}
-	v.counters = v.findCounters()
+	v.counters, v.debugNonSafepoints = v.findCounters(), v.flag("DebugNonSafepoints")
 	return v, nil
 }
 
