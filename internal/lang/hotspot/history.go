@@ -31,13 +31,19 @@ type counters struct {
 	searchedIn         uint64 // the capture before which scans was last looked for
 }
 
-func (v *vm) findCounters() counters {
-	// Any collection might unload a class, so their count will do where the exact one is turned off.
-	c := counters{unloads: v.heap.addr + v.layout.heap.totalCollections.offset, era: 1}
+const safepointCounter = "_ZN20SafepointSynchronize18_safepoint_counterE"
+
+// findUnloads returns the address of a counter that moves before any class is freed.
+func (v *vm) findUnloads() (uint64, bool) {
 	if addr, ok := v.perfCounter("java.cls.unloadedClasses"); ok {
-		c.unloads = addr
+		return addr, true
 	}
-	return c
+	// Where that is turned off, any collection might unload one. Shenandoah does not count its collections.
+	if !v.heap.forwarding {
+		return v.heap.addr + v.layout.heap.totalCollections.offset, true
+	}
+	safepoints, ok := v.libjvm.Lookup(safepointCounter)
+	return v.libjvm.Bias + safepoints.Addr, ok
 }
 
 // searchForScans looks for those counters ever less often, since a JVM that is starting has yet to make them.
@@ -66,7 +72,7 @@ func (v *vm) findScans() []uint64 {
 		name = "_ZN14NMethodSweeper11_traversalsE"
 	}
 	scans, hasScans := v.libjvm.Lookup(name)
-	safepoints, hasSafepoints := v.libjvm.Lookup("_ZN20SafepointSynchronize18_safepoint_counterE")
+	safepoints, hasSafepoints := v.libjvm.Lookup(safepointCounter)
 	if !hasScans || !hasSafepoints {
 		return nil
 	}

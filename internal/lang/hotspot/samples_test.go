@@ -36,7 +36,7 @@ func judgeChains() func(string) langtest.Verdict {
 		root+"Chains.h1;Chains.repeat;Chains$H.applyAsLong;Chains$H.h3",
 	)
 	return func(stack string) langtest.Verdict {
-		if strings.Contains(stack, "Loader.fresh") { // the JDK's own code copies arrays too
+		if strings.Contains(stack, "Chains$Loader.") { // the JDK's own code copies arrays too
 			stack = strings.ReplaceAll(stack, "java.lang.System.arraycopy", "")
 		}
 		return judge(lambdaClass.ReplaceAllString(shapeClass.ReplaceAllString(stack, "Shape."), "Lambda."))
@@ -59,6 +59,8 @@ func TestSamplesHaveOnlyTheKnownChains(t *testing.T) {
 		{"mixed", mixedMode, calls, 8},
 		{"unloading", "-Dunload=true -XX:+UseSerialGC", []string{"Chains$G.", "Chains$H."}, 17},
 		{"unloading with no counters", "-Dunload=true -XX:+UseSerialGC -XX:-UsePerfData", []string{"Chains$G.", "Chains$H."}, -1},
+		{"Shenandoah unloading with no counters", "-Dunload=true -XX:+UseShenandoahGC -XX:-UsePerfData", []string{"Chains$G.", "Chains$H."}, -1},
+		{"every instruction", "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints", calls[3:], -1},
 		{"C1", "-XX:TieredStopAtLevel=1 -XX:-Inline", calls, -1},
 		{"C1 with profiling", "-XX:TieredStopAtLevel=3", calls[3:], -1},
 		{"frame pointers", "-XX:+PreserveFramePointer -XX:-Inline", calls, -1},
@@ -67,7 +69,7 @@ func TestSamplesHaveOnlyTheKnownChains(t *testing.T) {
 	}
 	eachJDK(t, 8, func(t *testing.T, j jdk) {
 		for _, mode := range modes {
-			if !*sweep && mode.usual != 0 && mode.usual != j || mode.name == "Shenandoah" && j < 17 {
+			if !*sweep && mode.usual != 0 && mode.usual != j || strings.HasPrefix(mode.name, "Shenandoah") && j < 17 {
 				continue
 			}
 			t.Run(mode.name, func(t *testing.T) {

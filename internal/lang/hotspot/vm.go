@@ -54,7 +54,11 @@ func newVM(p *lang.Process, libjvm *symbols.Image, l *layout) (*vm, error) {
 	if !hasCode || !hasStub || !v.heap.open(v) {
 		return nil, errors.New("its code cache or its heap cannot be read")
 	}
-	v.counters, v.debugNonSafepoints = v.findCounters(), v.flag("DebugNonSafepoints")
+	unloads, ok := v.findUnloads()
+	if !ok {
+		return nil, errors.New("it has Shenandoah, -XX:-UsePerfData and no symbol table, so nothing shows when it unloads a class")
+	}
+	v.counters, v.debugNonSafepoints = counters{unloads: unloads, era: 1}, v.flag("DebugNonSafepoints")
 	return v, nil
 }
 
