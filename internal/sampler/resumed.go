@@ -119,10 +119,10 @@ func (s *Sampler) sampleCaught(tracer *follow.Tracer, c catch) {
 	// To stop, a thread that was not on a CPU must begin a turn on one.
 	_, turns := procfs.ReadSchedstat(c.task.TID)
 	wasOnCPU := c.preempted || turns == c.turns
-	switch {
-	case event.Kind == tracee.Exited:
+	switch event.Kind {
+	case tracee.Exited:
 		s.commandOf(w).exiting++
-	case event.Kind == tracee.Execed:
+	case tracee.Execed:
 		s.commandOf(w).execing++
 	default:
 		s.readCaught(w, c, wasOnCPU)
