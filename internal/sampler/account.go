@@ -43,7 +43,10 @@ func (a *account) weigh(worth float64) int64 {
 	if a.usualGap > seldom*worth {
 		worth = a.usualGap
 	}
-	a.carry += max(worth+(a.owed-worth)/spread, 0)
+	// Ticks come at random moments and the kernel counts in steps, so up to a period either way is no debt.
+	debt := a.owed - worth
+	debt -= min(max(debt, -1), 1)
+	a.carry += max(worth+debt/spread, 0)
 	weight := math.Round(a.carry)
 	a.carry -= weight
 	a.owed -= weight

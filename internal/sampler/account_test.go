@@ -48,6 +48,20 @@ func TestWeightsAddUpToTheCPUTime(t *testing.T) {
 	}
 }
 
+func TestASteadyThreadsSamplesEachCountOnce(t *testing.T) {
+	var a account
+	random := rand.New(rand.NewPCG(1, 2))
+	last := 0.5
+	for tick := range 1000 {
+		phase := random.Float64()
+		a.charge(1+phase-last, mostRecent)
+		last = phase
+		if weight := a.weigh(1); weight != 1 {
+			t.Fatalf("sample %d counts as %d", tick, weight)
+		}
+	}
+}
+
 func TestTimeFromLongAgoIsNotGivenToWhatRunsNow(t *testing.T) {
 	got, _ := simulate(1100, func(tick int, _ *rand.Rand) bool { return tick >= 1000 })
 	if total := got[0] + got[1]; total < 100 || total > 100+mostRecent {
