@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fpstack/fpstack/internal/probe/isa"
 	"github.com/fpstack/fpstack/internal/procfs"
 	"github.com/fpstack/fpstack/internal/testprog"
 )
@@ -251,4 +252,16 @@ func TestTimesAreRightInATimeNamespace(t *testing.T) {
 	if len(events) == 0 || time.Since(events[0].Time).Abs() > time.Hour || *events[0].Duration > time.Hour || strings.Contains(r.Stderr, "breakpoint") {
 		t.Errorf("%+v", r)
 	}
+}
+
+func TestGoIsPatchedPastTheEntryOfAFunction(t *testing.T) {
+	testprog.Slow(t)
+	t.Parallel()
+	program := testprog.Go(t, "./testdata/trace/goroutines", "-ldflags=")
+	_, arch, body := symbol(t, program, "main.descend")
+	place := fmt.Sprintf("main.descend+%d", isa.For(arch).GoStackCheck(body))
+	p := testprog.Start(t, program)
+	tr := attach(t, p.PID, place)
+	play(p, "")
+	tr.end().want(t, map[string]int{"main.descend": 4 * 50})
 }
