@@ -33,9 +33,10 @@ func NewBoot(addr uint64, set *regs.Set, flags, mask uint64) (*Boot, bool) {
 	start := c.labels["boot"]
 	b := &Boot{Code: []byte(c.bytes[start:c.labels["boot_end"]]), Call: c.labels["boot_call"] - start, Open: c.labels["boot_open"] - start}
 	saved, last := []regs.Reg{0, 1, 2, 4, 5, 8, 9, 10, 11}, []uint64{flags, set.PC()}
-	if set.Arch == regs.I386 {
+	switch set.Arch {
+	case regs.I386:
 		saved = []regs.Reg{0, 1, 2, 3, 5, 6, 7}
-	} else if set.Arch == regs.ARM64 {
+	case regs.ARM64:
 		const reach, branch = 1 << 27, 0x14000000
 		saved, last = []regs.Reg{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 30}, last[:1]
 		end := len(b.Code) - 4
