@@ -44,6 +44,9 @@ func checkShares(t *testing.T, program, mode string, oneCore bool) {
 	want, got := light/(heavy+light), gotLight/(gotHeavy+gotLight)
 	// On a busy machine fewer samples stand for the same time.
 	samples := float64(number(result.Stderr, `(\d+) samples in`))
+	if strings.Contains(result.Stderr, "weighted to count") {
+		samples /= 2 // and their unequal weights add to the error
+	}
 	allowed := 0.01 + 5*math.Sqrt(want*(1-want)/samples)
 	t.Logf("light: %.1f%% of the samples, %.1f%% ± %.1f of the time; %.0f ms of %.0f ms; %s",
 		100*got, 100*want, 100*allowed, gotHeavy+gotLight, heavy+light, result.Stderr)

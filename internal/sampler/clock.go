@@ -11,6 +11,7 @@ type clock struct {
 	period time.Duration
 	slot   time.Time // the start of the slot that next is in
 	next   time.Time
+	due    time.Time // of the last tick
 
 	ticks, slots int64
 }
@@ -42,6 +43,7 @@ func (c *clock) tick(now time.Time) int64 {
 		return 0
 	}
 	slots := 1 + now.Sub(c.next)/c.period
+	c.due = c.next
 	c.restart(c.slot.Add(slots * c.period))
 	c.ticks++
 	c.slots += int64(slots)

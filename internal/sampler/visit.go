@@ -144,9 +144,13 @@ func (s *Sampler) sleepOnCPU(own *procfs.OwnScheduling) (prompt bool) {
 	const shortest, longest = 250 * time.Microsecond, 8 * time.Millisecond
 	budget := min(s.clock.period/time.Duration(s.visits.count), longest)
 	sleep := min(shortest, budget/4)
+	jitter := sleep
+	if time.Since(s.clock.due) > sleep {
+		jitter = time.Millisecond // we may have come in at the scheduler's own tick, with which a program can be in step
+	}
 	for start := time.Now(); !prompt && time.Since(start) < budget; {
 		queued := own.Queued()
-		tracee.RawSleep(sleep + rand.N(sleep+1))
+		tracee.RawSleep(sleep + rand.N(jitter+1))
 		prompt = own.Queued()-queued <= promptly
 	}
 	return prompt
