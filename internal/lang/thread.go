@@ -48,6 +48,9 @@ type Site struct {
 	InFile bool
 }
 
+// OwnOrInlined names a frame that stands for the calls that may have been inlined at a place that is not known.
+const OwnOrInlined = "(own or inlined code)"
+
 // NoCalls is the site of a physical frame that stands for no call at all.
 var NoCalls = &Site{}
 

@@ -17,6 +17,9 @@ func (w *walk) compiledFrame(f *frame) bool {
 		f.scope = w.vm.scopeNear(b, f.pc)
 	}
 	f.site = w.vm.compiledSite(n, f.scope)
+	if f.site != nil && !inCall && !f.exact && w.callee.blob == nil && !w.vm.debugNonSafepoints {
+		f.site = w.vm.leafCallSite(f.site)
+	}
 	switch {
 	case f.site == nil:
 		f.site = unknownSite

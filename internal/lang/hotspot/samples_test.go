@@ -81,6 +81,18 @@ func TestSamplesHaveOnlyTheKnownChains(t *testing.T) {
 }
 
 // The virtual thread yields all the time, so its older frames are mostly in the heap.
+func TestACallWithNoPcDescIsNotGivenToTheNextInlinedMethod(t *testing.T) {
+	eachJDK(t, 17, func(t *testing.T, j jdk) {
+		p := j.start(t, "-Xbatch -XX:-TieredCompilation", "Clock")
+		langtest.CheckSamples(t, 100, []string{"(own or inlined code);"}, record(t, p, "^clock$"), func(stack string) langtest.Verdict {
+			if strings.Contains(stack, "Clock.store;") { // it calls nothing
+				return langtest.Wrong
+			}
+			return langtest.Right
+		})
+	})
+}
+
 func TestSamplesOfAVirtualThreadAreWhole(t *testing.T) {
 	const chain = "jdk.internal.vm.Continuation.run;jdk.internal.vm.Continuation.enter;Virtual.v1;Virtual.v2;Virtual.v3;Virtual.v4;Virtual.v5;java.lang.Thread.yield"
 	judge := langtest.Chains("java.util.concurrent.ForkJoinWorkerThread.run;" + chain)

@@ -60,6 +60,14 @@ func (v *vm) compiledSite(n *nmethod, scope uint32) *lang.Site {
 	return n.sites[scope]
 }
 
+// leafCallSite returns the calls for a return address from a C function that cannot reach a safepoint, and so has
+// no pcDesc. The inlined methods of a site near it may make no such call, so only the compiled method is kept.
+func (v *vm) leafCallSite(near *lang.Site) *lang.Site {
+	method := near.Calls[len(near.Calls)-1]
+	method.Line = 0
+	return v.site(stack.Frame{Function: lang.OwnOrInlined, Lang: stack.Java, Inlined: true}, method)
+}
+
 // scopeNear returns the scope for a pc that may have no pcDesc: that of the next one which the code comes to.
 //
 // The next one by address would often be of a cold path, far from the pc in the source. But the checks

@@ -5,8 +5,7 @@ import (
 	"github.com/fpstack/fpstack/internal/stack"
 )
 
-// ownOrInlined stands for the calls that may have been inlined at a place that is not known.
-var ownOrInlined = stack.Frame{Function: "(own or inlined code)", Lang: stack.JavaScript}
+var ownOrInlined = stack.Frame{Function: lang.OwnOrInlined, Lang: stack.JavaScript}
 
 // Frames implements [lang.Runtime].
 func (r *runtime) Frames(t *lang.Thread) {
