@@ -38,6 +38,8 @@ func TestReportCommand(t *testing.T) {
 		{args: []any{saved, "--base", old, "--normalize", "--format", "folded"}, stdout: "main;a 20 30\nmain;b 20 10\n"},
 		{args: []any{"-", "--by", "callee"}, stdout: "100.00%  100.00%  piped\n"},
 		{args: []any{put(t, dir, "twice", "a 1 2\n"), "--format", "folded"}, stdout: "a 1 2\n", stderr: "two numbers"},
+		{args: []any{dir + "/twice", dir + "/twice", "--format", "folded"}, stdout: "a 2 4\n"},
+		{args: []any{old, put(t, dir, "parts", "main;a 0.25\n"), now, "--format", "folded"}, stdout: "main;a 40.25\nmain;b 20\n"},
 		{args: []any{put(t, dir, "bad", "a 1\nb\n")}, stderr: "bad: line 2: want", status: 1},
 		{args: []any{now, "--base", dir + "/none"}, stderr: "/none: no such file", status: 1},
 		{args: []any{testprog.TempDir(t)}, stderr: "no profile could be read", status: 1},

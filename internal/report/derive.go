@@ -115,14 +115,15 @@ func inPartsOf(p, other *stack.Profile) *stack.Profile {
 	factor := calls.Parts(finer) / calls.Parts(p.Metrics[index])
 	out := *p
 	out.Metrics, out.Shown = []stack.Metric{finer}, 0
-	samples, total := onlyMetric(p, p.Metrics[index])
-	if total < 0 || total > math.MaxInt64/factor {
-		return p
+	out.Samples = slices.Clone(p.Samples)
+	room := math.MaxInt64 / factor
+	for i, s := range p.Samples {
+		room -= max(s.Values[index], -s.Values[index])
+		if room < 0 {
+			return p
+		}
+		out.Samples[i].Values = []int64{s.Values[index] * factor}
 	}
-	for _, s := range samples {
-		s.Values[0] *= factor
-	}
-	out.Samples = samples
 	return &out
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fpstack/fpstack/internal/report/calls"
 	"github.com/fpstack/fpstack/internal/stack"
 	"github.com/fpstack/fpstack/internal/stack/intern"
 )
@@ -39,6 +40,7 @@ type sampleKey struct {
 	stack      int32
 	task       *stack.Task
 	state, end string
+	base       bool // of a difference, which must not cancel the other side's
 }
 
 // A periodTick is what one of the profiles gave a sample.
@@ -54,6 +56,10 @@ func (m *Merger) Add(p *stack.Profile) error {
 		m.modules, m.tasks = map[stack.Module]*stack.Module{}, map[stack.Task]*stack.Task{}
 	}
 	sum := m.profile
+	if len(p.Metrics) == 1 && len(sum.Metrics) == 1 {
+		p = inPartsOf(p, sum)
+		m.countInPartsOf(p)
+	}
 	if !slices.Equal(p.Metrics, sum.Metrics) {
 		return fmt.Errorf("it measures %s, and the first %s", metricNames(p), metricNames(sum))
 	}
@@ -75,6 +81,19 @@ func (m *Merger) Add(p *stack.Profile) error {
 		return m.waits.Add(p.Waits)
 	}
 	return nil
+}
+
+// countInPartsOf has the sum so far counted in p's fractions of a sample, if those are finer.
+func (m *Merger) countInPartsOf(p *stack.Profile) {
+	finer := inPartsOf(m.profile, p)
+	factor := calls.Parts(finer.Metrics[0]) / calls.Parts(m.profile.Metrics[0])
+	if factor == 1 {
+		return
+	}
+	*m.profile = *finer
+	for i := range m.ticks {
+		m.ticks[i].Weight *= factor
+	}
 }
 
 func (m *Merger) addTime(p *stack.Profile) {
@@ -99,7 +118,7 @@ func (m *Merger) addSample(p *stack.Profile, s *stack.Sample, ids map[*stack.Loc
 		}
 		frames[i] = id
 	}
-	key := sampleKey{m.stacks.ID(frames), shared(m.tasks, s.Task), s.State, s.End}
+	key := sampleKey{m.stacks.ID(frames), shared(m.tasks, s.Task), s.State, s.End, s.Values[p.Shown] < 0}
 	if int(key.stack) == len(m.frames) {
 		locations := make([]*stack.Location, len(frames))
 		for i, id := range frames {

@@ -143,7 +143,7 @@ func appendFrames(frames []*stack.Frame, l *stack.Location) []*stack.Frame {
 
 func (f *flattener) name(frame *stack.Frame) string {
 	if f.FullNames && frame.Function != "" {
-		return frame.Function
+		return frame.Function + frame.Signature
 	}
 	return frame.Label()
 }
