@@ -73,6 +73,19 @@ func TestTimeThatCannotBeSampledIsShown(t *testing.T) {
 	}
 }
 
+func TestTimeJustAfterAStopIsCountedOnce(t *testing.T) {
+	testprog.Slow(t)
+	const milliseconds, perSample = 1000, 4
+	profile, result := foldedProfile(t, "-F", 1000/perSample, "--no-lines", "--", moments(t), "signalled", milliseconds)
+	total := 0
+	for _, count := range profile {
+		total += count * perSample
+	}
+	if total < milliseconds*90/100 || total > milliseconds*110/100 {
+		t.Errorf("%d ms of %d: %+v\n%v", total, milliseconds, result, profile)
+	}
+}
+
 func TestProcessesThatLiveUnderAMillisecondHaveStacks(t *testing.T) {
 	testprog.Slow(t)
 	const children, milliseconds = 1000, 600

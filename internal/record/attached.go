@@ -161,6 +161,7 @@ func (a *attachment) capture(t *ptrace.Thread, c *ptrace.Capture, resume bool) (
 
 // Started implements [follow.Observer].
 func (a *attachment) Started(t, _ *follow.Task) {
+	a.sampler.Born(t)
 	if t.Parent != 0 {
 		a.sampler.Watch(t.PID, t.Parent)
 	}

@@ -53,6 +53,9 @@ func (a *account) weigh(worth float64) int64 {
 	return int64(weight)
 }
 
+// forgive leaves unsampled what is owed for a time that the next samples would not be like.
+func (a *account) forgive() { a.owed, a.gap = min(a.owed, 1), 0 }
+
 // overdue reports whether so much time has gone by with no sample that the way of taking them must be at fault.
 func (a *account) overdue() bool { return a.gap > spread }
 

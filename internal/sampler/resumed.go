@@ -13,9 +13,9 @@ import (
 	"github.com/fpstack/fpstack/ptrace"
 )
 
-// A thread that its tracer has just resumed, after its birth, an exec, a fork or a signal, is likely to stop
-// for the tracer again or to exit within microseconds. By the time that a tick has listed the threads or visited
-// a CPU, it would stand still or be gone. So it is stopped first, and its process is opened while it is held.
+// A new thread, or one that stops for its tracer again and again, is likely to stop or to exit within microseconds
+// of being resumed. By the time that a tick has listed the threads or visited a CPU, it would stand
+// still or be gone. So it is stopped first, and its process is opened while it is held.
 
 const (
 	// settling is how long a resumed thread takes to get going. A tick that came sooner, or
@@ -25,21 +25,43 @@ const (
 	brief = 2 * time.Millisecond
 	// longestStart is how long a new thread on a crowded machine may take to use that much.
 	longestStart = 50 * time.Millisecond
-	mostResumed  = 8
+	// often is how many stops, each briefly after the last, show that a thread will go on so.
+	often       = 4
+	mostResumed = 8
 )
 
 type resumed struct {
-	task *follow.Task
-	at   time.Time
+	task  *follow.Task
+	at    time.Time
+	young bool
+	stops int // in a row
+}
+
+// Born says that a tracer has a new task.
+func (s *Sampler) Born(task *follow.Task) {
+	s.addResumed(resumed{task: task, at: time.Now(), young: true})
 }
 
 // Resumed says that a tracer has let a task go on from an event of its own.
 func (s *Sampler) Resumed(task *follow.Task) {
-	s.resumed = slices.DeleteFunc(s.resumed, func(r resumed) bool { return r.task == task })
+	r := resumed{task: task}
+	if i := slices.IndexFunc(s.resumed, func(r resumed) bool { return r.task == task }); i >= 0 {
+		r = s.resumed[i]
+		s.resumed = slices.Delete(s.resumed, i, i+1)
+	}
+	if task.Resumed.Sub(r.at) > brief {
+		r.stops = 0
+	}
+	r.at = task.Resumed
+	r.stops++
+	s.addResumed(r)
+}
+
+func (s *Sampler) addResumed(r resumed) {
 	if len(s.resumed) == mostResumed {
 		s.resumed = slices.Delete(s.resumed, 0, 1)
 	}
-	s.resumed = append(s.resumed, resumed{task, task.Resumed})
+	s.resumed = append(s.resumed, r)
 }
 
 // SampleResumed samples those of such tasks that are on a CPU. It comes just before
@@ -55,6 +77,9 @@ func (s *Sampler) SampleResumed(tracer *follow.Tracer) {
 	// All are asked before any is read, which takes longer than the others would last.
 	var caught []catch
 	for _, r := range slices.Backward(s.resumed) {
+		if !r.young && r.stops < often {
+			continue
+		}
 		s.tried = append(s.tried, r.task.TID)
 		if s.clock.next.Sub(r.task.Resumed) < settling {
 			continue
@@ -70,7 +95,7 @@ func (s *Sampler) SampleResumed(tracer *follow.Tracer) {
 
 func (r resumed) lasts(now time.Time) bool {
 	age := now.Sub(r.at)
-	if age < brief || age > longestStart {
+	if age < brief || age > longestStart || !r.young {
 		return age < brief
 	}
 	running, _ := procfs.ReadSchedstat(r.task.TID)
@@ -151,4 +176,7 @@ func (s *Sampler) readCaught(w *process, c catch, wasOnCPU bool) {
 		r.Frames, r.Syscall = callerOfCall(r.Frames), syscalls.None
 	}
 	s.addCPU(t, 1)
+	if i := slices.IndexFunc(w.hot, func(hot *thread) bool { return hot.tid() == t.tid() }); i >= 0 {
+		s.accountOf(w.hot[i]).owed--
+	}
 }

@@ -234,6 +234,7 @@ func (s *Sampler) planCPU(w *process) {
 	for _, t := range w.hot {
 		switch {
 		case slices.Contains(s.tried, t.tid()):
+			t.account.forgive()
 		case s.needsVisit(t):
 			s.visits.threads = append(s.visits.threads, t)
 		default:

@@ -3,7 +3,6 @@ package sampler
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/fpstack/fpstack/internal/procfs"
@@ -65,7 +64,7 @@ func (s *Sampler) look(t *thread) bool {
 		t.load.add(now.Sub(t.seenAt), t.seen, activity)
 		s.queued += activity.Queued - t.seen.Queued
 	}
-	if t.hot && !s.options.Wall && !slices.Contains(s.tried, t.tid()) && (t.wanted || s.session.Options.Thread == nil) {
+	if t.hot && !s.options.Wall && (t.wanted || s.session.Options.Thread == nil) {
 		s.charge(t, ran)
 	}
 	if !t.load.notable() {

@@ -80,6 +80,12 @@ int main(int argc, char **argv) {
 			via_beta(argv[4]);
 		} else if (!strcmp(mode, "handler")) {
 			await(16 + i % 64 * 16);
+		} else if (!strcmp(mode, "signalled")) {
+			signal(SIGUSR1, handler);
+			for (int n = 0; n < 8; n++)
+				raise(SIGUSR1);
+			spend(3000);
+			usleep(6000);
 		} else if (!strcmp(mode, "brief")) {
 			pthread_join(start(brief, NULL), NULL);
 		} else {
