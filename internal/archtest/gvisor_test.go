@@ -154,7 +154,7 @@ func (p platform) aSignalAtAStopIsHandled(t *testing.T) {
 
 // The interrupts that make up for that must not show in a call's result or length.
 func (p platform) timedWaitsSurviveATrace(t *testing.T) {
-	got := succeed(t, "trace", "--events", "--no-lines", "syscall:read r=ret if ret < 0 && duration > 80ms", "--", p.program(t, "ignoring"))
+	got := succeed(t, "trace", "--events", "--no-lines", "syscall:read r=ret if ret < 0 && duration > 97ms", "--", p.program(t, "ignoring"))
 	expect(t, got.Stdout, "^(\\w+ timed out\n){5}$")
 	expect(t, got.Stderr, "syscall:read r=-11")
 }

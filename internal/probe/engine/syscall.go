@@ -22,6 +22,7 @@ type calls struct {
 	cut    int64 // the kernel's result, if a signal has cut the call off
 	// newAction is the action for SIGTRAP that the call is setting, or nil.
 	newAction      *sigaction
+	suspended      bool // the call was cut, and the stub makes one of ours before it goes on
 	emulatesIgnore bool // it is SIG_IGN, which we have turned into SIG_DFL for the length of the call
 }
 
@@ -66,8 +67,14 @@ func (e *engine) enterCall(t *task, info *tracee.SyscallInfo) {
 	if name == "restart_syscall" && t.inCall {
 		return
 	}
+	cut := t.inCall && t.cut != 0 || t.suspended
+	// The stub's transfers are the rest of the program's own. Its other calls are ours.
+	if (name == "ppoll" || name == "getsockopt" || name == "sigaltstack") && info.InStub(t.TID, s.arch) {
+		t.calls = calls{watch: t.watch, entered: true, number: t.number, began: t.began, suspended: cut}
+		return
+	}
 	began := e.clock.now()
-	if t.inCall && t.cut != 0 && t.number == int(info.Value) { // to the program it is still the same call
+	if cut && t.number == int(info.Value) { // to the program it is still the same call
 		began = t.began
 	}
 	t.calls = calls{watch: t.watch, entered: true, number: int(info.Value), args: info.Args, inCall: true, began: began}
@@ -79,10 +86,6 @@ func (e *engine) enterCall(t *task, info *tracee.SyscallInfo) {
 	}
 	if t.startsOwnTracer(name) {
 		t.process.wants = []*process{t.process}
-	}
-	// The stub's transfers are the rest of the program's own. Its other calls are ours.
-	if (name == "ppoll" || name == "getsockopt" || name == "sigaltstack") && info.InStub(t.TID, s.arch) {
-		t.inCall = false
 	}
 	switch name {
 	case "rt_sigaction":
