@@ -20,9 +20,13 @@ type burden struct{ loss, cpu, stopRate float64 }
 
 // burdens samples a target with tools by turns. The loss is what exceeds that of a turn with no tool.
 func (b *bench) burdens(t *target, tools ...tool) []burden {
+	return b.burdensOver(samplingRounds, t, tools...)
+}
+
+func (b *bench) burdensOver(rounds int, t *target, tools ...tool) []burden {
 	losses, cpus, rates := make([][]float64, len(tools)), make([][]float64, len(tools)), make([][]float64, len(tools))
 	var noises []float64
-	for range samplingRounds {
+	for range rounds {
 		noise, _ := t.loss(time.Second)
 		noises = append(noises, noise)
 		for i, tool := range tools {
@@ -51,9 +55,10 @@ func (b *bench) ourRecord(t *target, hertz int, while time.Duration, holds expec
 
 func (b *bench) sampling() {
 	const hertz = 1000
+	const rounds = 11 // either tool's loss can double from one round to the next
 	t := b.startNative(crowded)
 	defer t.end()
-	c := b.burdens(t, b.ourRecord(t, hertz, samplingTime, alone.frames(false)), b.floor(t, hertz*int(samplingTime.Seconds())))
+	c := b.burdensOver(rounds, t, b.ourRecord(t, hertz, samplingTime, alone.frames(false)), b.floor(t, hertz*int(samplingTime.Seconds())))
 	if c[0].stopRate < 0.97*c[1].stopRate {
 		failf("fpstack stopped the target only %.0f times a second, and the floor %.0f times", c[0].stopRate, c[1].stopRate)
 	}
