@@ -36,6 +36,7 @@ func (r *recorder) attached(title string) (err error) {
 	tracee.OnOwnThread(func(thread *tracee.Thread) {
 		a.tracer = follow.New(thread, a)
 		a.tracer.Spins = true
+		r.sampler.Serve = a.serveAsleep
 		a.tracer.Slept = func(t *follow.Task) time.Duration { return r.sampler.Slept(t.PID, t.TID, t.Resumed) }
 		_, err = a.tracer.Add(a.command.child.PID, a.command.child.PID)
 		if err != nil {
@@ -48,6 +49,7 @@ func (r *recorder) attached(title string) (err error) {
 		r.sampler.Start(title)
 		err = a.serve()
 	})
+	r.sampler.Serve = nil
 	a.aside.stopper.end()
 	a.command.followed = a.aside.pids == nil
 	r.session.Cost.Repaired += a.tracer.Repaired
@@ -108,6 +110,14 @@ func (a *attachment) tick() {
 	for served := end.After(a.sampler.NextTick()); served && time.Since(end) < end.Sub(start); {
 		served, _ = a.tracer.Serve(time.Now().Add(lull))
 	}
+}
+
+// serveAsleep leaves the CPU to the command while it waits for an event.
+func (a *attachment) serveAsleep(until time.Time) bool {
+	a.tracer.Spins = false
+	served, _ := a.tracer.Serve(until)
+	a.tracer.Spins = true
+	return served
 }
 
 // serveWaiting handles the events that have come already. A storm of them must not keep us from sampling.

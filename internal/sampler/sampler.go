@@ -24,6 +24,9 @@ type Sampler struct {
 	Used   time.Duration // CPU time, by the processes' own clocks
 	Unread target.Unread
 	Notes  notes.Lines
+	// Serve, if set, is how a tracer that is attached sleeps: until a time, or until it has served an event, which it reports.
+	// If it served none during a visit, what a thread does just after an event would never be sampled.
+	Serve func(until time.Time) bool
 
 	session   *target.Session
 	options   Options
@@ -216,7 +219,7 @@ func (s *Sampler) Begin() bool {
 	}
 	s.processes = slices.DeleteFunc(s.processes, func(w *process) bool { return w.gone })
 	s.planWaits()
-	s.queue, s.visits = s.queue[:0], visits{threads: s.visits.threads[:0], cpus: s.visits.cpus[:0]}
+	s.queue, s.visits = s.queue[:0], visits{threads: s.visits.threads[:0], found: s.visits.found[:0], cpus: s.visits.cpus[:0]}
 	for _, w := range s.processes {
 		if s.options.Wall || s.waitSlots > 0 {
 			s.queue = append(s.queue, w.threads...)
@@ -278,6 +281,9 @@ func (s *Sampler) Step(stop target.Stopper) bool {
 			}
 		case len(s.visits.cpus) > 0:
 			s.visit(takeAny(&s.visits.cpus))
+			if len(s.visits.cpus) == 0 {
+				s.addMoved()
+			}
 		case len(s.queue) > 0:
 			s.sampleWall(takeLast(&s.queue))
 		default:

@@ -2,6 +2,7 @@ package sampler
 
 import (
 	"math/rand/v2"
+	"slices"
 	"time"
 	"unsafe"
 
@@ -60,8 +61,10 @@ func (a *affinity) leave(cpu int) {
 
 // visits is those of the tick under way.
 type visits struct {
-	threads []*thread // that are sampled in this way
-	cpus    []int     // that are still to be visited
+	threads []*thread   // that are sampled in this way
+	cpus    []int       // that are still to be visited
+	among   unix.CPUSet // from which those were chosen
+	found   []*thread   // by them so far
 	count   int
 	worth   float64 // of each sample, in periods
 }
@@ -81,7 +84,7 @@ func (s *Sampler) needsVisit(t *thread) bool {
 // planVisits chooses among the CPUs where those threads last ran.
 func (s *Sampler) planVisits() {
 	v := &s.visits
-	var seen unix.CPUSet
+	seen := &v.among
 	for _, t := range v.threads {
 		if s.now.Sub(t.lastRan) > staysHot {
 			continue
@@ -103,6 +106,21 @@ func (s *Sampler) planVisits() {
 	v.cpus = v.cpus[:v.count]
 }
 
+// addMoved has the threads stopped from here that have begun to run on another CPU during the visits.
+// Otherwise the start of a burst would count for too little.
+func (s *Sampler) addMoved() {
+	v := &s.visits
+	for i := 0; i < len(v.threads) && len(v.threads) <= fewThreads; i++ {
+		t := v.threads[i]
+		if slices.Contains(v.found, t) || t.gone || t.idle && !s.look(t) {
+			continue
+		}
+		if status, err := t.reader.Handle.Status(); err == nil && status.State == 'R' && !v.among.IsSet(status.CPU) {
+			s.running = append(s.running, t)
+		}
+	}
+}
+
 func (s *Sampler) visit(cpu int) {
 	var one unix.CPUSet
 	one.Set(cpu)
@@ -118,6 +136,7 @@ func (s *Sampler) visit(cpu int) {
 	prompt := s.sleepOnCPU(own)
 	switched, woke, paused := own.Switch(), time.Now(), s.session.Cost.Paused
 	t := s.findPreempted(switched.Time)
+	s.visits.found = append(s.visits.found, t)
 	// If we have lost the CPU meanwhile, a thread that had gone to sleep may have been woken.
 	if t == nil || own.Switch().Preemptions != switched.Preemptions || !s.readRunning(t) {
 		return
@@ -149,11 +168,24 @@ func (s *Sampler) sleepOnCPU(own *procfs.OwnScheduling) (prompt bool) {
 		jitter = time.Millisecond // we may have come in at the scheduler's own tick, with which a program can be in step
 	}
 	for start := time.Now(); !prompt && time.Since(start) < budget; {
-		queued := own.Queued()
-		tracee.RawSleep(sleep + rand.N(jitter+1))
-		prompt = own.Queued()-queued <= promptly
+		prompt = s.sleepUntil(own, time.Now().Add(sleep+rand.N(jitter+1)))
 	}
 	return prompt
+}
+
+// sleepUntil reports whether it had the CPU back at once.
+func (s *Sampler) sleepUntil(own *procfs.OwnScheduling, due time.Time) (prompt bool) {
+	const shortestSleep = 2 * settling
+	for time.Until(due) > shortestSleep {
+		queued := own.Queued()
+		if s.Serve == nil {
+			tracee.RawSleep(time.Until(due))
+		} else if s.Serve(due) {
+			continue
+		}
+		return own.Queued()-queued <= promptly
+	}
+	return false
 }
 
 // findPreempted returns the thread that left a CPU at this time, if it is one of ours.
