@@ -18,7 +18,7 @@ func TestASafepointThatNeverComes(t *testing.T) {
 		var dump stack.Process
 		testprog.Eventually(t, "the JVM asks for a safepoint", func() bool {
 			dump = testprog.Dump(t, p.PID, "--no-lines")
-			return len(dump.Notes) > 0 && threadsByName(&dump)["main"].State != "running" // until then it waits for that too
+			return len(dump.Notes) > 0 && !strings.Contains(dump.Notes[0], "(main)") // at first it waits for the thread that asked, too
 		})
 		late := threadsByName(&dump)["counter"]
 		if want := fmt.Sprintf("waits for thread %d (counter)", late.TID); !strings.HasSuffix(dump.Notes[0], want) || late.Frames[0].Function != "Stall.count" {
