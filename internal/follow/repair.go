@@ -72,7 +72,6 @@ func (tr *Tracer) repair(task *Task, signalled bool) {
 			_ = r.TimeOut()
 			return
 		}
-		w.goesOn = false
 	}
 	switch r.Repair(&task.history, &task.stub) {
 	case tracee.Repaired:
@@ -105,7 +104,7 @@ func (tr *Tracer) atSyscall(task *Task) {
 		task.callsToWatch = max(task.callsToWatch-1, 0)
 		task.entered = time.Now()
 		if w != nil {
-			w.asking = nil
+			w.asking, w.goesOn = nil, false
 		}
 	default:
 		if !r.Failed() {
@@ -125,7 +124,7 @@ func (tr *Tracer) atSyscall(task *Task) {
 func (tr *Tracer) endTimedWaits(deadline time.Time) time.Time {
 	for task, w := range tr.waits {
 		switch ends := w.began.Add(w.limit); {
-		case w.limit == 0 || w.asking != nil || task.Kept != nil:
+		case w.limit == 0 || w.asking != nil || w.goesOn || task.Kept != nil:
 		case w.over():
 			if stat, _ := procfs.ReadStat(task.TID); stat.Dying {
 				tr.endWait(task) // an interrupt would cut its core short
@@ -154,7 +153,7 @@ func (tr *Tracer) watchesCalls(task *Task) bool {
 }
 
 // TimedOut reports whether a task is in a wait that we restarted, and whose time is up.
-// The answer holds until the wait is next repaired, however late that is.
+// The answer holds until the task is back in the call, however many stops come first.
 func (tr *Tracer) TimedOut(task *Task) bool {
 	w := tr.waits[task]
 	if w == nil {
